@@ -1,0 +1,9 @@
+/* edgewise: graph neural network operators. Including this header gives the whole C API. */
+#ifndef EDGEWISE_EDGEWISE_H
+#define EDGEWISE_EDGEWISE_H
+
+#include "edgewise/base.h"
+#include "edgewise/graph.h"
+#include "edgewise/ops.h"
+
+#endif

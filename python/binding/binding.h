@@ -1,0 +1,55 @@
+/* edgewise._C: the library for Python, on the stable ABI.
+ *
+ * It does not link PyTorch. Tensors are read through their Python attributes and outputs made by
+ * their methods, which costs well under a microsecond a tensor and works with every release. */
+#ifndef EW_BINDING_H
+#define EW_BINDING_H
+
+#include <Python.h>
+
+#include "ops/operator.h"
+
+typedef PyObject *ew_py_function(PyObject *module, PyObject *const *args, Py_ssize_t count);
+
+/* module.c */
+bool ew_py_arity(const char *name, Py_ssize_t count, Py_ssize_t expected);
+/* Raises the exception for a failed status, and returns NULL. */
+PyObject *ew_py_raise(ew_status status);
+
+/* tensors.c */
+bool ew_py_import_torch(void);
+
+typedef enum ew_py_route {
+    EW_PY_FAILED = -1,
+    EW_PY_DIRECT,   /* ordinary CPU tensors, and nothing is watching */
+    EW_PY_AUTOGRAD, /* the same, but a derivative is wanted */
+    EW_PY_OTHER,    /* another device, a subclass, a tracer, or not a tensor at all */
+} ew_py_route;
+ew_py_route ew_py_route_of(PyObject *const *tensors, Py_ssize_t count);
+
+/* A view of a CPU tensor. Without `with_data`, the dtype and shape of a tensor on any device. */
+bool ew_py_view(const char *name, PyObject *tensor, bool with_data, ew_tensor *view);
+
+/* A new tensor on the device of `like`, with the dtype and shape of `view`, which then views it. */
+PyObject *ew_py_allocate(PyObject *like, const ew_tensor *like_view, ew_tensor *view);
+
+/* threads.c */
+typedef struct ew_py_section {
+    ew_runtime runtime;
+    PyThreadState *released;
+} ew_py_section;
+
+/* Around a library call. Unless it is `tiny`, it gets PyTorch's threads and lets go of the GIL. */
+bool ew_py_enter(ew_py_section *section, bool tiny);
+void ew_py_leave(ew_py_section *section);
+ew_py_function ew_py_use_threads, ew_py_set_backend, ew_py_backends;
+
+/* graphs.c */
+const ew_graph *ew_py_graph(PyObject *handle);
+ew_py_function ew_py_graph_create, ew_py_graph_from_csr, ew_py_graph_borrow, ew_py_graph_batch,
+    ew_py_graph_unbatch, ew_py_graph_call;
+
+/* operators.c */
+ew_py_function ew_py_operator, ew_py_dispatch, ew_py_run, ew_py_check;
+
+#endif

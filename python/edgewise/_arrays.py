@@ -1,0 +1,101 @@
+"""Between a C graph and tensors: reading users' ids, and viewing the graph's own arrays."""
+
+import operator
+import weakref
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import _disable_current_modes
+
+from edgewise import _C
+
+SRC, DST, EDGE = range(3)  # ew_target
+MAX_COUNT = 2**31 - 1
+
+Ids: TypeAlias = "Tensor | np.ndarray[Any, Any] | Sequence[int]"
+
+
+def as_count(name: str, value: Any) -> int:
+    try:
+        count = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, got {value!r}") from None
+    if not 0 <= count <= MAX_COUNT:
+        raise ValueError(f"{name} must be from 0 to {MAX_COUNT}, got {count}")
+    return count
+
+
+def as_ids(name: str, ids: Ids) -> Tensor:
+    """An int32 or int64 tensor, which may share memory with `ids`."""
+    if not isinstance(ids, Tensor):
+        array = np.asarray(ids)
+        if array.dtype.kind not in "iu" and array.size:
+            raise TypeError(f"{name} must hold integers, got {array.dtype}")
+        dtype = np.int32 if array.dtype == np.int32 else np.int64
+        return torch.from_numpy(np.require(array, dtype, ["C", "W"]))
+    if ids.dtype is not torch.int64 and ids.dtype is not torch.int32:
+        raise TypeError(f"{name} must be int32 or int64, got {ids.dtype}")
+    return ids
+
+
+class _Memory:
+    """Library memory as NumPy sees it. The tensor made from it keeps its owner alive."""
+
+    def __init__(self, owner: object, address: int, count: int, size: int) -> None:
+        self.owner = owner
+        self.__array_interface__ = {
+            "version": 3,
+            "shape": (count,),
+            "typestr": np.dtype(f"i{size}").str,
+            "data": (address, False),
+        }
+
+    def tensor(self) -> Tensor:
+        return torch.from_numpy(np.asarray(self))
+
+
+def view(ids: "_C._Ids") -> Tensor:
+    return _Memory(*ids).tensor()
+
+
+def offsets_index(side: int) -> int:
+    """Where a side's offsets, columns and edge ids start in the list that `export` makes."""
+    return 2 + 3 * side
+
+
+# The graphs whose arrays are out as tensors, by where those arrays are.
+_exported: "weakref.WeakValueDictionary[tuple[int, ...], _Memory]" = weakref.WeakValueDictionary()
+
+
+def _key(arrays: Sequence[Tensor]) -> tuple[int, ...]:
+    return tuple(number for array in arrays for number in (array.data_ptr(), array.numel()))
+
+
+def export(handle: object) -> list[Tensor]:
+    """Views of the sources, the destinations, the layout by source and that by destination."""
+    memory = [
+        _Memory(*ids)
+        for call in ("ends", "layout")
+        for side in (SRC, DST)
+        for ids in _C.graph_call(call, handle, side, None, None)[1]
+    ]
+    # They outlive whatever mode is on now, so they must be ordinary tensors.
+    with _disable_current_modes(), torch.inference_mode(False):  # type: ignore[no-untyped-call]
+        arrays = [block.tensor() for block in memory]
+        _exported[_key(arrays)] = memory[offsets_index(SRC)]
+    return arrays
+
+
+def handle_of(arrays: Sequence[Tensor]) -> object:
+    """A C graph over such a list, good for as long as the caller holds the list.
+
+    Arrays that came from a live graph lead back to it, and to any better row order that it has
+    found. Others are checked and borrowed.
+    """
+    memory = _exported.get(_key(arrays))
+    if memory is not None:
+        return memory.owner
+    return _C.graph_borrow(*arrays)[0]

@@ -1,0 +1,429 @@
+"""The graph: an immutable edge list, and the layouts that operators walk."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+from torch.utils import _pytree
+
+from edgewise import _C, _arrays
+from edgewise._arrays import DST, EDGE, SRC, Ids, as_count, as_ids
+
+__all__ = ["Graph", "batch", "unbatch"]
+
+_PICKLE_VERSION = 1
+
+
+def side_of(name: str, value: str) -> int:
+    if value == "dst":
+        return DST
+    if value == "src":
+        return SRC
+    raise ValueError(f"{name} must be 'src' or 'dst', got {value!r}")
+
+
+def _count_or_infer(name: str, count: int | None, *lists: Tensor) -> int:
+    if count is None:
+        count = max([int(ids.max()) + 1 for ids in lists if ids.numel()] + [0])
+    return as_count(name, count)
+
+
+class Graph:
+    """The directed edges `src[i] -> dst[i]`, which may repeat and may be loops.
+
+    Give `num_nodes`, or `num_src` and `num_dst` for a bipartite graph. A count that is left out is
+    one more than the largest id. The ids are checked and copied. Edge `i` keeps the id `i`, so edge
+    tensors stay in the order given here. Threads may share a graph.
+    """
+
+    # The C graph, or False when all there is are `_tensors`, as under tracing.
+    _handle: object
+    _counts: tuple[int, int, int]
+    _idtype = torch.int64
+    _device = torch.device("cpu")
+    _bipartite = False
+    # What `_arrays.export` gave. Once it is there, sizes come from it, so a tracer sees them vary.
+    _tensors: list[Tensor] | None = None
+    # For a batch, [parts, 3]: each part's sources, destinations and edges.
+    _parts: Tensor | None = None
+    _copies: tuple[Tensor, Tensor] | None = None
+    _all_reached: bool | None = None
+
+    def __init__(
+        self,
+        src: Ids,
+        dst: Ids,
+        num_nodes: int | None = None,
+        *,
+        num_src: int | None = None,
+        num_dst: int | None = None,
+    ) -> None:
+        src, dst = as_ids("src", src), as_ids("dst", dst)
+        if num_src is None and num_dst is None:
+            num_src = num_dst = _count_or_infer("num_nodes", num_nodes, src, dst)
+        elif num_nodes is None:
+            num_src = _count_or_infer("num_src", num_src, src)
+            num_dst = _count_or_infer("num_dst", num_dst, dst)
+            self._bipartite = True
+        else:
+            raise ValueError("give num_nodes, or num_src and num_dst, but not both")
+        self._idtype, self._device = src.dtype, src.device
+        self._handle, self._counts = _C.graph_create(src.cpu(), dst.cpu(), num_src, num_dst)
+
+    @classmethod
+    def from_csr(cls, offsets: Ids, columns: Ids, num_dst: int | None = None) -> Graph:
+        """Source `r` has edges to `columns[offsets[r]:offsets[r + 1]]`.
+
+        With `num_dst` the graph is bipartite; without, it has one node for each row.
+        """
+        offsets, columns = as_ids("offsets", offsets), as_ids("columns", columns)
+        count = max(offsets.numel() - 1, 0) if num_dst is None else as_count("num_dst", num_dst)
+        graph = cls.__new__(cls)
+        graph._handle, graph._counts = _C.graph_from_csr(offsets.cpu(), columns.cpu(), count)
+        graph._idtype, graph._device = columns.dtype, columns.device
+        graph._bipartite = num_dst is not None
+        return graph
+
+    @property
+    def num_src(self) -> int:
+        return self._count(SRC)
+
+    @property
+    def num_dst(self) -> int:
+        return self._count(DST)
+
+    @property
+    def num_edges(self) -> int:
+        return self._count(EDGE)
+
+    @property
+    def num_nodes(self) -> int:
+        """The number of nodes of a graph whose sources and destinations are equally many."""
+        if self.num_src != self.num_dst:
+            raise ValueError(
+                f"a graph with {self.num_src} sources and {self.num_dst} destinations has no one "
+                "num_nodes: use num_src or num_dst"
+            )
+        return self.num_dst
+
+    @property
+    def is_bipartite(self) -> bool:
+        """Whether sources and destinations were declared as separate sets of nodes."""
+        return self._bipartite
+
+    @property
+    def idtype(self) -> torch.dtype:
+        """The dtype of the ids that this graph returns: that of the ids it was made from."""
+        return self._idtype
+
+    @property
+    def device(self) -> torch.device:
+        """Where the ids that this graph returns are. Operators take tensors on any device."""
+        return self._device
+
+    def to(self, device: torch.device | str) -> Graph:
+        moved = copy.copy(self)
+        moved._device = torch.device(device)
+        return moved
+
+    def prepare(self, *, reorder: bool = False) -> Graph:
+        """Build every layout now, as `torch.compile` and `torch.export` need. Returns the graph.
+
+        `reorder` also looks now for a cache-friendly order of rows, which a graph otherwise does
+        by itself after enough use. No result changes by a bit.
+        """
+        if self._tensors is None:
+            self._tensors = _arrays.export(self._handle)
+        if reorder:
+            self._ask("reorder")
+        return self
+
+    def edges(self) -> tuple[Tensor, Tensor]:
+        """The sources and the destinations, in the order of the edge ids."""
+        return self._give(self._end(SRC)), self._give(self._end(DST))
+
+    def csr(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Offsets by source, destinations, and edge ids, which ascend within each row."""
+        offsets, columns, edge_ids = self._ask("layout", SRC)
+        return offsets, columns, edge_ids
+
+    def csc(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The transpose of `csr`: offsets by destination, sources, and edge ids."""
+        offsets, columns, edge_ids = self._ask("layout", DST)
+        return offsets, columns, edge_ids
+
+    def in_degrees(self) -> Tensor:
+        return self._degrees(DST).to(self._device, self._idtype)
+
+    def out_degrees(self) -> Tensor:
+        return self._degrees(SRC).to(self._device, self._idtype)
+
+    def in_edges(self, nodes: Ids) -> Tensor:
+        """The ids of the edges into each of `nodes` in turn."""
+        return self._ask("incident_edges", DST, nodes=nodes)[0]
+
+    def out_edges(self, nodes: Ids) -> Tensor:
+        """The ids of the edges out of each of `nodes` in turn."""
+        return self._ask("incident_edges", SRC, nodes=nodes)[0]
+
+    def edge_ids(self, src: Ids, dst: Ids) -> Tensor:
+        """For each pair, the lowest id of an edge `src[i] -> dst[i]`, or -1 if there is none."""
+        return self._ask("find_edges", src=src, dst=dst)[0]
+
+    def edges_between(self, src: Ids, dst: Ids) -> Tensor:
+        """The ids of all edges `src[i] -> dst[i]`, pair by pair."""
+        return self._ask("edges_between", src=src, dst=dst)[0]
+
+    def sort(self, by: Literal["src", "dst"] = "src") -> tuple[Graph, Tensor]:
+        """The edges sorted by one end, then the other, then id; and each one's old id."""
+        graph, (edge_ids,) = self._derive("sort", side_of("by", by))
+        graph._parts = self._parts
+        return graph, edge_ids
+
+    def coalesce(self) -> tuple[Graph, Tensor]:
+        """One edge for each distinct pair, sorted; and for each old edge its new id."""
+        graph, (merged_into,) = self._derive("coalesce")
+        return self._keep_parts(graph), merged_into
+
+    def slice(self, nodes: Ids, by: Literal["src", "dst"] = "dst") -> tuple[Graph, Tensor]:
+        """The bipartite graph whose node `i` of one side is `nodes[i]`; and the edges' old ids."""
+        graph, (edge_ids,) = self._derive("slice", side_of("by", by), nodes=nodes)
+        graph._bipartite = True
+        return graph, edge_ids
+
+    def subgraph(self, nodes: Ids, dst_nodes: Ids | None = None) -> tuple[Graph, Tensor]:
+        """The edges among `nodes`, which are numbered as listed; and the edges' old ids.
+
+        With `dst_nodes`, the bipartite graph of the edges from `nodes` to those.
+        """
+        others = nodes if dst_nodes is None else dst_nodes
+        graph, (edge_ids,) = self._derive("subgraph", nodes=nodes, dst_nodes=others)
+        graph._bipartite = self._bipartite or dst_nodes is not None
+        return graph, edge_ids
+
+    def edge_subgraph(self, edges: Ids) -> Graph:
+        """The listed edges, in that order, on the same nodes."""
+        return self._derive("edge_subgraph", edges=edges)[0]
+
+    def reverse(self) -> Graph:
+        """Every edge turned round, with the same id."""
+        graph = self._derive("reverse")[0]
+        if self._parts is not None:
+            graph._parts = self._parts[:, [DST, SRC, EDGE]]
+        return graph
+
+    def add_self_loops(self) -> Graph:
+        """With an edge `i -> i` appended for every node, whether or not it has one already."""
+        return self._keep_parts(self._derive("add_self_loops")[0])
+
+    def remove_self_loops(self) -> tuple[Graph, Tensor]:
+        """Without the edges `i -> i`; and the remaining edges' old ids."""
+        graph, (edge_ids,) = self._derive("remove_self_loops")
+        return self._keep_parts(graph), edge_ids
+
+    def batch_num_nodes(self) -> Tensor:
+        """The nodes (for bipartite parts, the destinations) of each graph in a batch."""
+        return self._part_sizes()[:, DST].to(self._device, self._idtype, copy=True)
+
+    def batch_num_edges(self) -> Tensor:
+        return self._part_sizes()[:, EDGE].to(self._device, self._idtype, copy=True)
+
+    def __repr__(self) -> str:
+        if self._bipartite:
+            nodes = f"num_src={self.num_src}, num_dst={self.num_dst}"
+        else:
+            nodes = f"num_nodes={self.num_dst}"
+        return f"Graph({nodes}, num_edges={self.num_edges})"
+
+    def __copy__(self) -> Graph:
+        twin = type(self).__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "version": _PICKLE_VERSION,
+            "src": self._end(SRC).clone(),
+            "dst": self._end(DST).clone(),
+            "num_src": self.num_src,
+            "num_dst": self.num_dst,
+            "parts": self._parts,
+            "prepared": self._tensors is not None,
+            "traits": self._traits(),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["version"] != _PICKLE_VERSION:
+            raise ValueError(
+                f"this graph was saved in format {state['version']}, and this release of edgewise "
+                f"reads format {_PICKLE_VERSION}: upgrade edgewise"
+            )
+        self._handle, self._counts = _C.graph_create(
+            state["src"].cpu(), state["dst"].cpu(), state["num_src"], state["num_dst"]
+        )
+        self._parts = None if state["parts"] is None else state["parts"].cpu()
+        self._set_traits(state["traits"])
+        if state["prepared"]:
+            self.prepare()
+
+    @classmethod
+    def _of_tensors(cls, tensors: Sequence[Tensor]) -> Graph:
+        graph = cls.__new__(cls)
+        graph._handle, graph._tensors = False, list(tensors)
+        return graph
+
+    def _traits(self) -> list[Any]:
+        return [self._idtype is torch.int32, self._bipartite, str(self._device)]
+
+    def _set_traits(self, traits: Sequence[Any]) -> None:
+        self._idtype = torch.int32 if traits[0] else torch.int64
+        self._bipartite, self._device = traits[1], torch.device(traits[2])
+
+    def _prepared(self) -> list[Tensor]:
+        return self._tensors or self.prepare()._prepared()
+
+    def _native(self) -> object:
+        """The C graph. One that is only tensors gets its own copy, on first need."""
+        if self._handle is False:
+            src, dst = self._end(SRC).cpu(), self._end(DST).cpu()
+            self._handle, self._counts = _C.graph_create(src, dst, self.num_src, self.num_dst)
+        return self._handle
+
+    def _count(self, target: int) -> int:
+        if self._tensors is None:
+            return self._counts[target]
+        if target == EDGE:
+            return self._tensors[SRC].shape[0]
+        return self._tensors[_arrays.offsets_index(target)].shape[0] - 1
+
+    def _end(self, side: int) -> Tensor:
+        """The graph's own int32 array: not to be written."""
+        if self._tensors is not None:
+            return self._tensors[side]
+        return _arrays.view(_C.graph_call("ends", self._handle, side, None, None)[1][0])
+
+    def _ends_on(self, device: torch.device) -> tuple[Tensor, Tensor]:
+        """Both ends as int64, copied to a device once."""
+        if torch.compiler.is_compiling():
+            return self._end(SRC).to(device, torch.int64), self._end(DST).to(device, torch.int64)
+        copies = self._copies
+        if copies is None or copies[0].device != device:
+            with torch.inference_mode(False):
+                copies = self._end(SRC).long().to(device), self._end(DST).long().to(device)
+            self._copies = copies
+        return copies
+
+    def _degrees(self, side: int) -> Tensor:
+        if self._tensors is not None:
+            return self._tensors[_arrays.offsets_index(side)].diff()
+        return _arrays.view(_C.graph_call("degrees", self._handle, side, None, None)[1][0])
+
+    def _reaches_every_destination(self) -> bool:
+        if self._all_reached is None:
+            self._all_reached = bool(self._degrees(DST).all())
+        return self._all_reached
+
+    def _part_sizes(self) -> Tensor:
+        if self._parts is not None:
+            return self._parts
+        return torch.tensor([[self.num_src, self.num_dst, self.num_edges]], device="cpu")
+
+    def _keep_parts(self, graph: Graph) -> Graph:
+        """`graph` has this one's nodes, so it is a batch of the same parts, with other edges."""
+        if self._parts is not None:
+            bounds = torch.nn.functional.pad(self._parts[:, DST].cumsum(0), (1, 0))
+            graph._parts = self._parts.clone()
+            graph._parts[:, EDGE] = graph._ask("layout", DST)[0].cpu()[bounds].diff()
+        return graph
+
+    def _give(self, ids: Tensor) -> Tensor:
+        """Ids for the user: never the graph's own memory, which is all int32."""
+        return ids.to(self._device, self._idtype, copy=ids.dtype is torch.int32)
+
+    def _call(self, name: str, side: int, lists: dict[str, Ids]) -> tuple[Any, list[Tensor]]:
+        x, y, *_ = *(as_ids(label, ids).cpu() for label, ids in lists.items()), None, None
+        made, results = _C.graph_call(name, self._native(), side, x, y)
+        return made, [self._give(_arrays.view(ids)) for ids in results]
+
+    def _ask(self, name: str, side: int = SRC, **lists: Ids) -> list[Tensor]:
+        return self._call(name, side, lists)[1]
+
+    def _derive(self, name: str, side: int = SRC, **lists: Ids) -> tuple[Graph, list[Tensor]]:
+        made, results = self._call(name, side, lists)
+        return self._sibling(made), results
+
+    def _sibling(self, made: _C._Made) -> Graph:
+        graph = Graph.__new__(Graph)
+        graph._handle, graph._counts = made
+        graph._idtype, graph._device = self._idtype, self._device
+        graph._bipartite = self._bipartite
+        return graph
+
+
+def batch(graphs: Iterable[Graph]) -> Graph:
+    """The disjoint union, with nodes and edges numbered graph after graph."""
+    graphs = list(graphs)
+    if not graphs:
+        raise ValueError("graphs must hold at least one graph, got none")
+    for position, graph in enumerate(graphs):
+        if not isinstance(graph, Graph):
+            raise TypeError(f"graphs[{position}] must be a Graph, got {type(graph).__name__}")
+    whole = graphs[0]._sibling(_C.graph_batch(*[graph._native() for graph in graphs]))
+    whole._bipartite = any(graph._bipartite for graph in graphs)
+    if all(graph._parts is None for graph in graphs):
+        whole._parts = torch.tensor([graph._counts for graph in graphs], device="cpu")
+    else:
+        whole._parts = torch.cat([graph._part_sizes() for graph in graphs])
+    return whole
+
+
+def unbatch(graph: Graph) -> list[Graph]:
+    """The graphs of a batch. Each keeps its edges in their order."""
+    sizes = graph._part_sizes().contiguous()
+    # Self-loops that were added to the whole batch come after the edges of all its parts.
+    part_of_edge = torch.bucketize(graph._end(DST), sizes[:, DST].cumsum(0), right=True)
+    if bool((part_of_edge.diff() < 0).any()):
+        graph = graph.edge_subgraph(part_of_edge.argsort(stable=True))
+    return [graph._sibling(made) for made in _C.graph_unbatch(graph._native(), sizes)]
+
+
+def _flatten(graph: Graph) -> tuple[list[Tensor], list[Any]]:
+    return graph._prepared() + ([] if graph._parts is None else [graph._parts]), graph._traits()
+
+
+def _flatten_with_keys(graph: Graph) -> tuple[list[tuple[Any, Tensor]], list[Any]]:
+    leaves, traits = _flatten(graph)
+    return [(_pytree.GetAttrKey(name), leaf) for name, leaf in zip(_LEAVES, leaves)], traits
+
+
+def _unflatten(leaves: Iterable[Tensor], traits: list[Any]) -> Graph:
+    tensors = list(leaves)
+    graph = Graph._of_tensors(tensors[: len(_LEAVES) - 1])
+    graph._parts = tensors[-1] if len(tensors) == len(_LEAVES) else None
+    graph._set_traits(traits)
+    return graph
+
+
+# A tracer reaches each leaf as an attribute of these names.
+_LEAVES = (
+    *("_src", "_dst"),
+    *("_csr_offsets", "_csr_columns", "_csr_edge_ids"),
+    *("_csc_offsets", "_csc_columns", "_csc_edge_ids"),
+    "_parts",
+)
+for _position, _name in enumerate(_LEAVES[:-1]):
+    setattr(Graph, _name, property(lambda self, i=_position: self._prepared()[i]))  # type: ignore[misc]
+
+_pytree.register_pytree_node(
+    Graph,
+    _flatten,
+    _unflatten,
+    serialized_type_name="edgewise.Graph",
+    flatten_with_keys_fn=_flatten_with_keys,
+)
+if hasattr(torch.serialization, "add_safe_globals"):
+    torch.serialization.add_safe_globals([Graph])

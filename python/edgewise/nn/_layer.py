@@ -1,0 +1,56 @@
+"""What the message-passing layers share."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import torch
+from torch import Tensor
+
+from edgewise.graph import Graph
+from edgewise.ops._primitive import expect_graph
+
+# One tensor for all nodes, or the sources' and the destinations'.
+Features: TypeAlias = Tensor | tuple[Tensor, Tensor]
+Sizes: TypeAlias = int | tuple[int, int]
+Activation: TypeAlias = Callable[[Tensor], Tensor] | None
+
+
+def size_pair(sizes: Sizes) -> tuple[int, int]:
+    return sizes if isinstance(sizes, tuple) else (sizes, sizes)
+
+
+def destination_rows(graph: Graph, of_sources: Tensor) -> Tensor:
+    """Given one tensor, a bipartite graph's destinations are taken to be its first sources."""
+    return of_sources[: graph.num_dst] if graph.is_bipartite else of_sources
+
+
+def feature_pair(graph: Graph, feat: Features, each: Activation = None) -> tuple[Tensor, Tensor]:
+    """The sources' and the destinations' features. `each` is applied once to each given tensor."""
+    expect_graph(graph)
+    if isinstance(feat, tuple):
+        return (each(feat[0]), each(feat[1])) if each else feat
+    src = each(feat) if each else feat
+    return src, destination_rows(graph, src)
+
+
+class NeedsInEdges(torch.nn.Module):
+    """A layer whose output for a node with no in-edge would not depend on the node at all."""
+
+    def __init__(self, allow_zero_in_degree: bool) -> None:
+        super().__init__()
+        self._allow_zero_in_degree = allow_zero_in_degree
+
+    def set_allow_zero_in_degree(self, set_value: bool) -> None:
+        self._allow_zero_in_degree = set_value
+
+    def _check_in_edges(self, graph: Graph) -> None:
+        expect_graph(graph)
+        # A traced graph has no values to look at.
+        if self._allow_zero_in_degree or torch.compiler.is_compiling() or graph._handle is False:
+            return
+        if not graph._reaches_every_destination():
+            node = int(graph.in_degrees().argmin())
+            raise ValueError(
+                f"node {node} has no in-edge, so {type(self).__name__} would ignore its features: "
+                "use graph.add_self_loops(), or pass allow_zero_in_degree=True"
+            )

@@ -1,0 +1,33 @@
+"""Sparse operators with autograd. Names and arguments follow `dgl.ops`."""
+
+from collections.abc import Callable as _Callable
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from torch import Tensor as _Tensor
+
+from edgewise.ops import _message
+from edgewise.ops._attention import dot_attention, gat_attention, gatv2_attention
+from edgewise.ops._message import gsddmm, gspmm
+from edgewise.ops._segment import gather, scatter, segment_reduce
+from edgewise.ops._softmax import edge_softmax, segment_softmax
+
+__all__ = [
+    "dot_attention",
+    "edge_softmax",
+    "gat_attention",
+    "gather",
+    "gatv2_attention",
+    "gsddmm",
+    "gspmm",
+    "scatter",
+    "segment_reduce",
+    "segment_softmax",
+]
+
+_shorthands = _message.shorthands()
+globals().update(_shorthands)
+__all__ += _shorthands
+
+if _TYPE_CHECKING:
+
+    def __getattr__(name: str) -> _Callable[..., _Tensor]: ...

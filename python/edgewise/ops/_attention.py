@@ -1,0 +1,256 @@
+"""Fused attention: logits, softmax, dropout and weighted sum, with nothing stored per edge."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import leaky_relu
+
+from edgewise.graph import Graph
+from edgewise.ops import _dropout, _library
+from edgewise.ops._message import gsddmm, gspmm
+from edgewise.ops._primitive import Attrs, Primitive, Tensors, expect_tensor, promoted, widened
+from edgewise.ops._softmax import edge_softmax
+
+_OUT, _STATS, _WEIGHTS = 1, 2, 4
+_DIFFERENTIABLE = 6  # the inputs before the seed
+
+
+def _unfused(kind: str, g: Graph, attrs: Attrs, inputs: Tensors) -> tuple[Tensor, Tensor]:
+    """The result and the weights from the separate operators, which hold a row for each edge."""
+    src, dst, value, attn, edge_feat, bias, seed = (widened(tensor) for tensor in inputs)
+    factor, dropout = attrs
+    if kind == "dot":
+        logits = gsddmm(g, "dot", src, dst)
+        if edge_feat is not None:
+            logits = logits + gsddmm(g, "dot", edge_feat, dst, "e", "v")
+        logits = logits.squeeze(-1) * factor
+    else:
+        joint = gsddmm(g, "add", src, dst)
+        logits = leaky_relu(joint if edge_feat is None else joint + edge_feat, factor)
+        if kind == "gatv2":
+            logits = (logits * attn).sum(-1)
+    weights = edge_softmax(g, logits if bias is None else logits + bias)
+    if dropout > 0:
+        weights = _dropout.dropped(weights, seed, dropout)
+    out = gspmm(g, "mul", "sum", value, weights.unsqueeze(-1))
+    if kind == "dot" and edge_feat is not None:
+        out = out + gspmm(g, "copy_rhs", "sum", None, edge_feat * weights.unsqueeze(-1))
+    return out.to(inputs[0].dtype), weights.to(inputs[0].dtype)
+
+
+def _grad(outputs: Tensors, grads: Tensors, inputs: Tensors, *, create_graph: bool) -> list[Any]:
+    """`autograd.grad`, with None allowed anywhere."""
+    pairs = [
+        (out, grad)
+        for out, grad in zip(outputs, grads, strict=True)
+        if grad is not None and out is not None and out.requires_grad
+    ]
+    present = [tensor for tensor in inputs if tensor is not None]
+    if not pairs:
+        return [None] * len(inputs)
+    found = iter(
+        torch.autograd.grad(
+            [out for out, _ in pairs], present, [grad for _, grad in pairs],
+            create_graph=create_graph, allow_unused=True,
+        )
+    )
+    return [None if tensor is None else next(found) for tensor in inputs]
+
+
+def _apart(tensor: Tensor | None) -> Tensor | None:
+    """A variable of its own, even if the same tensor came as another input too."""
+    if tensor is None:
+        return None
+    return tensor.view_as(tensor) if tensor.requires_grad else tensor.detach().requires_grad_()
+
+
+class _Fused(Primitive):
+    def __init__(self, kind: str, suffix: str, inputs: str, outputs: int) -> None:
+        attrs = f"float {'scale' if kind == 'dot' else 'negative_slope'}, float dropout"
+        name = f"{kind}_attention{suffix}"
+        super().__init__(name, on_graph=True, attrs=attrs, inputs=inputs, outputs=outputs)
+        self.kind = kind
+        _library.register(self)
+
+
+class _Backward(_Fused):
+    required_outputs = 0
+
+    def allocate(self, graph: Any, attrs: Attrs, inputs: Tensors) -> Tensors:
+        return tuple(None if t is None else t.new_empty(t.shape) for t in inputs[:_DIFFERENTIABLE])
+
+    def keep(self, attrs: Attrs, inputs: Tensors, outputs: Tensors) -> tuple[Tensors, Any]:
+        return inputs, None
+
+    def backward(
+        self, graph: Any, attrs: Attrs, kept: Tensors, note: Any, grads: Tensors, needs: Attrs
+    ) -> Tensors:
+        """Second derivatives come from differentiating the unfused operators twice."""
+        deeper = torch.is_grad_enabled()
+        with torch.enable_grad():  # type: ignore[no-untyped-call]
+            inputs = tuple(_apart(tensor) for tensor in kept[:_DIFFERENTIABLE])
+            seeds = tuple(_apart(tensor) for tensor in kept[-2:])
+            outputs = _unfused(self.kind, graph, attrs, (*inputs, kept[_DIFFERENTIABLE]))
+            first = _grad(outputs, seeds, inputs, create_graph=True)
+            second = _grad(tuple(first), grads, inputs + seeds, create_graph=deeper)
+        return *second[:_DIFFERENTIABLE], None, None, *second[_DIFFERENTIABLE:]
+
+
+class _Attention(_Fused):
+    kept_outputs = _STATS
+
+    def __init__(self, kind: str, src: str, dst: str) -> None:
+        inputs = (
+            f"Tensor {src}, Tensor {dst}, Tensor value, Tensor? attn, Tensor? edge_feat, "
+            "Tensor? bias, Tensor? seed"
+        )
+        super().__init__(kind, "", inputs, 3)
+        inputs += ", Tensor stats, Tensor grad_out, Tensor? grad_weights"
+        self.gradient = _Backward(kind, "_backward", inputs, _DIFFERENTIABLE)
+
+    def allocate(self, graph: Any, attrs: Attrs, inputs: Tensors) -> Tensors:
+        value, heads = inputs[2], inputs[2].shape[1]
+        wide = torch.promote_types(value.dtype, torch.float32)
+        return (
+            value.new_empty((graph.num_dst, *value.shape[1:])),
+            value.new_empty((graph.num_dst, 2, heads), dtype=wide),
+            value.new_empty((graph.num_edges, heads)),
+        )
+
+    def compose(self, graph: Any, attrs: Attrs, wanted: int, inputs: Tensors) -> Tensors:
+        out, weights = _unfused(self.kind, graph, attrs, inputs)
+        return out, None, weights
+
+    def keep(self, attrs: Attrs, inputs: Tensors, outputs: Tensors) -> tuple[Tensors, Any]:
+        return (*inputs, outputs[1]), None
+
+    def backward(
+        self, graph: Any, attrs: Attrs, kept: Tensors, note: Any, grads: Tensors, needs: Attrs
+    ) -> Tensors:
+        grad_out, _, grad_weights = grads
+        if grad_out is None:
+            grad_out = kept[2].new_zeros(()).expand(graph.num_dst, *kept[2].shape[1:])
+        wanted = sum(1 << i for i in range(_DIFFERENTIABLE) if needs[i])
+        found = self.gradient(graph, attrs, wanted, *kept[:-1], kept[-1].detach(), grad_out, grad_weights)
+        return *(grad if need else None for grad, need in zip(found, needs, strict=False)), None
+
+    def attend(
+        self, g: Graph, inputs: Tensors, mask: Tensor | None, attrs: Attrs, return_weights: bool
+    ) -> Any:
+        *operands, bias = promoted(inputs)
+        if bias is not None or mask is not None:
+            bias = _full_bias(operands[2], bias, mask)
+        seed = None
+        if attrs[1] > 0:
+            expect_tensor("value", operands[2])
+            seed = _dropout.draw_seed(operands[2].device)
+        outputs = self(g, attrs, _OUT | _WEIGHTS if return_weights else _OUT, *operands, bias, seed)
+        return (outputs[0], outputs[2]) if return_weights else outputs[0]
+
+
+def _full_bias(value: Tensor, bias: Tensor | None, mask: Tensor | None) -> Tensor:
+    """[edges, heads], from a bias and a mask that may each be one column for all heads."""
+    expect_tensor("value", value)
+    heads = value.shape[1] if value.dim() > 1 else 1
+
+    def for_each_head(name: str, tensor: Tensor) -> Tensor:
+        expect_tensor(name, tensor)
+        if tensor.dim() not in (1, 2) or (tensor.dim() == 2 and tensor.shape[1] not in (1, heads)):
+            raise ValueError(
+                f"{name} must have shape [edges], [edges, 1] or [edges, {heads}], "
+                f"got {list(tensor.shape)}"
+            )
+        return (tensor[:, None] if tensor.dim() == 1 else tensor).expand(-1, heads)
+
+    if mask is None:
+        assert bias is not None
+        return for_each_head("bias", bias)
+    mask = for_each_head("mask", mask)
+    if mask.dtype is not torch.bool:
+        raise TypeError(f"mask must be bool, got {mask.dtype}")
+    if bias is None:
+        return value.new_zeros(()).where(mask, -torch.inf)
+    if for_each_head("bias", bias).shape != mask.shape:
+        raise ValueError(f"mask must have the {len(bias)} rows that bias has, got {len(mask)}")
+    return for_each_head("bias", bias).where(mask, -torch.inf)
+
+
+_gat = _Attention("gat", "el", "er")
+_gatv2 = _Attention("gatv2", "x_src", "x_dst")
+_dot = _Attention("dot", "key", "query")
+
+
+def gat_attention(
+    g: Graph,
+    el: Tensor,
+    er: Tensor,
+    value: Tensor,
+    negative_slope: float = 0.2,
+    dropout: float = 0.0,
+    *,
+    edge_feat: Tensor | None = None,
+    bias: Tensor | None = None,
+    mask: Tensor | None = None,
+    return_weights: bool = False,
+) -> Any:
+    """GAT: each destination's sum of `value[u]`, weighted by the softmax over its in-edges of
+    `leaky_relu(el[u] + er[v] + edge_feat[e]) + bias[e]`.
+
+    `el` is [sources, H], `er` [destinations, H], `value` [sources, H, D], `edge_feat` [edges, H].
+    `bias` and the boolean `mask` (True keeps an edge) are [edges, H] or [edges]. `dropout` applies
+    to the weights whenever it is not 0. The result is [destinations, H, D]; with `return_weights`
+    it comes in a pair with the [edges, H] weights, after dropout.
+    """
+    inputs = (el, er, value, None, edge_feat, bias)
+    return _gat.attend(g, inputs, mask, (negative_slope, dropout), return_weights)
+
+
+def gatv2_attention(
+    g: Graph,
+    x_src: Tensor,
+    x_dst: Tensor,
+    attn: Tensor,
+    value: Tensor | None = None,
+    negative_slope: float = 0.2,
+    dropout: float = 0.0,
+    *,
+    edge_feat: Tensor | None = None,
+    bias: Tensor | None = None,
+    mask: Tensor | None = None,
+    return_weights: bool = False,
+) -> Any:
+    """GATv2: as `gat_attention`, with the logit `attn . leaky_relu(x_src[u] + x_dst[v] +
+    edge_feat[e]) + bias[e]`.
+
+    `x_src`, `x_dst` and `edge_feat` are [rows, H, D], and `attn` [H, D]. `value` defaults to `x_src`.
+    """
+    inputs = (x_src, x_dst, x_src if value is None else value, attn, edge_feat, bias)
+    return _gatv2.attend(g, inputs, mask, (negative_slope, dropout), return_weights)
+
+
+def dot_attention(
+    g: Graph,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    scale: float | None = None,
+    dropout: float = 0.0,
+    *,
+    edge_feat: Tensor | None = None,
+    bias: Tensor | None = None,
+    mask: Tensor | None = None,
+    return_weights: bool = False,
+) -> Any:
+    """Scaled dot product: as `gat_attention`, with the logit `scale * query[v] . (key[u] +
+    edge_feat[e]) + bias[e]`, and `value[u] + edge_feat[e]` as what an edge carries.
+
+    `query`, `key` and `edge_feat` are [rows, H, D]. `scale` defaults to 1 / sqrt(D).
+    """
+    if scale is None:
+        expect_tensor("key", key)
+        scale = max(key.shape[-1] if key.dim() else 1, 1) ** -0.5
+    inputs = (key, query, value, None, edge_feat, bias)
+    return _dot.attend(g, inputs, mask, (scale, dropout), return_weights)

@@ -1,0 +1,240 @@
+"""SpMM and SDDMM: one primitive, whose gradients are calls of itself."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from edgewise._arrays import DST, EDGE, SRC
+from edgewise.graph import Graph
+from edgewise.ops import _compose, _library
+from edgewise.ops._compose import MAX, MEAN, REDUCERS, SUM
+from edgewise.ops._primitive import (
+    Attrs,
+    Primitive,
+    Tensors,
+    lookup,
+    per_row,
+    promoted,
+    widened,
+)
+
+COPY_LHS, COPY_RHS, ADD, SUB, MUL, DIV, DOT = range(7)  # ew_op
+_SPMM_OPS = {"copy_lhs": COPY_LHS, "copy_rhs": COPY_RHS, "add": ADD, "sub": SUB, "mul": MUL, "div": DIV}
+_SDDMM_OPS = {**_SPMM_OPS, "dot": DOT}
+_TARGETS = {"u": SRC, "v": DST, "e": EDGE}
+
+
+class _Placed(NamedTuple):
+    """A tensor whose rows belong to the sources, the destinations or the edges."""
+
+    tensor: Any
+    target: int
+
+
+def _padded(shape: Sequence[int], rank: int) -> tuple[int, ...]:
+    """With ones put in after the first dimension, as broadcasting reads it."""
+    return (shape[0], *[1] * (rank - len(shape)), *shape[1:])
+
+
+def _sum_to(tensor: Tensor, trailing: Sequence[int]) -> Tensor:
+    dims = [d for d, size in enumerate(trailing, 1) if size == 1 and tensor.shape[d] != 1]
+    return tensor.sum(dims, keepdim=True) if dims else tensor
+
+
+class _Propagate(Primitive):
+    kept_outputs = 2
+
+    def allocate(self, graph: Any, attrs: Attrs, inputs: Tensors) -> Tensors:
+        op, reduce, target = attrs[:3]
+        used = [t for i, t in enumerate(inputs[:2]) if op != (COPY_RHS, COPY_LHS)[i]]
+        trailing = list(torch.broadcast_shapes(*(t.shape[1:] for t in used)))  # type: ignore[no-untyped-call]
+        if op == DOT and trailing:
+            trailing[-1] = 1
+        out = used[0].new_empty((graph._count(target), *trailing))
+        return out, torch.empty_like(out, dtype=torch.int32) if reduce >= MAX else None
+
+    def compose(self, graph: Any, attrs: Attrs, wanted: int, inputs: Tensors) -> Tensors:
+        op, reduce, target, *targets, side = attrs
+        used = [(t, at) for t, at in zip(inputs, targets, strict=False) if t is not None]
+        like, rank = used[0][0], max(t.dim() for t, _ in used)
+        ends = graph._ends_on(like.device)
+        rows = [widened(t) if at == EDGE else _compose.spread(t, ends[at]) for t, at in used]
+        rows = [t.reshape(_padded(t.shape, rank)) for t in rows]
+        combine: dict[int, Callable[..., Tensor]] = {
+            ADD: torch.add, SUB: torch.sub, MUL: torch.mul, DIV: torch.div, DOT: torch.mul
+        }
+        message = combine[op](*rows) if op in combine else rows[0]
+        if inputs[2] is not None:
+            message = message.where(_compose.won(inputs[2], ends[side]), 0)
+        if target == EDGE:
+            summed = message.sum(-1, keepdim=True) if op == DOT and rank > 1 else message
+            return summed.to(like.dtype, copy=op <= COPY_RHS), None
+        out, winners = _compose.reduce(message, ends[target], graph._count(target), reduce)
+        return out.to(like.dtype), winners
+
+    def keep(self, attrs: Attrs, inputs: Tensors, outputs: Tensors) -> tuple[Tensors, Any]:
+        lhs, rhs, select = inputs
+        if attrs[1] >= MAX:
+            select = outputs[1]
+        if attrs[0] <= COPY_RHS:
+            return (select,), None
+        return (select, lhs, rhs) if attrs[0] >= MUL else (select,), (lhs.shape, rhs.shape)
+
+    def backward(
+        self, graph: Any, attrs: Attrs, kept: Tensors, note: Any, grads: Tensors, needs: Attrs
+    ) -> Tensors:
+        op, reduce, target, lhs_target, rhs_target, side = attrs
+        grad, dtype = grads[0], grads[0].dtype
+        if reduce == MEAN or op == DIV:
+            grad = widened(grad)
+        if reduce == MEAN:
+            grad = grad / per_row(graph._degrees(target).clamp(min=1), grad)
+        pull = _Pullback(graph, _Placed(grad, target), _Placed(kept[0], target if reduce >= MAX else side))
+        lhs_shape, rhs_shape = note or (None, None)
+        lhs, rhs = kept[1:] or (None, None)
+        by_lhs = by_rhs = None
+        if needs[0] and op != COPY_RHS:
+            by_lhs = pull(DIV if op == DIV else MUL, _Placed(rhs, rhs_target), lhs_target, lhs_shape)
+        if needs[1] and op != COPY_LHS:
+            by_rhs = pull(MUL, _Placed(lhs, lhs_target), rhs_target, rhs_shape)
+            if op == DIV:
+                divisor = widened(rhs)
+                if rhs_target != EDGE:  # a node with no edge divides nothing, and may well hold 0
+                    divisor = divisor.where(per_row(graph._degrees(rhs_target) > 0, divisor), 1)
+                by_rhs = by_rhs / divisor / divisor
+            if op in (SUB, DIV):
+                by_rhs = -by_rhs
+        return *(None if g is None else g.to(dtype) for g in (by_lhs, by_rhs)), None
+
+
+class _Pullback:
+    """Carries a message's gradient back along the edges to one of its operands."""
+
+    def __init__(self, graph: Graph, grad: _Placed, select: _Placed) -> None:
+        self.graph, self.grad, self.select = graph, grad, select
+
+    def __call__(self, op: int, other: _Placed, target: int, shape: Sequence[int] | None) -> Tensor:
+        """The sum of op(grad, other), or of grad if there is no other, for an operand of `shape`."""
+        grad, partner, select = self.grad.tensor, other.tensor, self.select.tensor
+        op = COPY_LHS if partner is None else op
+        trailing = grad.shape[1:] if shape is None else _padded(shape, grad.dim())[1:]
+        summed = [size == 1 and grad.shape[d] != 1 for d, size in enumerate(trailing, 1)]
+        tail = 0
+        while tail < len(trailing) and trailing[-1 - tail] == 1:
+            tail += 1
+        if op == MUL and target == EDGE and any(summed[len(trailing) - tail :]):
+            # A weight for each edge: a dot keeps the full message from ever being stored.
+            op, lead, rank = DOT, grad.dim() - tail, grad.dim()
+            partner = partner.reshape(_padded(partner.shape, rank))
+            grad, partner, select = (
+                None if t is None else t.reshape(*t.shape[:lead], math.prod(t.shape[lead:]))
+                for t in (grad, partner, select)
+            )
+            trailing, summed = (*trailing[: lead - 1], 1), summed[: lead - 1]
+        if any(summed):
+            grad = widened(grad)
+            if op == COPY_LHS and select is None:
+                grad = _sum_to(grad, trailing)
+        if op == COPY_LHS and select is None and target == self.grad.target == EDGE:
+            result = grad
+        else:
+            attrs = (op, SUM, target, self.grad.target, other.target, self.select.target)
+            partner = None if partner is None else partner.to(grad.dtype)
+            result = propagate(self.graph, attrs, 1, grad, partner, select)[0]
+        return result if shape is None else _sum_to(result, trailing).reshape(shape)
+
+
+propagate = _Propagate(
+    "propagate",
+    on_graph=True,
+    attrs="int op, int reduce, int target, int lhs_target, int rhs_target, int select_side",
+    inputs="Tensor? lhs, Tensor? rhs, Tensor? select",
+    outputs=2,
+)
+_library.register(propagate)
+
+
+def _send(g: Graph, attrs: Attrs, lhs: Any, rhs: Any) -> Tensor:
+    if attrs[0] == COPY_LHS:
+        rhs = None
+    elif attrs[0] == COPY_RHS:
+        lhs = None
+    elif getattr(lhs, "dtype", None) is not getattr(rhs, "dtype", None):
+        lhs, rhs = promoted((lhs, rhs))
+    out: Tensor = propagate(g, attrs, 1, lhs, rhs, None)[0]
+    return out
+
+
+_SPMM_ATTRS = {
+    (op, reduce): (op_code, reduce_code, DST, SRC, EDGE, DST)
+    for op, op_code in _SPMM_OPS.items()
+    for reduce, reduce_code in REDUCERS.items()
+}
+
+
+def gspmm(g: Graph, op: str, reduce: str, lhs: Tensor | None, rhs: Tensor | None) -> Tensor:
+    """For each destination, `reduce` over its in-edges of `op(lhs[source], rhs[edge])`.
+
+    `op` is copy_lhs, copy_rhs, add, sub, mul or div, and `reduce` is sum, mean, max or min.
+    The operands broadcast after their first dimension. A node with no in-edge gets 0.
+    """
+    attrs = _SPMM_ATTRS.get((op, reduce))
+    if attrs is None:
+        attrs = (lookup("op", _SPMM_OPS, op), lookup("reduce", REDUCERS, reduce))
+    return _send(g, attrs, lhs, rhs)
+
+
+def gsddmm(
+    g: Graph,
+    op: str,
+    lhs: Tensor | None,
+    rhs: Tensor | None,
+    lhs_target: str = "u",
+    rhs_target: str = "v",
+) -> Tensor:
+    """For each edge, `op` of two operands, each from its source (u), destination (v) or itself (e).
+
+    `op` is as for `gspmm`, or dot, which sums products over the last dimension and leaves it as 1.
+    """
+    targets = lookup("lhs_target", _TARGETS, lhs_target), lookup("rhs_target", _TARGETS, rhs_target)
+    return _send(g, (lookup("op", _SDDMM_OPS, op), SUM, EDGE, *targets, DST), lhs, rhs)
+
+
+def _named(name: str, attrs: Attrs, summary: str) -> Callable[..., Tensor]:
+    def of_lhs(g: Graph, x: Tensor) -> Tensor:
+        out: Tensor = propagate(g, attrs, 1, x, None, None)[0]
+        return out
+
+    def of_both(g: Graph, x: Tensor, y: Tensor) -> Tensor:
+        return _send(g, attrs, x, y)
+
+    function: Callable[..., Tensor] = of_lhs if attrs[0] == COPY_LHS else of_both
+    function.__name__ = function.__qualname__ = name
+    function.__module__, function.__doc__ = "edgewise.ops", summary
+    return function
+
+
+def shorthands() -> dict[str, Callable[..., Tensor]]:
+    """DGL's generated names, such as `u_mul_e_sum` and `e_dot_v`."""
+    binary = {name: op for name, op in _SDDMM_OPS.items() if op > COPY_RHS}
+    table: dict[str, tuple[Attrs, str]] = {}
+    for reduce, how in REDUCERS.items():
+        summary = f"For each destination, the {reduce} over its in-edges of "
+        for letter in "ue":
+            attrs = (COPY_LHS, how, DST, _TARGETS[letter], EDGE, DST)
+            table[f"copy_{letter}_{reduce}"] = attrs, f"{summary}x[{letter}]."
+        for name in ("add", "sub", "mul", "div"):
+            attrs = (binary[name], how, DST, SRC, EDGE, DST)
+            table[f"u_{name}_e_{reduce}"] = attrs, f"{summary}{name}(x[u], y[e])."
+    for left, lhs in _TARGETS.items():
+        table[f"copy_{left}"] = (COPY_LHS, SUM, EDGE, lhs, EDGE, DST), f"For each edge, x[{left}]."
+        for right, rhs in _TARGETS.items():
+            for name, op in binary.items() if left != right else ():
+                summary = f"For each edge, {name}(x[{left}], y[{right}])."
+                table[f"{left}_{name}_{right}"] = (op, SUM, EDGE, lhs, rhs, DST), summary
+    return {name: _named(name, *entry) for name, entry in table.items()}

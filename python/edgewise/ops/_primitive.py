@@ -1,0 +1,225 @@
+"""One C operator as PyTorch sees it, and the choice of a route for each call.
+
+Ordinary CPU tensors go straight to C, through an `autograd.Function` if a gradient is wanted.
+Whatever is being traced goes through `torch.ops.edgewise`. A device with no back end gets a
+composition of PyTorch's own operations. A primitive's gradient is written once, as calls of
+primitives, and so serves every route and can be differentiated again.
+"""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import torch
+from torch import Tensor
+from torch.compiler import is_compiling
+
+from edgewise import _C
+from edgewise.graph import Graph
+
+Attrs: TypeAlias = tuple[Any, ...]
+# Tensors, with None for those that are absent.
+Tensors: TypeAlias = tuple[Any, ...]
+
+HALVES = (torch.float16, torch.bfloat16)
+
+
+class Primitive:
+    """A subclass says what the operator's outputs look like, what its gradient is, and how to do
+    without it. `graph` is None for an operator that has none."""
+
+    # Bits of the outputs that are always made, and of those that exist for `keep` and have no
+    # gradient of their own.
+    required_outputs = 1
+    kept_outputs = 0
+
+    def __init__(self, name: str, *, on_graph: bool, attrs: str, inputs: str, outputs: int) -> None:
+        """`attrs` and `inputs` are parts of a PyTorch schema, in the C operator's order."""
+        self.name, self.on_graph, self.output_count = name, on_graph, outputs
+        self.attr_schema = attrs.split(", ") if attrs else []
+        self.input_schema = inputs.split(", ")
+        self.native = _C.operator(name)
+        self.torch_op: Any = None  # set by _library.register
+
+    def allocate(self, graph: Any, attrs: Attrs, inputs: Tensors) -> Tensors:
+        """Every output that the call can have, uninitialised. Sizes may be symbolic."""
+        raise NotImplementedError
+
+    def compose(self, graph: Any, attrs: Attrs, wanted: int, inputs: Tensors) -> Tensors:
+        """The outputs, from differentiable PyTorch operations on the inputs' own device."""
+        raise NotImplementedError
+
+    def keep(self, attrs: Attrs, inputs: Tensors, outputs: Tensors) -> tuple[Tensors, Any]:
+        """The tensors that `backward` needs, and anything else that it does."""
+        raise NotImplementedError
+
+    def backward(
+        self, graph: Any, attrs: Attrs, kept: Tensors, note: Any, grads: Tensors, needs: Attrs
+    ) -> Tensors:
+        """One gradient for each input; None where `needs` is false."""
+        raise NotImplementedError
+
+    def __call__(self, graph: Any, attrs: Attrs, wanted: int, *inputs: Tensor | None) -> Tensors:
+        """Bit i of `wanted` asks for output i."""
+        if not is_compiling():
+            try:
+                handle = graph._handle if self.on_graph else None
+            except AttributeError:
+                handle = False
+            outputs = _C.dispatch(self.native, handle, attrs, wanted, *inputs)
+            if outputs:
+                return outputs
+            if outputs is None:
+                return _apply((self, graph, handle, attrs, wanted), *inputs)
+        return self._detour(graph, attrs, wanted, inputs)
+
+    def _detour(self, graph: Any, attrs: Attrs, wanted: int, inputs: Tensors) -> Tensors:
+        if self.on_graph:
+            expect_graph(graph)
+        device = self._device_of(inputs)
+        if device.type not in ("cpu", "meta"):
+            _announce_fallback(device.type)
+            if not is_compiling():
+                _C.check(self.native, graph and graph._native(), attrs, wanted, *inputs)
+            return self.compose(graph, attrs, wanted, inputs)
+        if not is_compiling() and (
+            self.torch_op is None or torch._C._are_functorch_transforms_active()
+        ):
+            call = (self, graph, graph and graph._native(), attrs, wanted)
+            return _Transformable.apply(call, *inputs)  # type: ignore[no-any-return,no-untyped-call]
+        if torch.is_grad_enabled():
+            wanted |= self.kept_outputs
+        arrays = [graph._prepared()] if self.on_graph else []
+        outputs = self.torch_op(*arrays, *inputs, *attrs, wanted)
+        return (outputs,) if self.output_count == 1 else tuple(outputs)
+
+    def _device_of(self, inputs: Tensors) -> torch.device:
+        device = None
+        for declared, tensor in zip(self.input_schema, inputs, strict=True):
+            name = declared.split()[1]
+            if tensor is None and "?" in declared:
+                continue
+            expect_tensor(name, tensor)
+            if device is not None and tensor.device != device:
+                raise ValueError(f"{name} must be on {device} like the others, got {tensor.device}")
+            device = tensor.device
+        if device is None:
+            raise TypeError(f"{self.name} needs a tensor, got none")
+        return device
+
+
+def expect_graph(graph: object) -> None:
+    if not isinstance(graph, Graph):
+        raise TypeError(f"the graph must be an edgewise.Graph, got {type(graph).__name__}")
+
+
+def expect_tensor(name: str, tensor: object) -> None:
+    if not isinstance(tensor, Tensor):
+        raise TypeError(f"{name} must be a torch.Tensor, got {type(tensor).__name__}")
+
+
+def differentiate(ctx: Any, grads: Tensors, kept: Tensors, graph: Any, needs: Attrs) -> Tensors:
+    if all(grad is None for grad in grads):
+        return (None,) * len(needs)
+    primitive: Primitive = ctx.call[0]
+    return primitive.backward(graph, ctx.call[3], kept, ctx.note, grads, needs)
+
+
+def _remember(ctx: Any, call: Attrs, inputs: Tensors, outputs: Tensors) -> None:
+    ctx.call = call
+    ctx.set_materialize_grads(False)
+    kept, ctx.note = call[0].keep(call[3], inputs, outputs)
+    ctx.save_for_backward(*kept)
+
+
+def _backward(ctx: Any, *grads: Tensor | None) -> Tensors:
+    needs = ctx.needs_input_grad[1:]
+    return None, *differentiate(ctx, grads, ctx.saved_tensors, ctx.call[1], needs)
+
+
+class _Eager(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, call: Attrs, *inputs: Tensor | None) -> Tensors:
+        primitive, _, handle, attrs, wanted = call
+        outputs = _C.run(primitive.native, handle, attrs, wanted | primitive.kept_outputs, *inputs)
+        _remember(ctx, call, inputs, outputs)
+        return outputs
+
+    backward = staticmethod(_backward)
+
+
+# Function.apply only adds the handling of torch.func, and those calls never come this way.
+_apply: Any = super(torch.autograd.Function, _Eager).apply  # type: ignore[misc]
+
+
+class _Transformable(torch.autograd.Function):
+    """The same in the form that `torch.func.grad` needs, which is slower to call."""
+
+    @staticmethod
+    def forward(call: Attrs, *inputs: Tensor | None) -> Tensors:
+        primitive, _, handle, attrs, wanted = call
+        plain = [None if tensor is None else tensor.resolve_neg() for tensor in inputs]
+        return _C.run(primitive.native, handle, attrs, wanted | primitive.kept_outputs, *plain)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Tensors, output: Tensors) -> None:
+        _remember(ctx, inputs[0], inputs[1:], output)
+
+    backward = staticmethod(_backward)
+
+
+_announced: set[str] = set()
+
+
+def _announce_fallback(device_type: str) -> None:
+    message = f"edgewise has no kernels for {device_type} tensors"
+    if os.environ.get("EDGEWISE_STRICT", "0") not in ("", "0"):
+        raise RuntimeError(f"{message}, and EDGEWISE_STRICT forbids using PyTorch's operations")
+    if device_type not in _announced:
+        _announced.add(device_type)
+        warnings.warn(f"{message}, and is using PyTorch's operations: slower, and with a row of "
+                      "memory for each edge", RuntimeWarning, stacklevel=5)
+
+
+# As torch.compiler.assume_constant_result, which would import all of Dynamo: it runs while tracing.
+_announce_fallback._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
+def _autocasting(device_type: str) -> bool:
+    try:
+        return torch.is_autocast_enabled(device_type)
+    except TypeError:  # PyTorch 2.3
+        return torch.is_autocast_cpu_enabled() if device_type == "cpu" else torch.is_autocast_enabled()
+
+
+def promoted(tensors: Sequence[Any]) -> Sequence[Any]:
+    """Under autocast, mixed floating tensors in their common dtype. Otherwise the mixture stays,
+    for the operator to refuse."""
+    floats = [t for t in tensors if isinstance(t, Tensor) and t.is_floating_point()]
+    if not floats:
+        return tensors
+    dtype = floats[0].dtype
+    if all(t.dtype is dtype for t in floats) or not _autocasting(floats[0].device.type):
+        return tensors
+    for tensor in floats:
+        dtype = torch.promote_types(dtype, tensor.dtype)
+    return [t.to(dtype) if isinstance(t, Tensor) and t.is_floating_point() else t for t in tensors]
+
+
+def widened(tensor: Any) -> Any:
+    """A 16-bit tensor as float32, for work that must be rounded only once, at its end."""
+    return tensor.float() if tensor is not None and tensor.dtype in HALVES else tensor
+
+
+def per_row(values: Tensor, like: Tensor) -> Tensor:
+    """One value for each row, shaped to broadcast over the rows of `like`."""
+    return values.reshape((values.shape[0],) + (1,) * (like.dim() - 1))
+
+
+def lookup(name: str, choices: dict[str, int], value: str) -> int:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(choices)}, got {value!r}")
+    return choices[value]

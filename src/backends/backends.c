@@ -1,0 +1,74 @@
+/* The list of back ends, and the choice among them. */
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "backends/cpu/cpu.h"
+#include "backends/reference/reference.h"
+
+/* Best first. */
+static const ew_backend *const backends[] = {
+#ifdef EW_HAVE_AVX512
+    &ew_cpu_avx512,
+#endif
+#ifdef EW_HAVE_AVX2
+    &ew_cpu_avx2,
+#endif
+#ifdef EW_HAVE_NEON
+    &ew_cpu_neon,
+#endif
+#ifdef EW_HAVE_PORTABLE
+    &ew_cpu_portable,
+#endif
+    &ew_reference,
+};
+
+static const ew_backend *available(int32_t index) {
+    for (int i = 0; i < EW_COUNT_OF(backends); i++)
+        if (backends[i]->available() && index-- == 0) return backends[i];
+    return NULL;
+}
+
+const char *ew_backend_name(int32_t index) {
+    const ew_backend *backend = available(index);
+    return backend ? backend->name : NULL;
+}
+
+/* The first back end called `prefix` + `name`; any with the prefix if `name` is NULL. */
+static ew_status find(const char *what, const char *prefix, const char *name,
+                      const ew_backend **found) {
+    char choices[128] = "";
+    size_t skipped = strlen(prefix), used = 0;
+    const ew_backend *backend = NULL;
+    for (int32_t i = 0; (backend = available(i)); i++) {
+        if (strncmp(backend->name, prefix, skipped) != 0) continue;
+        if (!name || strcmp(backend->name + skipped, name) == 0) {
+            *found = backend;
+            return EW_OK;
+        }
+        used += (size_t)snprintf(choices + used, sizeof choices - used, "%s%s", used ? ", " : "",
+                                 backend->name + skipped);
+    }
+    return EW_FAIL(EW_ERROR_UNSUPPORTED, "%s must be one that runs here (%s), got '%s'", what,
+                   choices, name ? name : "");
+}
+
+ew_status ew_backend_of(const ew_runtime *runtime, const ew_backend **backend) {
+    static _Atomic(const ew_backend *) chosen;
+    *backend = runtime && runtime->backend ? runtime->backend : chosen;
+    if (*backend) return EW_OK;
+    const char *isa = getenv("EDGEWISE_ISA");
+    EW_TRY(find("EDGEWISE_ISA", "cpu:", isa && *isa ? isa : NULL, backend));
+    chosen = *backend;
+    return EW_OK;
+}
+
+ew_status ew_runtime_set_backend(ew_runtime *runtime, const char *name) {
+    EW_REQUIRE(runtime);
+    EW_REQUIRE(name);
+    if (strcmp(name, "cpu") != 0) return find("the back end", "", name, &runtime->backend);
+    const ew_backend *best = NULL;
+    EW_TRY(ew_backend_of(NULL, &best));
+    runtime->backend = best;
+    return EW_OK;
+}

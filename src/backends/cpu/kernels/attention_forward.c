@@ -1,0 +1,77 @@
+/* Fused attention, forward: logits, softmax and weighted sum for one piece at a time. */
+#include "backends/cpu/kernels/attention.h"
+
+static void drop_weights(const pass *w) {
+    if (w->problem->dropout == 0) return;
+    draw_mask(w);
+    multiply_tiles(tile_of(w, TILE_LOGIT), tile_of(w, TILE_KEEP), &w->shape);
+}
+
+INLINE void finish_row(const pass *w, const real *share) {
+    real inverse[LANES];
+    real_store(inverse, inverse_of(real_load(share + LANES)));
+    write_heads(w, EW_ATTENTION_OUT, w->problem->value_depth, share + SHARE_SUMS, inverse);
+    if (!w->args[EW_ATTENTION_STATS]) return;
+    real_store_tail(statistics_of(w, w->node, 0), shift_for(real_load(share)), w->shape.heads);
+    real_store_tail(statistics_of(w, w->node, 1), real_load(inverse), w->shape.heads);
+}
+
+static void attend(pass *w) {
+    real *weights = tile_of(w, TILE_LOGIT);
+    while (ew_walk_next(&w->walk, &w->piece)) {
+        enter_piece(w);
+        real *share = share_of(w, w->piece.slot);
+        compute_logits(w);
+        vec largest = tile_max(weights, &w->shape);
+        real_store(share, largest);
+        real_store(share + LANES, tile_exp(weights, shift_for(largest), &w->shape));
+        drop_weights(w);
+        aggregate(share + SHARE_SUMS, weights, &w->shape, &w->value_cut,
+                  rows_of(w, EW_ATTENTION_VALUE), value_extra(w));
+        if (w->piece.slot < 0) finish_row(w, share);
+    }
+}
+
+static void merge_shares(const void *argument, int64_t into, int64_t from) {
+    const pass *w = argument;
+    real *held = share_of(w, into);
+    const real *next = share_of(w, from);
+    vec held_factor, next_factor;
+    merge_statistics(held, next, &held_factor, &next_factor);
+    for (int64_t h = 0, at = SHARE_SUMS; h < w->shape.heads; h++)
+        for (int64_t d = 0; d < w->problem->value_depth; d++, at++)
+            held[at] = held[at] * held_factor[h] + next[at] * next_factor[h];
+}
+
+static void merge_hubs(pass *w) {
+    while (ew_walk_merge_next(&w->walk, merge_shares, w, &w->piece)) {
+        enter_piece(w);
+        finish_row(w, share_of(w, w->piece.slot));
+    }
+}
+
+static void write_weights(pass *w) {
+    real *weights = tile_of(w, TILE_LOGIT);
+    while (ew_walk_next(&w->walk, &w->piece)) {
+        enter_piece(w);
+        compute_logits(w);
+        tile_exp(weights, heads_load_real(statistics_of(w, w->node, 0), &w->shape), &w->shape);
+        drop_weights(w);
+        write_tile(w, EW_ATTENTION_WEIGHTS, weights, heads_load_real(statistics_of(w, w->node, 1), &w->shape));
+    }
+}
+
+ew_status VARIANT(attention)(const void *tiling, void *const *args, ew_block block, void *scratch) {
+    const ew_attention_tiling *t = tiling;
+    for (int64_t group = 0; group < t->groups.count; group++) {
+        pass w;
+        begin_pass(&w, t, args, block, scratch, false, false, group);
+        switch (t->common.phase) {
+        case EW_PHASE_ROWS: attend(&w); break;
+        case EW_PHASE_MERGE: merge_hubs(&w); break;
+        default: write_weights(&w);
+        }
+    }
+    if (t->common.stream) stream_fence();
+    return EW_OK;
+}

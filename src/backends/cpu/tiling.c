@@ -1,0 +1,141 @@
+#include "backends/cpu/tiling.h"
+
+enum {
+    /* Reading no more than this in all, a kernel finds its operands in a level 2 cache. */
+    CACHED_BYTES = 256 << 10,
+    /* Enough bytes on their way to cover the latency of memory. */
+    BYTES_AHEAD = 4 << 10,
+    /* A larger output would only push the operands out of the last cache. */
+    STREAM_BYTES = 16 << 20,
+    CYCLES_PER_EDGE = 2,
+    CYCLES_PER_EXP = 12,
+};
+
+static int64_t real_bytes(ew_dtype dtype) { return ew_dtype_size(ew_dtype_widened(dtype)); }
+
+static int64_t lanes_of(const ew_capabilities *device, ew_dtype dtype) {
+    return device->vector_bytes / real_bytes(dtype);
+}
+
+static int64_t whole_lines(int64_t reals, ew_dtype dtype) {
+    return ew_round_up(reals, EW_CACHE_LINE / real_bytes(dtype));
+}
+
+/* For edges that each read `read` elements and take `cycles` beyond that. */
+static ew_cpu_common common_of(const ew_rows *rows, const ew_capabilities *device, ew_dtype dtype,
+                               int64_t read, int64_t cycles) {
+    int64_t bytes = ew_max(read * ew_dtype_size(dtype), 1);
+    cycles += CYCLES_PER_EDGE + ew_ceil_div(read, lanes_of(device, dtype));
+    ew_cpu_common common = {
+        .blocks = ew_block_count(device->workers,
+                                 ew_size_product(rows->edges + EW_ROW_COST * rows->rows, cycles))};
+    if (ew_size_product(rows->edges, bytes) > CACHED_BYTES)
+        common.ahead = (int32_t)ew_min(ew_max(BYTES_AHEAD / bytes, 4), EW_MAX_AHEAD);
+    return common;
+}
+
+static bool streams(int64_t rows, int64_t width, int64_t run, ew_dtype dtype) {
+    int64_t size = ew_dtype_size(dtype);
+    return run * size % EW_CACHE_LINE == 0 && ew_size_product(rows, width * size) > STREAM_BYTES;
+}
+
+static void reserve_slots(ew_cpu_common *common, int64_t slots, int64_t reals, ew_dtype dtype) {
+    common->slot = reals;
+    common->slots_bytes = ew_size_product(slots, ew_size_product(reals, real_bytes(dtype)));
+}
+
+static int64_t last_size(const ew_broadcast *broadcast) {
+    return broadcast->shape[broadcast->rank - 1];
+}
+
+static ew_message_key spmm_key(const ew_message_problem *p, bool select, bool winners) {
+    bool copy = p->op == EW_OP_COPY_LHS, sum = p->reduce <= EW_REDUCE_MEAN;
+    if (select || p->a.by == EW_BY_ROW || (!copy && p->b.by == EW_BY_ROW)) return EW_KEY_GENERAL;
+    if (p->width == 1 && sum && (copy || p->op == EW_OP_MUL)) return EW_KEY_SCALAR;
+    if (copy && sum) return EW_KEY_COPY;
+    if (copy && winners) return EW_KEY_COPY_WINNERS;
+    if (copy) return p->reduce == EW_REDUCE_MAX ? EW_KEY_COPY_MAX : EW_KEY_COPY_MIN;
+    bool one_b = p->broadcast.strides[1][p->broadcast.rank - 1] == 0;
+    return sum && p->op == EW_OP_MUL && one_b ? EW_KEY_WEIGHTED : EW_KEY_GENERAL;
+}
+
+ew_message_tiling ew_tile_spmm(const ew_message_problem *problem, const ew_capabilities *device,
+                               bool select, bool winners) {
+    ew_dtype dtype = problem->dtype;
+    ew_message_tiling t = {common_of(&problem->rows, device, dtype, problem->width, 0), *problem,
+                           spmm_key(problem, select, winners)};
+    t.common.stream =
+        streams(problem->rows.rows, problem->width, last_size(&problem->broadcast), dtype);
+    /* A slot holds values and then winners, each with room for a whole vector at its end. */
+    int64_t half = whole_lines(problem->width + lanes_of(device, dtype) - 1, dtype);
+    reserve_slots(&t.common, ew_slot_count(&problem->rows), 2 * half, dtype);
+    return t;
+}
+
+ew_message_tiling ew_tile_sddmm(const ew_message_problem *problem, const ew_capabilities *device,
+                                bool select) {
+    bool dot = problem->op == EW_OP_DOT;
+    int64_t run = last_size(&problem->broadcast);
+    int64_t read = dot ? problem->width * run : problem->width;
+    ew_rows edges_only = {.edges = problem->rows.edges};
+    ew_message_tiling t = {common_of(&edges_only, device, problem->dtype, read, 2), *problem,
+                           EW_KEY_GENERAL};
+    t.common.stream = !dot && streams(problem->rows.edges, problem->width, run, problem->dtype);
+    if (select) return t;
+    if (dot)
+        t.key = EW_KEY_DOT;
+    else if (problem->width == 1)
+        t.key = EW_KEY_SCALAR;
+    else if (problem->op == EW_OP_COPY_LHS)
+        t.key = EW_KEY_COPY;
+    return t;
+}
+
+static ew_head_groups groups_of(int64_t heads, int64_t max_degree, const ew_capabilities *device,
+                                ew_dtype dtype) {
+    int64_t lanes = lanes_of(device, dtype);
+    ew_head_groups groups = {(int32_t)ew_ceil_div(heads, lanes), (int32_t)ew_min(heads, lanes), 1, 0};
+    while (groups.pitch < groups.size) groups.pitch *= 2;
+    groups.tile = whole_lines(ew_min(max_degree, EW_PIECE) * groups.pitch + lanes, dtype);
+    return groups;
+}
+
+ew_softmax_tiling ew_tile_softmax(const ew_softmax_problem *problem, const ew_capabilities *device) {
+    ew_dtype dtype = problem->dtype;
+    ew_head_groups groups = groups_of(problem->width, problem->rows.max_degree, device, dtype);
+    ew_softmax_tiling t = {common_of(&problem->rows, device, dtype, problem->width,
+                                     (int64_t)groups.count * CYCLES_PER_EXP),
+                           *problem, groups};
+    reserve_slots(&t.common, ew_slot_count(&problem->rows),
+                  2 * lanes_of(device, dtype) * groups.count, dtype);
+    t.common.scratch_bytes = 2 * groups.tile * real_bytes(dtype);
+    return t;
+}
+
+ew_attention_tiling ew_tile_attention(const ew_attention_problem *problem,
+                                      const ew_capabilities *device, bool backward) {
+    const ew_attention_problem *p = problem;
+    int64_t lanes = lanes_of(device, p->dtype), size = real_bytes(p->dtype);
+    int64_t depth = ew_max(p->depth, p->value_depth);
+    ew_head_groups groups =
+        groups_of(p->heads, ew_max(p->rows.max_degree, p->source_rows.max_degree), device, p->dtype);
+    ew_attention_tiling t = {common_of(&p->rows, device, p->dtype, groups.size * depth,
+                                       (int64_t)groups.count * 2 * CYCLES_PER_EXP),
+                             *p, groups};
+    t.common.stream = streams(p->rows.rows, p->heads * p->value_depth, p->value_depth, p->dtype);
+    t.sums = whole_lines(groups.size * depth + lanes, p->dtype);
+    t.panels = ew_ceil_div(groups.size * ew_ceil_div(depth, lanes), EW_PANEL);
+    /* A group's share of a slot is two vectors of statistics and two sets of sums. */
+    int64_t share = 2 * lanes + 2 * t.sums;
+    reserve_slots(&t.common, ew_max(ew_slot_count(&p->rows), ew_slot_count(&p->source_rows)),
+                  share * groups.count, p->dtype);
+    /* The tiles, one share for whole rows, attn, and the panels of both depths. */
+    int64_t tiles = backward ? EW_BACKWARD_TILES : EW_FORWARD_TILES;
+    t.common.scratch_bytes =
+        (tiles * groups.tile + share + t.sums) * size + 2 * t.panels * EW_PANEL_BYTES;
+    if (!backward) return t;
+    int64_t record = (int64_t)groups.count * EW_RECORD_FIELDS * groups.pitch * size;
+    t.records_bytes = ew_size_product(p->rows.rows, record) + device->vector_bytes;
+    t.attn_terms_bytes = ew_size_product(p->rows.rows, p->heads * p->depth * size);
+    return t;
+}

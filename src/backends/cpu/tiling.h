@@ -1,0 +1,105 @@
+/* How the cpu back end cuts each problem up: pure functions of the problem and the capabilities.
+ *
+ * Sizes are in `real`s, the type that arithmetic is done in, unless they say bytes. Each kernel's
+ * arguments are its problem's, and then the workspace named here. */
+#ifndef EW_CPU_TILING_H
+#define EW_CPU_TILING_H
+
+#include "backends/cpu/walk.h"
+
+enum {
+    /* Vectors of a row that are kept in registers at once; AVX2 has 16 registers. */
+    EW_PANEL = 8,
+    EW_PANEL_BYTES = 4 * (2 + 3 * EW_PANEL),
+    /* SDDMM looks up the operands of this many edges at a time. */
+    EW_BATCH = 256,
+    EW_MAX_AHEAD = 32,
+    /* The tiles, of one number per edge and head, that attention keeps for a piece. */
+    EW_FORWARD_TILES = 4,
+    EW_BACKWARD_TILES = 9,
+    /* GATv2's per-row terms of the gradient of attn are summed in runs of this many rows. */
+    EW_ATTN_RUN = 128,
+};
+
+typedef enum ew_cpu_phase {
+    EW_PHASE_ROWS,         /* whole rows, and partial results of the hubs' pieces */
+    EW_PHASE_MERGE,        /* a hub's partial results into one */
+    EW_PHASE_SPREAD,       /* per-edge outputs that needed the merged result */
+    EW_PHASE_HUB_MEANS,    /* attention backward: the pieces of the sum that ROWS needs for a hub */
+    EW_PHASE_MERGE_MEANS,  /* and their merging */
+    EW_PHASE_SOURCES,      /* attention backward: ROWS by source */
+    EW_PHASE_MERGE_SOURCES,
+    EW_PHASE_ATTN_RUNS,    /* GATv2 backward: the gradient of attn */
+    EW_PHASE_ATTN_TOTAL,
+} ew_cpu_phase;
+
+/* What every tiling has. */
+typedef struct ew_cpu_common {
+    ew_cpu_phase phase;
+    int32_t blocks;
+    int32_t ahead; /* prefetch the operands of the edge this many further on; 0 for none */
+    bool stream;   /* outputs are too large for the cache, and their rows are whole cache lines */
+    int64_t slot;  /* the size of a hub's partial result */
+    int64_t slots_bytes, scratch_bytes;
+} ew_cpu_common;
+
+/* The combinations that have kernels of their own. */
+typedef enum ew_message_key {
+    EW_KEY_GENERAL,
+    EW_KEY_SCALAR,       /* width 1, with nothing selected; for SpMM, sums of copies or products */
+    EW_KEY_COPY,         /* summed, or for SDDMM written out */
+    EW_KEY_COPY_MAX,
+    EW_KEY_COPY_MIN,
+    EW_KEY_COPY_WINNERS, /* max or min */
+    EW_KEY_WEIGHTED,     /* sums of a times one b for each run */
+    EW_KEY_DOT,
+} ew_message_key;
+
+typedef struct ew_message_tiling {
+    ew_cpu_common common;
+    ew_message_problem problem;
+    ew_message_key key;
+} ew_message_tiling;
+enum { EW_MESSAGE_SLOTS = EW_MESSAGE_ARGS };
+
+/* Softmax and attention hold a piece's numbers in tiles of [edges][pitch], for a group of heads at
+ * a time. The pitch is a power of two, so with few heads a vector holds several edges. */
+typedef struct ew_head_groups {
+    int32_t count, size, pitch;
+    int64_t tile;
+} ew_head_groups;
+
+typedef struct ew_softmax_tiling {
+    ew_cpu_common common;
+    ew_softmax_problem problem;
+    ew_head_groups groups;
+} ew_softmax_tiling;
+enum { EW_SOFTMAX_SLOTS = EW_SOFTMAX_ARGS };
+
+typedef struct ew_attention_tiling {
+    ew_cpu_common common;
+    ew_attention_problem problem;
+    ew_head_groups groups;
+    int64_t sums;   /* the size of a group's sums over either depth */
+    int64_t panels; /* the most panels that they take */
+    int64_t records_bytes, attn_terms_bytes;
+} ew_attention_tiling;
+enum {
+    EW_ATTENTION_SLOTS = EW_ATTENTION_ARGS,
+    EW_ATTENTION_RECORDS,    /* [destinations][groups][EW_RECORD_FIELDS][pitch] */
+    EW_ATTENTION_ATTN_TERMS, /* [destinations][heads * depth] */
+    EW_ATTENTION_CPU_ARGS
+};
+
+/* What the pass by source needs of a destination, side by side so that it misses the cache once. */
+enum { EW_RECORD_LARGEST, EW_RECORD_INVERSE, EW_RECORD_MEAN, EW_RECORD_ER, EW_RECORD_FIELDS };
+
+ew_message_tiling ew_tile_spmm(const ew_message_problem *problem, const ew_capabilities *device,
+                               bool select, bool winners);
+ew_message_tiling ew_tile_sddmm(const ew_message_problem *problem, const ew_capabilities *device,
+                                bool select);
+ew_softmax_tiling ew_tile_softmax(const ew_softmax_problem *problem, const ew_capabilities *device);
+ew_attention_tiling ew_tile_attention(const ew_attention_problem *problem,
+                                      const ew_capabilities *device, bool backward);
+
+#endif

@@ -1,0 +1,23 @@
+/* What the back ends that run on the host's processors share: launching, and the solvers that do
+ * no floating-point arithmetic. */
+#ifndef EW_BACKENDS_HOST_H
+#define EW_BACKENDS_HOST_H
+
+#include "ops/problems.h"
+
+ew_status ew_host_launch(const ew_runtime *runtime, const ew_bound_launch *launch);
+
+bool ew_host_always(void);
+
+void ew_host_copy(ew_context *context, const ew_copy_problem *problem, const ew_ref *args);
+void ew_host_ids(ew_context *context, const ew_ids_problem *problem, const ew_ref *args);
+void ew_host_group(ew_context *context, const ew_group_problem *problem, const ew_ref *args);
+
+/* An ew_launch's fields for a tiling struct, and for an array of references. */
+#define EW_TILING(value) .tiling = &(value), .tiling_bytes = sizeof(value)
+#define EW_ARGS(array) .args = (array), .arg_count = EW_COUNT_OF(array)
+
+/* Entry `i` of an id array that counts up from 0 when it is absent. */
+static inline int64_t ew_id_at(const int32_t *ids, int64_t i) { return ids ? ids[i] : i; }
+
+#endif

@@ -1,0 +1,54 @@
+#include "base/memory.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+/* A smaller block may hold no whole 2 MiB page. */
+enum { HUGE_PAGE = 2 << 20, HUGE_ENOUGH = 2 * HUGE_PAGE };
+
+void ew_advise_fresh(void *memory, int64_t bytes) {
+#ifdef MADV_HUGEPAGE
+    if (bytes < HUGE_ENOUGH) return;
+    int64_t skipped = (int64_t)(-(uintptr_t)memory % HUGE_PAGE);
+    /* Only advice: where it is refused, small pages give the same results. */
+    (void)madvise((char *)memory + skipped, (size_t)((bytes - skipped) / HUGE_PAGE * HUGE_PAGE),
+                  MADV_HUGEPAGE);
+#else
+    (void)memory;
+    (void)bytes;
+#endif
+}
+
+void *ew_allocate(const ew_allocator *allocator, int64_t bytes) {
+    size_t size = (size_t)ew_max(bytes, 1);
+    void *memory = NULL;
+    if (allocator->allocate) {
+        memory = allocator->allocate(allocator->user, size);
+    } else {
+        memory = malloc(size);
+        if (memory) ew_advise_fresh(memory, bytes);
+    }
+    if (!memory) ew_set_error("out of memory: could not allocate %" PRId64 " bytes", bytes);
+    return memory;
+}
+
+void ew_release(const ew_allocator *allocator, void *memory) {
+    if (!memory) return;
+    if (allocator->release)
+        allocator->release(allocator->user, memory);
+    else
+        free(memory);
+}
+
+ew_status ew_allocate_ids(const ew_runtime *runtime, int64_t count, ew_tensor *ids) {
+    void *memory = ew_allocate(ew_allocator_of(runtime), count * (int64_t)sizeof(int64_t));
+    if (!memory) return EW_ERROR_MEMORY;
+    *ids = ew_tensor_view(memory, EW_INT64, 1, &count);
+    return EW_OK;
+}
+
+void ew_tensor_release(const ew_runtime *runtime, ew_tensor *tensor) {
+    if (!tensor) return;
+    ew_release(ew_allocator_of(runtime), tensor->buffer);
+    *tensor = (ew_tensor){0};
+}

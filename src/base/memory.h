@@ -1,0 +1,22 @@
+/* Host memory, through the user's allocator or malloc. */
+#ifndef EW_BASE_MEMORY_H
+#define EW_BASE_MEMORY_H
+
+#include "base/runtime.h"
+
+/* NULL, with the message set, when there is no memory. Zero bytes still give a pointer. */
+void *ew_allocate(const ew_allocator *allocator, int64_t bytes);
+void ew_release(const ew_allocator *allocator, void *memory);
+
+static inline const ew_allocator *ew_allocator_of(const ew_runtime *runtime) {
+    return &ew_runtime_or_default(runtime)->allocator;
+}
+
+/* Asks for huge pages under a large block that has not been written yet. Faulting such a block in
+ * page by page can cost as much as the kernel that fills it. */
+void ew_advise_fresh(void *memory, int64_t bytes);
+
+/* A list of `count` int64 ids, for the caller to fill and the user to ew_tensor_release. */
+ew_status ew_allocate_ids(const ew_runtime *runtime, int64_t count, ew_tensor *ids);
+
+#endif

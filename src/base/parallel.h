@@ -1,0 +1,35 @@
+/* Sharing numbered blocks of work among a runtime's threads. */
+#ifndef EW_BASE_PARALLEL_H
+#define EW_BASE_PARALLEL_H
+
+#include "base/pool.h"
+#include "base/runtime.h"
+
+/* Several blocks a thread even out what the estimate of their cost misses. */
+enum { EW_BLOCKS_PER_THREAD = 8, EW_MAX_BLOCKS = EW_BLOCKS_PER_THREAD * EW_MAX_THREADS };
+
+typedef struct ew_block {
+    int32_t index, count;
+    int32_t worker; /* below min(threads, count); no two blocks that run at once share it */
+} ew_block;
+
+/* The block's equal share of `total` items is [ew_block_begin, ew_block_end). */
+static inline int64_t ew_block_begin(ew_block block, int64_t total) {
+    return ew_share(total, block.index, block.count);
+}
+static inline int64_t ew_block_end(ew_block block, int64_t total) {
+    return ew_share(total, block.index + 1, block.count);
+}
+
+/* How many blocks to cut work of about `cycles` processor cycles into: 1 to EW_MAX_BLOCKS. */
+int32_t ew_block_count(int32_t threads, int64_t cycles);
+
+/* Runs every block once, in any order. A single block runs on the calling thread. */
+void ew_parallel(const ew_runtime *runtime, int32_t blocks, void (*body)(void *job, ew_block block),
+                 void *job);
+
+/* The same for `items` that cost a few cycles each. */
+void ew_parallel_items(const ew_runtime *runtime, int64_t items,
+                       void (*body)(void *job, int64_t begin, int64_t end), void *job);
+
+#endif

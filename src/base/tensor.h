@@ -1,0 +1,49 @@
+/* Checking and measuring tensor views. Apart from ew_tensor_check, all take a checked view. */
+#ifndef EW_BASE_TENSOR_H
+#define EW_BASE_TENSOR_H
+
+#include "base/dtype.h"
+
+/* That the view is present and sound in itself: device, dtype, rank, limits, buffer. */
+ew_status ew_tensor_check(const char *name, const ew_tensor *tensor);
+
+/* The same, and that it is a one-dimensional list of ids. */
+ew_status ew_tensor_check_ids(const char *name, const ew_tensor *tensor);
+
+ew_status ew_tensor_expect_float(const char *name, const ew_tensor *tensor);
+
+/* That `tensor` has the dtype and shape of `expected`. */
+ew_status ew_tensor_expect(const char *name, const ew_tensor *tensor, const ew_tensor *expected);
+
+/* Elements in one row, that is, in all dimensions but the first. */
+static inline int64_t ew_tensor_width(const ew_tensor *tensor) {
+    int64_t width = 1;
+    for (int d = 1; d < tensor->rank; d++) width = ew_size_product(width, tensor->shape[d]);
+    return width;
+}
+
+static inline int64_t ew_tensor_elements(const ew_tensor *tensor) {
+    return ew_size_product(tensor->shape[0], ew_tensor_width(tensor));
+}
+
+/* For host memory only. */
+static inline void *ew_tensor_address(const ew_tensor *tensor) {
+    return tensor->buffer ? (char *)tensor->buffer + tensor->offset : NULL;
+}
+
+/* Whether the view is aligned to its elements and row-major from dimension `first` on. */
+bool ew_tensor_is_dense(const ew_tensor *tensor, int first);
+
+/* Whether the byte ranges that two views span meet. */
+bool ew_tensors_may_overlap(const ew_tensor *a, const ew_tensor *b);
+
+/* Whether two of the view's elements may share memory, as in a broadcast view. */
+bool ew_tensor_may_repeat(const ew_tensor *tensor);
+
+/* A shape as "[3, 4]", for messages. */
+typedef struct ew_shape_text {
+    char text[24 * EW_MAX_RANK];
+} ew_shape_text;
+ew_shape_text ew_tensor_shape_text(const ew_tensor *tensor);
+
+#endif

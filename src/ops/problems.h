@@ -1,0 +1,132 @@
+/* The problems that operators reduce to, and the table of a back end's solvers for them.
+ *
+ * A problem is plain data: checked sizes, with no address. Its buffers come beside it as a list
+ * of references, in the order of its enum. Rows of an input are dense but may lie any `stride`
+ * elements apart; outputs are dense throughout. */
+#ifndef EW_OPS_PROBLEMS_H
+#define EW_OPS_PROBLEMS_H
+
+#include "edgewise/ops.h"
+#include "graph/ids.h"
+#include "ops/context.h"
+
+/* A strided copy. Dimensions are outermost first, and strides are in bytes. */
+typedef struct ew_copy_problem {
+    int32_t rank, element_bytes;
+    int64_t shape[EW_MAX_RANK], from_strides[EW_MAX_RANK], to_strides[EW_MAX_RANK];
+} ew_copy_problem;
+enum { EW_COPY_FROM, EW_COPY_TO, EW_COPY_ARGS };
+
+/* Checks a user's ids and narrows them to int32. As `lengths`, they must add up to bound - 1,
+ * and the result is their count + 1 offsets. */
+typedef struct ew_ids_problem {
+    ew_id_list list;
+    bool lengths;
+} ew_ids_problem;
+enum { EW_IDS_IN, EW_IDS_OUT, EW_IDS_ARGS };
+
+/* Groups items by their int32 keys, stably. */
+typedef struct ew_group_problem {
+    int64_t items, keys;
+} ew_group_problem;
+enum { EW_GROUP_KEYS, EW_GROUP_OFFSETS, EW_GROUP_ORDER, EW_GROUP_ARGS };
+
+/* The problems below walk edges in rows, given by the first four arguments as in an ew_layout.
+ * Absent edge ids or row ids count up from 0. Without offsets each edge is a row of its own. */
+typedef struct ew_rows {
+    int64_t rows, edges;
+    int64_t max_degree; /* or an upper bound */
+} ew_rows;
+enum { EW_ROWS_OFFSETS, EW_ROWS_COLUMNS, EW_ROWS_EDGE_IDS, EW_ROWS_ROW_IDS, EW_ROWS_ARGS };
+
+/* Which row of an operand an edge reads. */
+typedef enum ew_lookup { EW_BY_ROW, EW_BY_COLUMN, EW_BY_EDGE } ew_lookup;
+
+typedef struct ew_operand {
+    ew_lookup by;
+    int64_t stride;
+} ew_operand;
+
+/* The message's shape, merged into as few dimensions as give the same pairing, with the strides
+ * of each operand within its row. Strides in the last dimension are 1, or 0 for one operand. */
+typedef struct ew_broadcast {
+    int32_t rank;
+    int32_t shape[EW_MAX_RANK - 1], strides[2][EW_MAX_RANK - 1];
+} ew_broadcast;
+
+/* SpMM reduces op(a, b) over each row. SDDMM writes it for each edge, and has no `reduce`.
+ * A copy is always of a. For a dot, the last dimension is the one that is summed. */
+typedef struct ew_message_problem {
+    ew_rows rows;
+    ew_dtype dtype;
+    ew_op op;
+    ew_reduce reduce;
+    ew_operand a, b, select;
+    ew_broadcast broadcast;
+    int64_t width; /* of the output */
+} ew_message_problem;
+enum {
+    EW_MESSAGE_A = EW_ROWS_ARGS,
+    EW_MESSAGE_B,
+    EW_MESSAGE_SELECT,
+    EW_MESSAGE_OUT,
+    EW_MESSAGE_WINNERS,
+    EW_MESSAGE_ARGS
+};
+
+/* Forward, `in` holds logits. Backward, it holds the forward result and `grad` is present. */
+typedef struct ew_softmax_problem {
+    ew_rows rows;
+    ew_dtype dtype;
+    int64_t width, in_stride, grad_stride;
+} ew_softmax_problem;
+enum { EW_SOFTMAX_IN = EW_ROWS_ARGS, EW_SOFTMAX_GRAD, EW_SOFTMAX_OUT, EW_SOFTMAX_ARGS };
+
+/* Attention's arguments. The rows are destinations; backward also gets the rows by source. */
+enum {
+    EW_ATTENTION_SRC = EW_ROWS_ARGS,
+    EW_ATTENTION_DST,
+    EW_ATTENTION_VALUE,
+    EW_ATTENTION_ATTN,
+    EW_ATTENTION_EDGE,
+    EW_ATTENTION_BIAS,
+    EW_ATTENTION_SEED,
+    EW_ATTENTION_STATS,   /* written forward, read backward */
+    EW_ATTENTION_OUT,     /* backward, its gradient */
+    EW_ATTENTION_WEIGHTS, /* likewise */
+    EW_ATTENTION_FORWARD_ARGS,
+    EW_ATTENTION_GRAD_SRC = EW_ATTENTION_FORWARD_ARGS,
+    EW_ATTENTION_GRAD_DST,
+    EW_ATTENTION_GRAD_VALUE,
+    EW_ATTENTION_GRAD_ATTN,
+    EW_ATTENTION_GRAD_EDGE,
+    EW_ATTENTION_GRAD_BIAS,
+    EW_ATTENTION_SOURCE_ROWS,
+    EW_ATTENTION_ARGS = EW_ATTENTION_SOURCE_ROWS + EW_ROWS_ARGS
+};
+
+/* stats[v] holds each head's largest logit (0 if that is -inf), and then the reciprocal of each
+ * head's sum of exp(logit - largest) (0 if the sum is). */
+typedef struct ew_attention_problem {
+    ew_rows rows, source_rows;
+    ew_dtype dtype;
+    ew_attention_kind kind;
+    int64_t heads, depth, value_depth;          /* depth is 1 for GAT */
+    int64_t strides[EW_ATTENTION_FORWARD_ARGS]; /* by argument */
+    double factor;                              /* the negative slope, or for DOT the scale */
+    double dropout;
+} ew_attention_problem;
+
+/* Each declares the launches that solve its problem. */
+typedef struct ew_solvers {
+    void (*copy)(ew_context *, const ew_copy_problem *, const ew_ref *args);
+    void (*ids)(ew_context *, const ew_ids_problem *, const ew_ref *args);
+    void (*group)(ew_context *, const ew_group_problem *, const ew_ref *args);
+    void (*spmm)(ew_context *, const ew_message_problem *, const ew_ref *args);
+    void (*sddmm)(ew_context *, const ew_message_problem *, const ew_ref *args);
+    void (*softmax)(ew_context *, const ew_softmax_problem *, const ew_ref *args);
+    void (*attention)(ew_context *, const ew_attention_problem *, const ew_ref *args);
+    void (*attention_backward)(ew_context *, const ew_attention_problem *, const ew_ref *args);
+} ew_solvers;
+
+#endif

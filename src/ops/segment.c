@@ -1,0 +1,126 @@
+/* Reducing rows into groups, and spreading a row over its group, with no graph: the groups are
+ * given by an index (scatter, gather) or by lengths (segment_reduce, segment_expand). */
+#include "ops/message.h"
+
+enum { ROWS, REDUCE }; /* ROWS is the output's row count, where the inputs do not give it */
+enum { VALUE, GROUPS, SELECT };
+
+static ew_status check_inputs(const ew_call *call) {
+    EW_TRY(ew_tensor_expect_float("value", call->inputs[VALUE]));
+    EW_TRY(ew_tensor_check_ids(call->op->inputs[GROUPS], call->inputs[GROUPS]));
+    return ew_check_count("num_rows", call->attrs[ROWS].i);
+}
+
+static ew_status expect_one_each(const ew_call *call) {
+    int64_t rows = call->inputs[VALUE]->shape[0], entries = call->inputs[GROUPS]->shape[0];
+    if (rows == entries) return EW_OK;
+    return EW_FAIL(EW_ERROR_SHAPE,
+                   "%s must have %" PRId64 " entries, one for each row of value, got %" PRId64,
+                   call->op->inputs[GROUPS], rows, entries);
+}
+
+static ew_status infer_reduce(const ew_call *call, ew_tensor *outputs) {
+    EW_TRY(check_inputs(call));
+    bool indexed = call->op == &ew_scatter_operator;
+    if (indexed) EW_TRY(expect_one_each(call));
+    int64_t groups = indexed ? call->attrs[ROWS].i : call->inputs[GROUPS]->shape[0];
+    outputs[0] = ew_with_rows(call->inputs[VALUE], groups);
+    EW_TRY(ew_expect_select(call->inputs[SELECT], &outputs[0], groups));
+    return ew_infer_reduction(call->attrs[REDUCE].i, call->inputs[SELECT], outputs);
+}
+
+static ew_status infer_spread(const ew_call *call, ew_tensor *outputs) {
+    EW_TRY(check_inputs(call));
+    bool indexed = call->op == &ew_gather_operator;
+    if (!indexed) EW_TRY(expect_one_each(call));
+    const ew_tensor *value = call->inputs[VALUE];
+    outputs[0] = ew_with_rows(value, indexed ? call->inputs[GROUPS]->shape[0] : call->attrs[ROWS].i);
+    return ew_expect_select(call->inputs[SELECT], value, value->shape[0]);
+}
+
+static ew_ref checked_index(ew_context *context, const ew_tensor *index, int64_t bound) {
+    ew_ref narrowed = ew_context_workspace(context, 4 * index->shape[0]);
+    ew_ids_problem check = {.list = ew_id_list_of(index, bound)};
+    context->backend->solvers->ids(context, &check,
+                                   (ew_ref[]){ew_stage_raw(context, index), narrowed});
+    return narrowed;
+}
+
+static ew_rows group_by_index(ew_context *context, const ew_tensor *index, int64_t groups,
+                              ew_ref *args) {
+    ew_group_problem group = {index->shape[0], groups};
+    ew_ref keys = checked_index(context, index, groups);
+    args[EW_ROWS_OFFSETS] = ew_context_workspace(context, 4 * (groups + 1));
+    args[EW_ROWS_EDGE_IDS] = ew_context_workspace(context, 4 * group.items);
+    context->backend->solvers->group(context, &group,
+                                     (ew_ref[]){keys, args[EW_ROWS_OFFSETS], args[EW_ROWS_EDGE_IDS]});
+    return (ew_rows){groups, group.items, group.items};
+}
+
+static ew_status declare_reduce(ew_context *context, const ew_call *call) {
+    ew_message_tensors tensors = {.a = call->inputs[VALUE], .select = call->inputs[SELECT]};
+    ew_message_problem problem = {
+        .reduce = (ew_reduce)call->attrs[REDUCE].i, .a.by = EW_BY_EDGE, .select.by = EW_BY_ROW};
+    ew_ref args[EW_MESSAGE_ARGS] = {0};
+    if (call->op == &ew_scatter_operator)
+        problem.rows = group_by_index(context, call->inputs[GROUPS], call->attrs[ROWS].i, args);
+    else
+        problem.rows = ew_stage_segments(context, call->inputs[GROUPS], tensors.a->shape[0], args);
+    ew_declare_message(context, call, tensors, false, &problem, args);
+    return EW_OK;
+}
+
+static ew_status declare_spread(ew_context *context, const ew_call *call) {
+    ew_message_tensors tensors = {.a = call->inputs[VALUE], .select = call->inputs[SELECT]};
+    ew_message_problem problem = {.a.by = EW_BY_ROW, .select.by = EW_BY_ROW};
+    ew_ref args[EW_MESSAGE_ARGS] = {0};
+    int64_t items = call->outputs[0]->shape[0];
+    if (call->op == &ew_gather_operator) {
+        problem.rows = (ew_rows){items, items, 1};
+        args[EW_ROWS_ROW_IDS] = checked_index(context, call->inputs[GROUPS], tensors.a->shape[0]);
+    } else {
+        problem.rows = ew_stage_segments(context, call->inputs[GROUPS], items, args);
+    }
+    ew_declare_message(context, call, tensors, true, &problem, args);
+    return EW_OK;
+}
+
+const ew_operator ew_scatter_operator = {
+    "scatter", false, "ii", {"value", "index", "select"}, {"out", "winners"}, 1, infer_reduce, declare_reduce};
+const ew_operator ew_segment_reduce_operator = {
+    "segment_reduce", false, "ii", {"value", "lengths", "select"}, {"out", "winners"}, 1, infer_reduce, declare_reduce};
+const ew_operator ew_gather_operator = {
+    "gather", false, "i", {"value", "index", "select"}, {"out"}, 1, infer_spread, declare_spread};
+const ew_operator ew_segment_expand_operator = {
+    "segment_expand", false, "i", {"value", "lengths", "select"}, {"out"}, 1, infer_spread, declare_spread};
+
+static ew_status invoke(const ew_runtime *runtime, const ew_operator *op, ew_reduce reduce,
+                        const ew_tensor *value, const ew_tensor *groups, const ew_tensor *select,
+                        const ew_tensor *out, const ew_tensor *winners) {
+    EW_TRY(ew_tensor_check("out", out));
+    ew_call call = {op, NULL, {{out->shape[0]}, {reduce}}, {value, groups, select}, {out, winners}};
+    return ew_invoke(runtime, &call);
+}
+
+ew_status ew_scatter(const ew_runtime *runtime, ew_reduce reduce, const ew_tensor *value,
+                     const ew_tensor *index, const ew_tensor *out, const ew_tensor *winners) {
+    return invoke(runtime, &ew_scatter_operator, reduce, value, index, NULL, out, winners);
+}
+
+ew_status ew_gather(const ew_runtime *runtime, const ew_tensor *value, const ew_tensor *index,
+                    const ew_tensor *select, const ew_tensor *out) {
+    return invoke(runtime, &ew_gather_operator, EW_REDUCE_SUM, value, index, select, out, NULL);
+}
+
+ew_status ew_segment_reduce(const ew_runtime *runtime, ew_reduce reduce, const ew_tensor *value,
+                            const ew_tensor *lengths, const ew_tensor *out,
+                            const ew_tensor *winners) {
+    return invoke(runtime, &ew_segment_reduce_operator, reduce, value, lengths, NULL, out, winners);
+}
+
+ew_status ew_segment_expand(const ew_runtime *runtime, const ew_tensor *value,
+                            const ew_tensor *lengths, const ew_tensor *select,
+                            const ew_tensor *out) {
+    return invoke(runtime, &ew_segment_expand_operator, EW_REDUCE_SUM, value, lengths, select, out,
+                  NULL);
+}

@@ -1,0 +1,114 @@
+#include "ops/stage.h"
+
+/* An empty tensor may have no buffer, yet a kernel must see that the argument is present. */
+static ew_buffer buffer_of(const ew_tensor *tensor) {
+    static _Alignas(EW_CACHE_LINE) char nothing[1];
+    return tensor->buffer ? (ew_buffer){tensor->buffer, tensor->offset} : (ew_buffer){nothing, 0};
+}
+
+static ew_tensor dense_like(const ew_tensor *tensor) {
+    return ew_tensor_view(NULL, tensor->dtype, tensor->rank, tensor->shape);
+}
+
+static ew_ref room_for(ew_context *context, const ew_tensor *tensor) {
+    return ew_context_workspace(
+        context, ew_size_product(ew_tensor_elements(tensor), ew_dtype_size(tensor->dtype)));
+}
+
+static void declare_copy(ew_context *context, const ew_tensor *from, ew_ref from_ref,
+                         const ew_tensor *to, ew_ref to_ref) {
+    int64_t size = ew_dtype_size(to->dtype);
+    ew_copy_problem copy = {.element_bytes = (int32_t)size};
+    for (int d = 0; d < to->rank; d++) {
+        if (to->shape[d] == 1 && (copy.rank > 0 || d < to->rank - 1)) continue;
+        copy.shape[copy.rank] = to->shape[d];
+        copy.from_strides[copy.rank] = from->strides[d] * size;
+        copy.to_strides[copy.rank++] = to->strides[d] * size;
+    }
+    context->backend->solvers->copy(context, &copy, (ew_ref[]){from_ref, to_ref});
+}
+
+ew_ref ew_stage_raw(ew_context *context, const ew_tensor *input) {
+    return ew_context_bind(context, EW_SPACE_INPUT, buffer_of(input));
+}
+
+ew_ref ew_stage_input(ew_context *context, const ew_tensor *input, int64_t *stride) {
+    *stride = 0;
+    if (!input) return (ew_ref){0};
+    ew_ref raw = ew_stage_raw(context, input);
+    if (ew_tensor_elements(input) == 0) return raw;
+    if (ew_tensor_is_dense(input, 1)) {
+        *stride = input->strides[0];
+        return raw;
+    }
+    /* The gradient of a sum is one value broadcast to every row: one row of it is enough. */
+    ew_tensor dense = dense_like(input);
+    if (input->strides[0] == 0)
+        dense.shape[0] = 1;
+    else
+        *stride = dense.strides[0];
+    ew_ref staged = room_for(context, &dense);
+    declare_copy(context, input, raw, &dense, staged);
+    return staged;
+}
+
+static bool writable_in_place(const ew_call *call, const ew_tensor *output) {
+    for (int i = 0; i < EW_MAX_INPUTS; i++)
+        if (call->inputs[i] && ew_tensors_may_overlap(output, call->inputs[i])) return false;
+    return ew_tensor_is_dense(output, 0);
+}
+
+void ew_stage_outputs(ew_context *context, const ew_call *call, int count, ew_ref *refs) {
+    for (int i = 0; i < count; i++) {
+        const ew_tensor *output = call->outputs[i];
+        if (!output)
+            refs[i] = (ew_ref){0};
+        else if (writable_in_place(call, output))
+            refs[i] = ew_context_bind(context, EW_SPACE_OUTPUT, buffer_of(output));
+        else
+            refs[i] = room_for(context, output);
+    }
+}
+
+void ew_stage_finish(ew_context *context, const ew_call *call, int count, const ew_ref *refs) {
+    for (int i = 0; i < count; i++) {
+        if (refs[i].space != EW_SPACE_WORKSPACE) continue;
+        const ew_tensor *output = call->outputs[i];
+        ew_tensor dense = dense_like(output);
+        declare_copy(context, &dense, refs[i], output,
+                     ew_context_bind(context, EW_SPACE_OUTPUT, buffer_of(output)));
+    }
+}
+
+static ew_ref constant(ew_context *context, int32_t *array) {
+    return array ? ew_context_bind(context, EW_SPACE_CONSTANT, (ew_buffer){array, 0}) : (ew_ref){0};
+}
+
+ew_status ew_stage_layout(ew_context *context, const ew_graph *graph, ew_target side,
+                          int64_t gathered, ew_rows *rows, ew_ref *args) {
+    const ew_layout *layout = NULL;
+    EW_TRY(ew_graph_rows(context->runtime, graph, side, gathered, &layout));
+    *rows = (ew_rows){graph->counts[side], graph->counts[EW_EDGE], layout->max_degree};
+    args[EW_ROWS_OFFSETS] = constant(context, layout->offsets);
+    args[EW_ROWS_COLUMNS] = constant(context, layout->columns);
+    args[EW_ROWS_EDGE_IDS] = constant(context, layout->edge_ids);
+    args[EW_ROWS_ROW_IDS] = constant(context, layout->row_ids);
+    return EW_OK;
+}
+
+ew_rows ew_stage_edge_list(ew_context *context, const ew_graph *graph, ew_ref *args) {
+    args[EW_ROWS_OFFSETS] = args[EW_ROWS_EDGE_IDS] = (ew_ref){0};
+    args[EW_ROWS_COLUMNS] = constant(context, graph->ends[EW_SRC]);
+    args[EW_ROWS_ROW_IDS] = constant(context, graph->ends[EW_DST]);
+    return (ew_rows){graph->counts[EW_EDGE], graph->counts[EW_EDGE], 1};
+}
+
+ew_rows ew_stage_segments(ew_context *context, const ew_tensor *lengths, int64_t items,
+                          ew_ref *args) {
+    args[EW_ROWS_COLUMNS] = args[EW_ROWS_EDGE_IDS] = args[EW_ROWS_ROW_IDS] = (ew_ref){0};
+    args[EW_ROWS_OFFSETS] = ew_context_workspace(context, 4 * (lengths->shape[0] + 1));
+    ew_ids_problem scan = {ew_id_list_of(lengths, items + 1), .lengths = true};
+    context->backend->solvers->ids(context, &scan,
+                                   (ew_ref[]){ew_stage_raw(context, lengths), args[EW_ROWS_OFFSETS]});
+    return (ew_rows){lengths->shape[0], items, items};
+}

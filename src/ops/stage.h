@@ -1,0 +1,33 @@
+/* Turning a call's tensors and graph into a problem's arguments.
+ *
+ * Kernels want aligned, dense rows, and outputs apart from inputs. A tensor that is otherwise goes
+ * through a copy in the workspace. */
+#ifndef EW_OPS_STAGE_H
+#define EW_OPS_STAGE_H
+
+#include "ops/operator.h"
+
+/* The tensor as it is, whatever its strides. */
+ew_ref ew_stage_raw(ew_context *context, const ew_tensor *input);
+
+/* With dense rows, `*stride` elements apart. An absent input gives an absent reference. */
+ew_ref ew_stage_input(ew_context *context, const ew_tensor *input, int64_t *stride);
+
+/* Fills refs[0 .. count) with dense places for the call's first outputs. */
+void ew_stage_outputs(ew_context *context, const ew_call *call, int count, ew_ref *refs);
+
+/* After the launches that write them: copies out those that were placed in the workspace. */
+void ew_stage_finish(ew_context *context, const ew_call *call, int count, const ew_ref *refs);
+
+/* Each of these fills args[0 .. EW_ROWS_ARGS). `gathered` is as for ew_graph_rows. */
+ew_status ew_stage_layout(ew_context *context, const ew_graph *graph, ew_target side,
+                          int64_t gathered, ew_rows *rows, ew_ref *args);
+
+/* The edge list, with destinations as rows. */
+ew_rows ew_stage_edge_list(ew_context *context, const ew_graph *graph, ew_ref *args);
+
+/* Segments of `lengths` over `items`, checked when the call runs. */
+ew_rows ew_stage_segments(ew_context *context, const ew_tensor *lengths, int64_t items,
+                          ew_ref *args);
+
+#endif
