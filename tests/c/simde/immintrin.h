@@ -1,0 +1,66 @@
+/* Stands in for the compiler's header, so that the AVX-512 kernels run on any processor. SIMDe
+ * gives the arithmetic. Debian 12's lacks the rest, which is written here from Intel's definitions. */
+#ifndef EW_TEST_IMMINTRIN_H
+#define EW_TEST_IMMINTRIN_H
+
+#define SIMDE_NO_NATIVE
+#include <simde/x86/avx512/fmadd.h>
+#include <simde/x86/avx512/max.h>
+#include <simde/x86/avx512/min.h>
+
+#include "base/dtype.h"
+
+typedef float __m512 __attribute__((vector_size(64)));
+typedef double __m512d __attribute__((vector_size(64)));
+typedef uint32_t __m512i __attribute__((vector_size(64)));
+typedef uint16_t __m256i __attribute__((vector_size(32)));
+typedef uint16_t __mmask16;
+typedef uint8_t __mmask8;
+
+#define EMULATED static __attribute__((noinline, unused))
+
+#define ARITHMETIC(suffix, vector, scalar, mask)                                                   \
+    EMULATED vector _mm512_fmadd_##suffix(vector a, vector b, vector c) {                          \
+        return simde_mm512_fmadd_##suffix(a, b, c);                                                \
+    }                                                                                              \
+    EMULATED vector _mm512_max_##suffix(vector a, vector b) { return simde_mm512_max_##suffix(a, b); } \
+    EMULATED vector _mm512_min_##suffix(vector a, vector b) { return simde_mm512_min_##suffix(a, b); } \
+    EMULATED vector _mm512_maskz_loadu_##suffix(mask lanes, const scalar *from) {                  \
+        vector v = {0};                                                                            \
+        for (unsigned l = 0; l < 64 / sizeof(scalar); l++)                                         \
+            if (lanes >> l & 1) v[l] = from[l];                                                    \
+        return v;                                                                                  \
+    }                                                                                              \
+    EMULATED void _mm512_stream_##suffix(void *to, vector v) {                                     \
+        if ((uintptr_t)to % 64) __builtin_trap();                                                  \
+        memcpy(to, &v, 64);                                                                        \
+    }
+ARITHMETIC(ps, __m512, float, __mmask16)
+ARITHMETIC(pd, __m512d, double, __mmask8)
+
+EMULATED __m256i _mm256_maskz_loadu_epi16(__mmask16 lanes, const uint16_t *from) {
+    __m256i v = {0};
+    for (int l = 0; l < 16; l++)
+        if (lanes >> l & 1) v[l] = from[l];
+    return v;
+}
+
+EMULATED __m512i _mm512_cvtepu16_epi32(__m256i h) { return __builtin_convertvector(h, __m512i); }
+
+EMULATED __m512 _mm512_cvtph_ps(__m256i h) {
+    __m512 v = {0};
+    for (int l = 0; l < 16; l++) v[l] = ew_float16_widen(h[l]);
+    return v;
+}
+
+#define _MM_FROUND_TO_NEAREST_INT 0
+EMULATED __m256i _mm512_cvtps_ph(__m512 v, int rounding) {
+    if (rounding != _MM_FROUND_TO_NEAREST_INT) __builtin_trap();
+    __m256i h = {0};
+    for (int l = 0; l < 16; l++) h[l] = ew_float16_narrow(v[l]);
+    return h;
+}
+
+EMULATED void _mm_sfence(void) {}
+
+#endif

@@ -1,0 +1,54 @@
+from pathlib import Path
+
+import hypothesis
+import pytest
+import torch
+
+from edgewise import _C
+from edgewise.ops._primitive import Primitive
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=40,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+SHARED_DATA = Path(__file__).parents[3] / "shared" / "data"
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
+
+
+def _composed(self, graph, attrs, wanted, *inputs):
+    _C.check(self.native, graph and graph._native(), attrs, wanted, *inputs)
+    return self.compose(graph, attrs, wanted, inputs)
+
+
+@pytest.fixture(params=[*_C.backends(), "composed"])
+def backend(request, monkeypatch):
+    """Each back end here, and the composition that a device with no back end gets."""
+    if request.param == "composed":
+        monkeypatch.setattr(Primitive, "__call__", _composed)
+    else:
+        _C.set_backend(request.param)
+    yield request.param
+    _C.set_backend("cpu")
+
+
+@pytest.fixture
+def threads():
+    before = torch.get_num_threads()
+    yield torch.set_num_threads
+    torch.set_num_threads(before)
+
+
+@pytest.fixture
+def shared_file():
+    def find(name):
+        if not (SHARED_DATA / name).exists():
+            pytest.skip(f"needs ../shared/data/{name}")
+        return SHARED_DATA / name
+
+    return find

@@ -1,0 +1,153 @@
+"""torch.ops.edgewise, torch.compile, torch.export, and the other things that watch a call."""
+
+import io
+
+import pytest
+import torch
+import torch._dynamo.testing
+from torch.utils import _pytree
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import dense
+import edgewise as ew
+
+pytestmark = pytest.mark.skipif(not hasattr(torch.library, "register_autograd"), reason="needs PyTorch 2.4")
+
+
+class Recorder(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        if op.namespace == "edgewise":
+            self.calls.append((op, args))
+        return op(*args, **kwargs or {})
+
+
+def every_operator(g, x, w, index, lengths):
+    return [
+        ew.ops.u_mul_e_mean(g, x, w[..., None]),
+        ew.ops.copy_u_max(g, x),
+        ew.ops.u_dot_v(g, x, x),
+        ew.ops.edge_softmax(g, w),
+        ew.ops.scatter(w, index, x.shape[0], "min"),
+        ew.ops.gather(x, index),
+        ew.ops.segment_reduce(lengths, w, "mean"),
+        ew.ops.segment_softmax(lengths, w),
+        *ew.ops.gat_attention(g, x[..., 0], x[..., 1], x, edge_feat=w, return_weights=True),
+        ew.ops.gatv2_attention(g, x, x, x[0], bias=w),
+        ew.ops.dot_attention(g, x, x, x),
+    ]
+
+
+def arguments():
+    g = dense.random_graph(5, 5, 13).prepare()
+    return g, dense.features(5, 2, 3), dense.features(13, 2), g.edges()[1], g.in_degrees()
+
+
+def with_gradients(function, args):
+    outs = function(*args)
+    return outs, torch.autograd.grad(outs, args[1:3], [out.detach() for out in outs])
+
+
+def test_opcheck():
+    args = arguments()
+    with Recorder() as recorder:
+        with_gradients(every_operator, args)
+        ew.ops.dot_attention(args[0], args[1], args[1], args[1], dropout=0.5)
+    registered = {name for name in torch._C._dispatch_get_all_op_names() if name.startswith("edgewise::")}
+    assert {op.name() for op, _ in recorder.calls} == registered
+
+    def fresh(tensor):
+        return tensor.detach().clone().requires_grad_(tensor.is_floating_point())
+
+    for op, call in recorder.calls:
+        torch.library.opcheck(op, _pytree.tree_map_only(torch.Tensor, fresh, call))
+
+
+def test_every_operator_compiles():
+    args = arguments()
+    compiled = torch.compile(every_operator, fullgraph=True, backend="aot_eager")
+    torch.testing.assert_close(with_gradients(compiled, args), with_gradients(every_operator, args))
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first = ew.nn.GATConv(4, 3, 2, attn_drop=0.5, activation=torch.nn.functional.elu)
+        self.second, self.third = ew.nn.GraphConv(6, 4), ew.nn.SAGEConv(4, 2, "pool")
+        self.readout = ew.nn.AvgPooling()
+
+    def forward(self, g, x):
+        return self.readout(g, self.third(g, self.second(g, self.first(g, x).flatten(1))))
+
+
+def mini_batch(size):
+    parts = [ew.Graph(*torch.randint(size, (2, 3 * size)), size).add_self_loops() for _ in range(size // 2)]
+    g = ew.batch(parts).prepare()
+    return g, torch.randn(g.num_nodes, 4)
+
+
+@pytest.mark.parametrize("backend_name", ["aot_eager", "inductor"])
+def test_a_model_compiles_once_for_all_mini_batches(backend_name):
+    torch._dynamo.reset()
+    model, counter = Model().eval(), torch._dynamo.testing.CompileCounterWithBackend(backend_name)
+    compiled = torch.compile(model, fullgraph=True, backend=counter)
+    for size in range(8, 20, 2):
+        inputs = mini_batch(size)
+        got, want = compiled(*inputs), model(*inputs)
+        torch.testing.assert_close(got, want)
+        grads = [torch.autograd.grad(out.square().sum(), list(model.parameters())) for out in (got, want)]
+        torch.testing.assert_close(*grads, rtol=1e-4, atol=1e-4)
+    # PyTorch takes the first call's sizes for constants, and frees them when they change.
+    assert counter.frame_count == 2
+
+
+def test_compiled_dropout_draws_a_new_mask_each_call():
+    torch._dynamo.reset()
+    compiled, inputs = torch.compile(Model(), fullgraph=True, backend="aot_eager"), mini_batch(8)
+    assert not torch.equal(compiled(*inputs), compiled(*inputs))
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_an_exported_model_takes_other_graphs(strict):
+    model, (g, x) = Model().eval(), mini_batch(8)
+    free = {0: torch.export.Dim.DYNAMIC}
+    shapes = [[free] * len(_pytree.tree_leaves(g)), free]
+    file = io.BytesIO()
+    torch.export.save(torch.export.export(model, (g, x), dynamic_shapes=shapes, strict=strict), file)
+    file.seek(0)
+    other = mini_batch(12)
+    torch.testing.assert_close(torch.export.load(file).module()(*other), model(*other))
+
+
+def test_damaged_arrays_are_refused():
+    g, x = dense.random_graph(5, 5, 13), torch.ones(5)
+    for position in range(8):
+        leaves, spec = _pytree.tree_flatten(_pytree.tree_map(torch.clone, g))
+        leaves[position][1] = 99
+        with pytest.raises(ValueError, match=r"\[[12]\] must be"):
+            ew.ops.copy_u_sum(_pytree.tree_unflatten(leaves, spec), x)
+
+
+def test_meta_tensors():
+    g, *rest = arguments()
+    outs = every_operator(g, *(tensor.to("meta") for tensor in rest))
+    assert [out.shape for out in outs] == [out.shape for out in every_operator(g, *rest)]
+
+
+def test_torch_func_grad():
+    g, x, *rest = arguments()
+
+    def loss(x):
+        return sum(out.square().sum() for out in every_operator(g, x, *rest))
+
+    torch.testing.assert_close(torch.func.grad(loss)(x), torch.autograd.grad(loss(x), x)[0])
+
+
+def test_a_forward_mode_tangent_is_refused_not_lost():
+    from torch.autograd import forward_ad
+
+    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="jvp"):
+        ew.ops.copy_u_sum(ew.Graph([0], [0]), forward_ad.make_dual(torch.ones(1), torch.ones(1)))
