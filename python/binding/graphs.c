@@ -7,7 +7,9 @@ const ew_graph *ew_py_graph(PyObject *handle) { return PyCapsule_GetPointer(hand
 
 static void destroy_graph(PyObject *handle) { ew_graph_destroy((ew_graph *)ew_py_graph(handle)); }
 
-static void release_ids(PyObject *owner) { ew_release(ew_allocator_of(NULL), PyCapsule_GetPointer(owner, NULL)); }
+static void release_ids(PyObject *owner) {
+    ew_release(ew_allocator_of(NULL), PyCapsule_GetPointer(owner, NULL));
+}
 
 /* (handle, (sources, destinations, edges)). Takes over the graph, even when it fails. */
 static PyObject *wrap_graph(ew_graph *graph) {
@@ -58,7 +60,8 @@ PyObject *ew_py_graph_from_csr(PyObject *module, PyObject *const *args, Py_ssize
     ew_tensor offsets, columns;
     int64_t num_dst;
     ew_py_section section;
-    if (!ew_py_arity("graph_from_csr", count, 3) || !ew_py_view("offsets", args[0], true, &offsets) ||
+    if (!ew_py_arity("graph_from_csr", count, 3) ||
+        !ew_py_view("offsets", args[0], true, &offsets) ||
         !ew_py_view("columns", args[1], true, &columns) || !read_count(args[2], &num_dst) ||
         !ew_py_enter(&section, false))
         return NULL;
@@ -112,17 +115,20 @@ static PyObject *wrap_graphs(ew_graph **graphs, int64_t count) {
 PyObject *ew_py_graph_unbatch(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     (void)module;
     ew_tensor sizes;
-    if (!ew_py_arity("graph_unbatch", count, 2) || !ew_py_view("sizes", args[1], true, &sizes)) return NULL;
+    if (!ew_py_arity("graph_unbatch", count, 2) || !ew_py_view("sizes", args[1], true, &sizes))
+        return NULL;
     const ew_graph *graph = ew_py_graph(args[0]);
     if (!graph) return NULL;
-    if (sizes.dtype != EW_INT64 || sizes.rank != 2 || sizes.shape[1] != 3 || !ew_tensor_is_dense(&sizes, 0))
+    if (sizes.dtype != EW_INT64 || sizes.rank != 2 || sizes.shape[1] != 3 ||
+        !ew_tensor_is_dense(&sizes, 0))
         return PyErr_Format(PyExc_ValueError, "sizes must be contiguous int64 of shape [parts, 3]");
     ew_graph **parts = PyMem_Calloc((size_t)sizes.shape[0] + 1, sizeof(ew_graph *));
     if (!parts) return PyErr_NoMemory();
     PyObject *result = NULL;
     ew_py_section section;
     if (ew_py_enter(&section, false)) {
-        ew_status status = ew_graph_unbatch(&section.runtime, graph, sizes.buffer, sizes.shape[0], parts);
+        ew_status status =
+            ew_graph_unbatch(&section.runtime, graph, sizes.buffer, sizes.shape[0], parts);
         ew_py_leave(&section);
         result = status == EW_OK ? wrap_graphs(parts, sizes.shape[0]) : ew_py_raise(status);
     }
@@ -138,7 +144,8 @@ typedef struct answer {
 
 static ew_status ask(const ew_runtime *rt, const char *what, const ew_graph *g, ew_target side,
                      const ew_tensor *x, const ew_tensor *y, answer *a) {
-#define CASE(name, ...) if (strcmp(what, #name) == 0) return ew_graph_##name(__VA_ARGS__)
+#define CASE(name, ...)                                                                            \
+    if (strcmp(what, #name) == 0) return ew_graph_##name(__VA_ARGS__)
     CASE(ends, g, side, &a->views[0]);
     CASE(layout, rt, g, side, &a->views[0], &a->views[1], &a->views[2]);
     CASE(reorder, rt, g);
@@ -171,7 +178,8 @@ PyObject *ew_py_graph_call(PyObject *module, PyObject *const *args, Py_ssize_t c
     ew_py_section section;
     if (!ew_py_enter(&section, false)) return NULL;
     answer a = {0};
-    ew_status status = ask(&section.runtime, what, graph, (ew_target)side, &lists[0], &lists[1], &a);
+    ew_status status =
+        ask(&section.runtime, what, graph, (ew_target)side, &lists[0], &lists[1], &a);
     ew_py_leave(&section);
     if (status != EW_OK) return ew_py_raise(status);
     if (a.views[1].rank)

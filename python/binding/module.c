@@ -15,7 +15,8 @@ PyObject *ew_py_raise(ew_status status) {
     return NULL;
 }
 
-#define FUNCTION(name) { #name, (PyCFunction)(void (*)(void))ew_py_##name, METH_FASTCALL, NULL }
+#define FUNCTION(name)                                                                             \
+    { #name, (PyCFunction)(void (*)(void))ew_py_##name, METH_FASTCALL, NULL }
 
 /* python/edgewise/_C.pyi describes them. */
 static PyMethodDef functions[] = {

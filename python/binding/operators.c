@@ -43,9 +43,11 @@ static bool infer(PyObject *const *args, Py_ssize_t count, bool with_data, invoc
     if (!op || !read_attrs(args[ATTRS], &v->call)) return false;
     if (op->on_graph && !(v->call.graph = ew_py_graph(args[GRAPH]))) return false;
     for (Py_ssize_t i = 0; i < count - FIRST_INPUT; i++) {
-        if (i == EW_MAX_INPUTS || !op->inputs[i]) return ew_py_arity(op->name, count, FIRST_INPUT + i);
+        if (i == EW_MAX_INPUTS || !op->inputs[i])
+            return ew_py_arity(op->name, count, FIRST_INPUT + i);
         if (args[FIRST_INPUT + i] == Py_None) continue;
-        if (!ew_py_view(op->inputs[i], args[FIRST_INPUT + i], with_data, &v->inputs[i])) return false;
+        if (!ew_py_view(op->inputs[i], args[FIRST_INPUT + i], with_data, &v->inputs[i]))
+            return false;
         v->call.inputs[i] = &v->inputs[i];
     }
     ew_status status = ew_call_infer(&v->call, v->outputs);
@@ -70,7 +72,8 @@ static PyObject *allocate_outputs(PyObject *const *args, invocation *v) {
     PyObject *results = PyErr_Occurred() ? NULL : PyTuple_New(outputs);
     for (int i = 0; results && i < outputs; i++) {
         if (wanted >> i & 1 && v->outputs[i].rank) v->call.outputs[i] = &v->outputs[i];
-        PyObject *result = v->call.outputs[i] ? ew_py_allocate(args[FIRST_INPUT + like], &v->inputs[like], &v->outputs[i])
+        PyObject *result = v->call.outputs[i] ? ew_py_allocate(args[FIRST_INPUT + like],
+                                                               &v->inputs[like], &v->outputs[i])
                                               : Py_NewRef(Py_None);
         if (!result || PyTuple_SetItem(results, i, result) < 0) Py_CLEAR(results);
     }

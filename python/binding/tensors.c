@@ -7,7 +7,7 @@ static struct {
     PyObject *empty_like, *is_grad_enabled, *dispatch_modes, *tracing_state, *transforms_active;
     PyObject *forward_ad, *current_level;
     PyObject *is_cpu, *requires_grad, *dtype, *shape; /* attribute names */
-    PyObject *stride, *data_ptr, *is_neg, *new_empty;          /* unbound methods */
+    PyObject *stride, *data_ptr, *is_neg, *new_empty; /* unbound methods */
 } torch;
 
 static bool fetch(PyObject **into, const char *module_name, const char *name) {
@@ -33,7 +33,8 @@ bool ew_py_import_torch(void) {
         torch.dtype_keywords[d] = Py_BuildValue("{sO}", "dtype", torch.dtypes[d]);
         if (!torch.dtype_keywords[d]) return false;
     }
-    return fetch(&torch.tensor, "torch", "Tensor") && fetch(&torch.parameter, "torch.nn", "Parameter") &&
+    return fetch(&torch.tensor, "torch", "Tensor") &&
+           fetch(&torch.parameter, "torch.nn", "Parameter") &&
            fetch(&torch.empty_like, "torch", "empty_like") &&
            fetch(&torch.is_grad_enabled, "torch", "is_grad_enabled") &&
            fetch(&torch.dispatch_modes, "torch._C", "_len_torch_dispatch_stack") &&
@@ -42,9 +43,9 @@ bool ew_py_import_torch(void) {
            fetch(&torch.forward_ad, "torch.autograd", "forward_ad") &&
            intern(&torch.current_level, "_current_level") && intern(&torch.is_cpu, "is_cpu") &&
            intern(&torch.requires_grad, "requires_grad") && intern(&torch.dtype, "dtype") &&
-           intern(&torch.shape, "shape") &&
-           method(&torch.stride, "stride") && method(&torch.data_ptr, "data_ptr") &&
-           method(&torch.is_neg, "is_neg") && method(&torch.new_empty, "new_empty");
+           intern(&torch.shape, "shape") && method(&torch.stride, "stride") &&
+           method(&torch.data_ptr, "data_ptr") && method(&torch.is_neg, "is_neg") &&
+           method(&torch.new_empty, "new_empty");
 }
 
 /* These two take over a new reference, or pass a failure on as -1. */
@@ -83,14 +84,17 @@ ew_py_route ew_py_route_of(PyObject *const *tensors, Py_ssize_t count) {
         int on_cpu = truth(PyObject_GetAttr(tensors[i], torch.is_cpu));
         int negated = on_cpu > 0 ? truth(call_on(torch.is_neg, tensors[i])) : 0;
         other = on_cpu < 0 ? -1 : on_cpu == 0 ? 1 : negated;
-        if (other == 0 && !wants_grad) wants_grad = truth(PyObject_GetAttr(tensors[i], torch.requires_grad));
+        if (other == 0 && !wants_grad)
+            wants_grad = truth(PyObject_GetAttr(tensors[i], torch.requires_grad));
     }
     if (other > 0) return EW_PY_OTHER;
     if (wants_grad > 0) wants_grad = truth(PyObject_CallNoArgs(torch.is_grad_enabled));
     if (other < 0 || wants_grad < 0) return EW_PY_FAILED;
     if (wants_grad) return EW_PY_AUTOGRAD;
-    /* A forward-mode tangent does not show on its tensor. Autograd refuses one rather than lose it. */
-    if (integer(PyObject_GetAttr(torch.forward_ad, torch.current_level)) >= 0) return EW_PY_AUTOGRAD;
+    /* A forward-mode tangent does not show on its tensor. Autograd refuses one rather than lose it.
+     */
+    if (integer(PyObject_GetAttr(torch.forward_ad, torch.current_level)) >= 0)
+        return EW_PY_AUTOGRAD;
     return PyErr_Occurred() ? EW_PY_FAILED : EW_PY_DIRECT;
 }
 
@@ -100,9 +104,10 @@ static bool read_dtype(const char *name, PyObject *tensor, ew_tensor *view) {
     int d = 0;
     while (d < EW_DTYPES && torch.dtypes[d] != dtype) d++;
     if (d == EW_DTYPES)
-        PyErr_Format(PyExc_TypeError,
-                     "%s must be float32, float64, float16 or bfloat16 (int32 or int64 for ids), got %S",
-                     name, dtype);
+        PyErr_Format(
+            PyExc_TypeError,
+            "%s must be float32, float64, float16 or bfloat16 (int32 or int64 for ids), got %S",
+            name, dtype);
     Py_DECREF(dtype);
     view->dtype = (ew_dtype)d;
     return d < EW_DTYPES;
@@ -132,28 +137,35 @@ bool ew_py_view(const char *name, PyObject *tensor, bool with_data, ew_tensor *v
         return false;
     }
     *view = (ew_tensor){.buffer = &torch};
-    if (!read_dtype(name, tensor, view) || !read_sizes(PyObject_GetAttr(tensor, torch.shape), view, view->shape))
+    if (!read_dtype(name, tensor, view) ||
+        !read_sizes(PyObject_GetAttr(tensor, torch.shape), view, view->shape))
         return false;
     if (!with_data) return true;
     int on_cpu = truth(PyObject_GetAttr(tensor, torch.is_cpu));
-    if (on_cpu == 0) PyErr_Format(PyExc_ValueError, "%s must be on the CPU, got another device", name);
+    if (on_cpu == 0)
+        PyErr_Format(PyExc_ValueError, "%s must be on the CPU, got another device", name);
     if (on_cpu <= 0) return false;
-    if (read_sizes(call_on(torch.stride, tensor), view, view->strides) && read_address(tensor, view)) return true;
+    if (read_sizes(call_on(torch.stride, tensor), view, view->strides) &&
+        read_address(tensor, view))
+        return true;
     if (PyErr_ExceptionMatches(PyExc_RuntimeError))
-        PyErr_Format(PyExc_TypeError, "%s must be a dense tensor, got one without strided storage", name);
+        PyErr_Format(PyExc_TypeError, "%s must be a dense tensor, got one without strided storage",
+                     name);
     return false;
 }
 
 static bool is_twin(const ew_tensor *a, const ew_tensor *b) {
     return a->dtype == b->dtype && a->rank == b->rank &&
-           memcmp(a->shape, b->shape, (size_t)a->rank * sizeof a->shape[0]) == 0 && ew_tensor_is_dense(a, 0);
+           memcmp(a->shape, b->shape, (size_t)a->rank * sizeof a->shape[0]) == 0 &&
+           ew_tensor_is_dense(a, 0);
 }
 
 static PyObject *new_empty(PyObject *like, const ew_tensor *like_view, const ew_tensor *view) {
     PyObject *args = PyTuple_New(1 + view->rank);
     if (!args) return NULL;
     PyTuple_SetItem(args, 0, Py_NewRef(like));
-    for (int d = 0; d < view->rank; d++) PyTuple_SetItem(args, 1 + d, PyLong_FromLongLong(view->shape[d]));
+    for (int d = 0; d < view->rank; d++)
+        PyTuple_SetItem(args, 1 + d, PyLong_FromLongLong(view->shape[d]));
     PyObject *keywords = view->dtype == like_view->dtype ? NULL : torch.dtype_keywords[view->dtype];
     PyObject *tensor = PyErr_Occurred() ? NULL : PyObject_Call(torch.new_empty, args, keywords);
     Py_DECREF(args);
@@ -162,9 +174,11 @@ static PyObject *new_empty(PyObject *like, const ew_tensor *like_view, const ew_
 
 PyObject *ew_py_allocate(PyObject *like, const ew_tensor *like_view, ew_tensor *view) {
     /* empty_like has no sizes to parse, and is the quicker for it. */
-    PyObject *tensor = is_twin(like_view, view) ? call_on(torch.empty_like, like) : new_empty(like, like_view, view);
+    PyObject *tensor = is_twin(like_view, view) ? call_on(torch.empty_like, like)
+                                                : new_empty(like, like_view, view);
     *view = ew_tensor_view(NULL, view->dtype, view->rank, view->shape);
     if (tensor && !read_address(tensor, view)) Py_CLEAR(tensor);
-    if (tensor) ew_advise_fresh(view->buffer, ew_tensor_elements(view) * ew_dtype_size(view->dtype));
+    if (tensor)
+        ew_advise_fresh(view->buffer, ew_tensor_elements(view) * ew_dtype_size(view->dtype));
     return tensor;
 }

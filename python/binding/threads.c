@@ -5,7 +5,8 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
-typedef void gomp_parallel_fn(void (*work)(void *), void *argument, unsigned threads, unsigned flags);
+typedef void gomp_parallel_fn(void (*work)(void *), void *argument, unsigned threads,
+                              unsigned flags);
 
 static gomp_parallel_fn *gomp_parallel;
 static PyObject *get_num_threads;

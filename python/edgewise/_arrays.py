@@ -1,8 +1,9 @@
 """Between a C graph and tensors: reading users' ids, and viewing the graph's own arrays."""
 
+import contextlib
 import operator
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -61,6 +62,13 @@ def view(ids: "_C._Ids") -> Tensor:
     return _Memory(*ids).tensor()
 
 
+@contextlib.contextmanager
+def ordinary() -> Iterator[None]:
+    """For making tensors that a graph keeps, and that so outlive whatever mode is on now."""
+    with _disable_current_modes(), torch._C._DisableFuncTorch(), torch.inference_mode(False):  # type: ignore[no-untyped-call]
+        yield
+
+
 def offsets_index(side: int) -> int:
     """Where a side's offsets, columns and edge ids start in the list that `export` makes."""
     return 2 + 3 * side
@@ -82,8 +90,7 @@ def export(handle: object) -> list[Tensor]:
         for side in (SRC, DST)
         for ids in _C.graph_call(call, handle, side, None, None)[1]
     ]
-    # They outlive whatever mode is on now, so they must be ordinary tensors.
-    with _disable_current_modes(), torch.inference_mode(False):  # type: ignore[no-untyped-call]
+    with ordinary():
         arrays = [block.tensor() for block in memory]
         _exported[_key(arrays)] = memory[offsets_index(SRC)]
     return arrays

@@ -39,7 +39,9 @@ class Recipe:
 class _PaperGAT(GATConv):
     """The paper's regularisation also drops the projected features, once the logits are made."""
 
-    def _logit_terms(self, graph: Graph, feat: Features, src: Tensor, dst: Tensor) -> tuple[Tensor, ...]:
+    def _logit_terms(
+        self, graph: Graph, feat: Features, src: Tensor, dst: Tensor
+    ) -> tuple[Tensor, ...]:
         value, el, er = super()._logit_terms(graph, feat, src, dst)
         return self.attn_drop(value), el, er
 
@@ -64,6 +66,10 @@ def _sage(features: int, classes: int, dropout: float) -> TwoLayers:
 
 RECIPES = {
     "gat": Recipe(_gat, dropout=0.6, learning_rate=0.005, epochs=1000, patience=100),
-    "gcn": Recipe(_gcn, dropout=0.5, learning_rate=0.01, epochs=200, patience=200, decay_second_layer=False),
-    "sage": Recipe(_sage, dropout=0.5, learning_rate=0.01, epochs=200, patience=100, self_loops=False),
+    "gcn": Recipe(
+        _gcn, dropout=0.5, learning_rate=0.01, epochs=200, patience=200, decay_second_layer=False
+    ),
+    "sage": Recipe(
+        _sage, dropout=0.5, learning_rate=0.01, epochs=200, patience=100, self_loops=False
+    ),
 }

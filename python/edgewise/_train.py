@@ -44,7 +44,9 @@ def _nodes_of(name: str, mask: Tensor | None, y: Tensor) -> Tensor:
         raise ValueError(f"{name} must select at least one node, got none")
     labels = y[nodes].double()
     for node in nodes[~((labels >= 0) & (labels % 1 == 0))][:1].tolist():
-        raise ValueError(f"y[{node}] must be a class number, for {name} selects it, got {y[node].item()}")
+        raise ValueError(
+            f"y[{node}] must be a class number, for {name} selects it, got {y[node].item()}"
+        )
     return nodes
 
 
@@ -57,10 +59,15 @@ def task_of(data: GraphData) -> Task:
         raise ValueError("x must have at least one column, got none")
     for node, column in (~x.isfinite()).nonzero()[:1].tolist():
         raise ValueError(f"x[{node}, {column}] must be finite, got {x[node, column].item()}")
-    splits = {name: _nodes_of(name, getattr(data, name), y) for name in ("train_mask", "val_mask", "test_mask")}
+    splits = {
+        name: _nodes_of(name, getattr(data, name), y)
+        for name in ("train_mask", "val_mask", "test_mask")
+    }
     used = torch.cat(list(splits.values()))
     for node in (used.bincount() > 1).nonzero().flatten()[:1].tolist():
-        raise ValueError(f"node {node} must be in one of train_mask, val_mask and test_mask, but is in several")
+        raise ValueError(
+            f"node {node} must be in one of train_mask, val_mask and test_mask, but is in several"
+        )
     names, numbers = y[used].unique(return_inverse=True)  # type: ignore[no-untyped-call]
     classes = torch.zeros(len(y), dtype=torch.int64).index_put((used,), numbers)
     sparse = bool(x.count_nonzero() < _SPARSE_SHARE * x.numel()) and bool(x.min() >= 0)
@@ -110,7 +117,9 @@ def fit(task: Task, recipe: Recipe, seed: int, on_epoch: Callable[[Epoch], None]
         with torch.no_grad():
             scores = model(graph, task.x)
         val_loss = float(cross_entropy(scores[task.val], task.y[task.val]))
-        epoch = Epoch(number, val_loss, _accuracy(scores, task, task.val), _accuracy(scores, task, task.test))
+        epoch = Epoch(
+            number, val_loss, _accuracy(scores, task, task.val), _accuracy(scores, task, task.test)
+        )
         on_epoch(epoch)
         if val_loss < best.val_loss:
             best, last_gain = epoch, number

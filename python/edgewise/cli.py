@@ -21,15 +21,25 @@ def _whole_number(lowest: int) -> Callable[[str], int]:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="edgewise", description=edgewise.__doc__, allow_abbrev=False)
+    parser = argparse.ArgumentParser(
+        prog="edgewise", description=edgewise.__doc__, allow_abbrev=False
+    )
     parser.add_argument("--version", action="version", version=f"edgewise {edgewise.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     summary = "Train a node classifier, and report its test accuracy at the best validation epoch."
-    train = commands.add_parser("train", help="train a node classifier", description=summary, allow_abbrev=False)
-    train.add_argument("data", metavar="DATA", help="an .npz with edge_index, x, y, train_mask, val_mask and test_mask")
+    train = commands.add_parser(
+        "train", help="train a node classifier", description=summary, allow_abbrev=False
+    )
+    train.add_argument(
+        "data",
+        metavar="DATA",
+        help="an .npz with edge_index, x, y, train_mask, val_mask and test_mask",
+    )
     train.add_argument("--model", choices=RECIPES, default="gat", help="default: gat")
     train.add_argument("--seed", type=_whole_number(0), default=0, metavar="N", help="default: 0")
-    train.add_argument("--epochs", type=_whole_number(1), metavar="N", help="at most; default: the model's recipe")
+    train.add_argument(
+        "--epochs", type=_whole_number(1), metavar="N", help="at most; default: the model's recipe"
+    )
     train.set_defaults(run=_run_train)
     return parser
 

@@ -51,6 +51,7 @@ class Graph:
     # For a batch, [parts, 3]: each part's sources, destinations and edges.
     _parts: Tensor | None = None
     _copies: tuple[Tensor, Tensor] | None = None
+    _pickled: tuple[Tensor, Tensor] | None = None
     _all_reached: bool | None = None
 
     def __init__(
@@ -245,10 +246,14 @@ class Graph:
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
+        # Multiprocessing moves these to shared memory, which must last until the receiver starts.
+        if self._pickled is None:
+            with _arrays.ordinary():
+                self._pickled = self._end(SRC, own_view=True), self._end(DST, own_view=True)
         return {
             "version": _PICKLE_VERSION,
-            "src": self._end(SRC).clone(),
-            "dst": self._end(DST).clone(),
+            "src": self._pickled[SRC],
+            "dst": self._pickled[DST],
             "num_src": self.num_src,
             "num_dst": self.num_dst,
             "parts": self._parts,
@@ -300,11 +305,11 @@ class Graph:
             return self._tensors[SRC].shape[0]
         return self._tensors[_arrays.offsets_index(target)].shape[0] - 1
 
-    def _end(self, side: int) -> Tensor:
+    def _end(self, side: int, *, own_view: bool = False) -> Tensor:
         """The graph's own int32 array: not to be written."""
-        if self._tensors is not None:
+        if self._tensors is not None and not own_view:
             return self._tensors[side]
-        return _arrays.view(_C.graph_call("ends", self._handle, side, None, None)[1][0])
+        return _arrays.view(_C.graph_call("ends", self._native(), side, None, None)[1][0])
 
     def _ends_on(self, device: torch.device) -> tuple[Tensor, Tensor]:
         """Both ends as int64, copied to a device once."""
@@ -312,7 +317,7 @@ class Graph:
             return self._end(SRC).to(device, torch.int64), self._end(DST).to(device, torch.int64)
         copies = self._copies
         if copies is None or copies[0].device != device:
-            with torch.inference_mode(False):
+            with _arrays.ordinary():
                 copies = self._end(SRC).long().to(device), self._end(DST).long().to(device)
             self._copies = copies
         return copies

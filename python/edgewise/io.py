@@ -48,15 +48,27 @@ def read_graph(path: str | os.PathLike[str]) -> GraphData:
 def _read_arrays(path: Path) -> dict[str, np.ndarray[Any, Any]]:
     with path.open("rb") as file:
         if not zipfile.is_zipfile(file):
-            raise ValueError("expected a NumPy .npz archive, but this is another kind of file or is cut short")
+            raise ValueError(
+                "expected a NumPy .npz archive, but this is another kind of file or is cut short"
+            )
         file.seek(0)
         try:
             with np.load(file, allow_pickle=False) as archive:
                 if "edge_index" not in archive.files:
                     found = ", ".join(archive.files) or "nothing"
                     raise ValueError(f"expected an array named edge_index, found {found}")
-                return {key: _read_array(archive, key) for key in ("edge_index", *_NODE_KEYS) if key in archive.files}
-        except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
+                return {
+                    key: _read_array(archive, key)
+                    for key in ("edge_index", *_NODE_KEYS)
+                    if key in archive.files
+                }
+        except (
+            zipfile.BadZipFile,
+            zlib.error,
+            EOFError,
+            NotImplementedError,
+            RuntimeError,
+        ) as error:
             raise ValueError(f"the archive is damaged: {error}") from None
 
 

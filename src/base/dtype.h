@@ -59,7 +59,8 @@ static inline uint16_t ew_float16_narrow(float value) {
     uint32_t sign = ew_float_bits(value) >> 16 & 0x8000, size = ew_float_bits(value) & 0x7fffffff;
     if (size > 0x7f800000) return (uint16_t)(sign | 0x7e00);
     if (size >= 0x47800000) return (uint16_t)(sign | 0x7c00);
-    /* Floats near 0.5 are 2^-24 apart, as subnormal halves are, so the addition does the rounding. */
+    /* Floats near 0.5 are 2^-24 apart, as subnormal halves are, so the addition does the rounding.
+     */
     if (size < 0x38800000)
         return (uint16_t)(sign | (ew_float_bits(ew_bits_float(size) + 0.5F) - 0x3f000000));
     return (uint16_t)(sign | (size - ((127 - 15) << 23) + 0xfff + (size >> 13 & 1)) >> 13);

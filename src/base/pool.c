@@ -65,7 +65,8 @@ static void start_helpers(int32_t wanted) {
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_t thread;
-    for (; pool.started < wanted && pthread_create(&thread, NULL, helper, NULL) == 0; pool.started++)
+    for (; pool.started < wanted && pthread_create(&thread, NULL, helper, NULL) == 0;
+         pool.started++)
         pthread_detach(thread);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }

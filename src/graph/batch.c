@@ -81,16 +81,18 @@ static ew_status split(const ew_runtime *runtime, batch *b, const int64_t *sizes
     for (int64_t i = 0; i < b->count; i++) EW_TRY(append_part(b, i, &sizes[3 * i]));
     for (int target = 0; target < 3; target++)
         if (b->starts[target][b->count] != b->whole->counts[target])
-            return EW_FAIL(EW_ERROR_SHAPE, "sizes must add up to the graph's %" PRId64 " %s, got %d",
+            return EW_FAIL(EW_ERROR_SHAPE,
+                           "sizes must add up to the graph's %" PRId64 " %s, got %d",
                            b->whole->counts[target], names[target], b->starts[target][b->count]);
     for (int64_t i = 0; i < b->count; i++)
-        EW_TRY(ew_graph_allocate(runtime, sizes[3 * i], sizes[3 * i + 1], sizes[3 * i + 2], &made[i]));
+        EW_TRY(
+            ew_graph_allocate(runtime, sizes[3 * i], sizes[3 * i + 1], sizes[3 * i + 2], &made[i]));
     b->parts = made;
     ew_parallel_items(runtime, b->whole->counts[EW_EDGE], move_edges, b);
     int64_t stray = b->stray;
     if (stray < 0) return EW_OK;
-    return EW_FAIL(EW_ERROR_INDEX, "edge %" PRId64 " must stay within its part, got %d -> %d", stray,
-                   b->whole->ends[EW_SRC][stray], b->whole->ends[EW_DST][stray]);
+    return EW_FAIL(EW_ERROR_INDEX, "edge %" PRId64 " must stay within its part, got %d -> %d",
+                   stray, b->whole->ends[EW_SRC][stray], b->whole->ends[EW_DST][stray]);
 }
 
 ew_status ew_graph_unbatch(const ew_runtime *runtime, const ew_graph *graph, const int64_t *sizes,

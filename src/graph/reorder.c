@@ -93,7 +93,8 @@ static double miss_rate(const ew_layout *plain, const int32_t *order, int64_t ro
     memset(cached, 0xff, sizeof cached);
     int64_t gathers = 0, misses = 0;
     for (int64_t sample = 0; sample < MODEL_SAMPLES; sample++) {
-        int64_t enough = gathers + MODEL_SAMPLE_EDGES, last = ew_share(rows, sample + 1, MODEL_SAMPLES);
+        int64_t enough = gathers + MODEL_SAMPLE_EDGES,
+                last = ew_share(rows, sample + 1, MODEL_SAMPLES);
         for (int64_t r = ew_share(rows, sample, MODEL_SAMPLES); r < last && gathers < enough; r++) {
             int64_t node = order ? order[r] : r;
             for (int64_t p = plain->offsets[node]; p < plain->offsets[node + 1] && gathers < enough;

@@ -81,7 +81,8 @@ ew_status ew_graph_edge_subgraph(const ew_runtime *runtime, const ew_graph *grap
 static int64_t emit_distinct(const void *job, int64_t begin, int64_t end, int64_t before,
                              int64_t *out) {
     const selection *s = job;
-    const int32_t *ids = s->order->edge_ids, *dst = s->order->columns, *src = s->graph->ends[EW_SRC];
+    const int32_t *ids = s->order->edge_ids, *dst = s->order->columns,
+                  *src = s->graph->ends[EW_SRC];
     int64_t count = 0;
     for (int64_t p = begin; p < end; p++) {
         if (p == 0 || dst[p] != dst[p - 1] || src[ids[p]] != src[ids[p - 1]]) {
@@ -265,7 +266,8 @@ ew_status ew_graph_slice(const ew_runtime *runtime, const ew_graph *graph, ew_ta
     slicing job = {.layout = ew_graph_peek(graph, EW_LAYOUT_PLAIN, side)};
     ew_tensor rows = {0};
     ew_status status = ew_ids_load(runtime, nodes, graph->counts[side], "nodes", &job.nodes);
-    if (status == EW_OK) status = ew_collect(runtime, s.counts[side], emit_row_numbers, &job, &rows);
+    if (status == EW_OK)
+        status = ew_collect(runtime, s.counts[side], emit_row_numbers, &job, &rows);
     status = finish(runtime, status, &s, result, edge_ids);
     if (status == EW_OK)
         status = ew_ids_import(runtime, &rows, s.counts[side], "rows", NULL, s.made->ends[side]);

@@ -98,7 +98,8 @@ static ew_status stage(ew_context *context, const ew_call *call, ew_attention_pr
         if (i != SEED || problem->dropout > 0)
             args[EW_ATTENTION_SRC + i] =
                 ew_stage_input(context, call->inputs[i], &problem->strides[EW_ATTENTION_SRC + i]);
-    return ew_stage_layout(context, call->graph, EW_DST, gathered_bytes(call), &problem->rows, args);
+    return ew_stage_layout(context, call->graph, EW_DST, gathered_bytes(call), &problem->rows,
+                           args);
 }
 
 static ew_status declare_forward(ew_context *context, const ew_call *call) {
@@ -136,11 +137,16 @@ static ew_status declare_backward(ew_context *context, const ew_call *call) {
 
 #define INPUTS(src, dst) src, dst, "value", "attn", "edge_feat", "bias", "seed"
 #define FORWARD(name, src, dst)                                                                    \
-    { name, true, "ff", {INPUTS(src, dst)}, {"out", "stats", "weights"}, 1, infer_forward, declare_forward }
+    {                                                                                              \
+        name, true, "ff", {INPUTS(src, dst)}, {"out", "stats", "weights"}, 1, infer_forward,       \
+            declare_forward                                                                        \
+    }
 #define BACKWARD(name, src, dst)                                                                   \
-    { name "_backward", true, "ff", {INPUTS(src, dst), "stats", "grad_out", "grad_weights"},       \
-      {"grad_" src, "grad_" dst, "grad_value", "grad_attn", "grad_edge_feat", "grad_bias"}, 0,     \
-      infer_backward, declare_backward }
+    {                                                                                              \
+        name "_backward", true, "ff", {INPUTS(src, dst), "stats", "grad_out", "grad_weights"},     \
+            {"grad_" src, "grad_" dst, "grad_value", "grad_attn", "grad_edge_feat", "grad_bias"},  \
+            0, infer_backward, declare_backward                                                    \
+    }
 
 const ew_operator ew_attention_operators[3] = {
     FORWARD("gat_attention", "el", "er"),

@@ -15,7 +15,8 @@ ew_status ew_broadcast_shape(const ew_tensor *lhs, const ew_tensor *rhs, ew_tens
                            ew_tensor_shape_text(lhs).text, ew_tensor_shape_text(rhs).text);
         message->shape[message->rank - 1 - back] = left == 1 ? right : left;
     }
-    return ew_check_count("the elements in a row of lhs and rhs broadcast", ew_tensor_width(message));
+    return ew_check_count("the elements in a row of lhs and rhs broadcast",
+                          ew_tensor_width(message));
 }
 
 ew_broadcast ew_broadcast_of(const ew_tensor *a, const ew_tensor *b, bool keep_last) {
@@ -32,7 +33,8 @@ ew_broadcast ew_broadcast_of(const ew_tensor *a, const ew_tensor *b, bool keep_l
             merges = (sizes[o] == 1) == (wide.strides[o][LAST + 1 - rank] == 0);
         if (!merges) {
             wide.shape[LAST - rank] = 1;
-            for (int o = 0; o < 2; o++) wide.strides[o][LAST - rank] = sizes[o] == 1 ? 0 : reached[o];
+            for (int o = 0; o < 2; o++)
+                wide.strides[o][LAST - rank] = sizes[o] == 1 ? 0 : reached[o];
             rank++;
         }
         wide.shape[LAST + 1 - rank] *= size;

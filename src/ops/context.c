@@ -25,7 +25,8 @@ ew_status ew_context_begin(ew_context *context, const ew_runtime *runtime, const
 
 static void refuse(ew_context *context, const char *what) {
     if (context->status == EW_OK)
-        context->status = EW_FAIL(EW_ERROR_ARGUMENT, "operator %s declared %s", context->name, what);
+        context->status =
+            EW_FAIL(EW_ERROR_ARGUMENT, "operator %s declared %s", context->name, what);
 }
 
 ew_ref ew_context_bind(ew_context *context, ew_space space, ew_buffer buffer) {
@@ -62,8 +63,10 @@ static const char *fault_of(const ew_context *context, const ew_launch *launch) 
         if (launch->args[a].space >= EW_SPACES ||
             launch->args[a].slot >= context->slots[launch->args[a].space])
             return "an argument that is not its own";
-    size_t bytes = padded(launch->tiling_bytes) + padded((size_t)launch->arg_count * sizeof(ew_ref));
-    if (context->launch_count == EW_MAX_LAUNCHES || context->copied_bytes + bytes > EW_CONTEXT_BYTES)
+    size_t bytes =
+        padded(launch->tiling_bytes) + padded((size_t)launch->arg_count * sizeof(ew_ref));
+    if (context->launch_count == EW_MAX_LAUNCHES ||
+        context->copied_bytes + bytes > EW_CONTEXT_BYTES)
         return "too many launches";
     return NULL;
 }

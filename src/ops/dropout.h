@@ -20,7 +20,8 @@ static inline ew_dropout ew_dropout_of(int64_t seed, double rate) {
     EW_DROPOUT_MIX(edge_key);
     head_key += edge_key;
     EW_DROPOUT_MIX(head_key);
-    return (ew_dropout){edge_key, head_key, (int32_t)(rate * 0x1p24), rate < 1 ? 1 / (1 - rate) : 0};
+    return (ew_dropout){edge_key, head_key, (int32_t)(rate * 0x1p24),
+                        rate < 1 ? 1 / (1 - rate) : 0};
 }
 
 static inline uint32_t ew_dropout_head_key(const ew_dropout *dropout, int64_t head) {

@@ -53,10 +53,12 @@ static ew_status check_output(const ew_call *call, int i, const ew_tensor *expec
     const ew_tensor *output = call->outputs[i];
     EW_TRY(ew_tensor_check(name, output));
     if (expected->rank == 0)
-        return EW_FAIL(EW_ERROR_ARGUMENT, "%s must be NULL, for this call does not produce it", name);
+        return EW_FAIL(EW_ERROR_ARGUMENT, "%s must be NULL, for this call does not produce it",
+                       name);
     EW_TRY(ew_tensor_expect(name, output, expected));
     if (ew_tensor_may_repeat(output))
-        return EW_FAIL(EW_ERROR_ARGUMENT, "%s must have strides that keep its elements apart", name);
+        return EW_FAIL(EW_ERROR_ARGUMENT, "%s must have strides that keep its elements apart",
+                       name);
     return EW_OK;
 }
 

@@ -67,7 +67,8 @@ static ew_lookup lookup_of(const ew_call *call, int attr, ew_target row_side) {
 }
 
 static int64_t gathered_bytes(const ew_tensor *tensor, ew_lookup by) {
-    return tensor && by == EW_BY_COLUMN ? ew_tensor_width(tensor) * ew_dtype_size(tensor->dtype) : 0;
+    return tensor && by == EW_BY_COLUMN ? ew_tensor_width(tensor) * ew_dtype_size(tensor->dtype)
+                                        : 0;
 }
 
 static ew_status declare(ew_context *context, const ew_call *call) {
@@ -76,7 +77,8 @@ static ew_status declare(ew_context *context, const ew_call *call) {
     ew_target row_side = per_edge ? EW_DST : (ew_target)call->attrs[TARGET].i;
     if (op == EW_OP_DOT && last_size(call->inputs[LHS]) == 1) op = EW_OP_MUL;
 
-    /* Kernels are specialised for a wide first operand, so a product or sum is put that way round. */
+    /* Kernels are specialised for a wide first operand, so a product or sum is put that way round.
+     */
     bool swap = op == EW_OP_COPY_RHS ||
                 ((op == EW_OP_ADD || op == EW_OP_MUL) &&
                  ew_tensor_width(call->inputs[LHS]) < ew_tensor_width(call->inputs[RHS]));
@@ -94,7 +96,8 @@ static ew_status declare(ew_context *context, const ew_call *call) {
                        gathered_bytes(tensors.select, problem.select.by);
 
     /* In the edge list's order SDDMM reads both ends at random and writes in sequence. By rows it
-     * reads one end in sequence and writes at random, which wins when the result is much narrower. */
+     * reads one end in sequence and writes at random, which wins when the result is much narrower.
+     */
     bool by_rows = !per_edge || (op == EW_OP_DOT && gathered >= EW_CACHE_LINE &&
                                  problem.a.by != EW_BY_EDGE && problem.b.by != EW_BY_EDGE);
     ew_ref args[EW_MESSAGE_ARGS];

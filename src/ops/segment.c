@@ -34,7 +34,8 @@ static ew_status infer_spread(const ew_call *call, ew_tensor *outputs) {
     bool indexed = call->op == &ew_gather_operator;
     if (!indexed) EW_TRY(expect_one_each(call));
     const ew_tensor *value = call->inputs[VALUE];
-    outputs[0] = ew_with_rows(value, indexed ? call->inputs[GROUPS]->shape[0] : call->attrs[ROWS].i);
+    outputs[0] =
+        ew_with_rows(value, indexed ? call->inputs[GROUPS]->shape[0] : call->attrs[ROWS].i);
     return ew_expect_select(call->inputs[SELECT], value, value->shape[0]);
 }
 
@@ -52,8 +53,8 @@ static ew_rows group_by_index(ew_context *context, const ew_tensor *index, int64
     ew_ref keys = checked_index(context, index, groups);
     args[EW_ROWS_OFFSETS] = ew_context_workspace(context, 4 * (groups + 1));
     args[EW_ROWS_EDGE_IDS] = ew_context_workspace(context, 4 * group.items);
-    context->backend->solvers->group(context, &group,
-                                     (ew_ref[]){keys, args[EW_ROWS_OFFSETS], args[EW_ROWS_EDGE_IDS]});
+    context->backend->solvers->group(
+        context, &group, (ew_ref[]){keys, args[EW_ROWS_OFFSETS], args[EW_ROWS_EDGE_IDS]});
     return (ew_rows){groups, group.items, group.items};
 }
 
@@ -86,13 +87,16 @@ static ew_status declare_spread(ew_context *context, const ew_call *call) {
 }
 
 const ew_operator ew_scatter_operator = {
-    "scatter", false, "ii", {"value", "index", "select"}, {"out", "winners"}, 1, infer_reduce, declare_reduce};
+    "scatter",          false, "ii",         {"value", "index", "select"},
+    {"out", "winners"}, 1,     infer_reduce, declare_reduce};
 const ew_operator ew_segment_reduce_operator = {
-    "segment_reduce", false, "ii", {"value", "lengths", "select"}, {"out", "winners"}, 1, infer_reduce, declare_reduce};
-const ew_operator ew_gather_operator = {
-    "gather", false, "i", {"value", "index", "select"}, {"out"}, 1, infer_spread, declare_spread};
+    "segment_reduce",   false, "ii",         {"value", "lengths", "select"},
+    {"out", "winners"}, 1,     infer_reduce, declare_reduce};
+const ew_operator ew_gather_operator = {"gather", false, "i",          {"value", "index", "select"},
+                                        {"out"},  1,     infer_spread, declare_spread};
 const ew_operator ew_segment_expand_operator = {
-    "segment_expand", false, "i", {"value", "lengths", "select"}, {"out"}, 1, infer_spread, declare_spread};
+    "segment_expand", false, "i",          {"value", "lengths", "select"},
+    {"out"},          1,     infer_spread, declare_spread};
 
 static ew_status invoke(const ew_runtime *runtime, const ew_operator *op, ew_reduce reduce,
                         const ew_tensor *value, const ew_tensor *groups, const ew_tensor *select,

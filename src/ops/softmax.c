@@ -38,22 +38,28 @@ static ew_status declare(ew_context *context, const ew_call *call) {
         problem.rows = ew_stage_segments(context, lengths_of(call), in->shape[0], args);
     if (ew_tensor_elements(in) == 0) return EW_OK;
     args[EW_SOFTMAX_IN] = ew_stage_input(context, in, &problem.in_stride);
-    args[EW_SOFTMAX_GRAD] =
-        ew_stage_input(context, is_backward(call) ? call->inputs[GRAD] : NULL, &problem.grad_stride);
+    args[EW_SOFTMAX_GRAD] = ew_stage_input(context, is_backward(call) ? call->inputs[GRAD] : NULL,
+                                           &problem.grad_stride);
     ew_stage_outputs(context, call, 1, &args[EW_SOFTMAX_OUT]);
     context->backend->solvers->softmax(context, &problem, args);
     ew_stage_finish(context, call, 1, &args[EW_SOFTMAX_OUT]);
     return EW_OK;
 }
 
-const ew_operator ew_edge_softmax_operator = {
-    "edge_softmax", true, "i", {"logits"}, {"out"}, 1, infer, declare};
+const ew_operator ew_edge_softmax_operator = {"edge_softmax", true, "i",   {"logits"},
+                                              {"out"},        1,    infer, declare};
 const ew_operator ew_edge_softmax_backward_operator = {
     "edge_softmax_backward", true, "i", {"out", "grad_out"}, {"grad_logits"}, 1, infer, declare};
 const ew_operator ew_segment_softmax_operator = {
     "segment_softmax", false, "", {"logits", "lengths"}, {"out"}, 1, infer, declare};
-const ew_operator ew_segment_softmax_backward_operator = {
-    "segment_softmax_backward", false, "", {"out", "grad_out", "lengths"}, {"grad_logits"}, 1, infer, declare};
+const ew_operator ew_segment_softmax_backward_operator = {"segment_softmax_backward",
+                                                          false,
+                                                          "",
+                                                          {"out", "grad_out", "lengths"},
+                                                          {"grad_logits"},
+                                                          1,
+                                                          infer,
+                                                          declare};
 
 ew_status ew_edge_softmax(const ew_runtime *runtime, const ew_graph *graph, ew_target side,
                           const ew_tensor *logits, const ew_tensor *out) {
@@ -64,7 +70,8 @@ ew_status ew_edge_softmax(const ew_runtime *runtime, const ew_graph *graph, ew_t
 ew_status ew_edge_softmax_backward(const ew_runtime *runtime, const ew_graph *graph, ew_target side,
                                    const ew_tensor *out, const ew_tensor *grad_out,
                                    const ew_tensor *grad_logits) {
-    ew_call call = {&ew_edge_softmax_backward_operator, graph, {{side}}, {out, grad_out}, {grad_logits}};
+    ew_call call = {
+        &ew_edge_softmax_backward_operator, graph, {{side}}, {out, grad_out}, {grad_logits}};
     return ew_invoke(runtime, &call);
 }
 
@@ -77,6 +84,10 @@ ew_status ew_segment_softmax(const ew_runtime *runtime, const ew_tensor *logits,
 ew_status ew_segment_softmax_backward(const ew_runtime *runtime, const ew_tensor *out,
                                       const ew_tensor *grad_out, const ew_tensor *lengths,
                                       const ew_tensor *grad_logits) {
-    ew_call call = {&ew_segment_softmax_backward_operator, NULL, {{0}}, {out, grad_out, lengths}, {grad_logits}};
+    ew_call call = {&ew_segment_softmax_backward_operator,
+                    NULL,
+                    {{0}},
+                    {out, grad_out, lengths},
+                    {grad_logits}};
     return ew_invoke(runtime, &call);
 }

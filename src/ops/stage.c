@@ -108,7 +108,7 @@ ew_rows ew_stage_segments(ew_context *context, const ew_tensor *lengths, int64_t
     args[EW_ROWS_COLUMNS] = args[EW_ROWS_EDGE_IDS] = args[EW_ROWS_ROW_IDS] = (ew_ref){0};
     args[EW_ROWS_OFFSETS] = ew_context_workspace(context, 4 * (lengths->shape[0] + 1));
     ew_ids_problem scan = {ew_id_list_of(lengths, items + 1), .lengths = true};
-    context->backend->solvers->ids(context, &scan,
-                                   (ew_ref[]){ew_stage_raw(context, lengths), args[EW_ROWS_OFFSETS]});
+    context->backend->solvers->ids(
+        context, &scan, (ew_ref[]){ew_stage_raw(context, lengths), args[EW_ROWS_OFFSETS]});
     return (ew_rows){lengths->shape[0], items, items};
 }

@@ -15,7 +15,8 @@ extern char test_context[256];
 
 _Noreturn void test_fail(const char *file, int line, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
-#define CHECK_THAT(condition, ...) ((condition) ? (void)0 : test_fail(__FILE__, __LINE__, __VA_ARGS__))
+#define CHECK_THAT(condition, ...)                                                                 \
+    ((condition) ? (void)0 : test_fail(__FILE__, __LINE__, __VA_ARGS__))
 #define CHECK(condition) CHECK_THAT(condition, "%s", #condition)
 #define CHECK_OK(call) CHECK_THAT((call) == EW_OK, "%s: %s", #call, ew_last_error())
 

@@ -39,15 +39,17 @@ static void check_close(const ew_tensor *got, const ew_tensor *want, const char 
     }
     for (int64_t i = 0; i < count; i++) {
         double a = get(got, i), b = get(want, i);
-        bool close = isfinite(b) ? fabs(a - b) <= unit[want->dtype] * fabs(b) + sums[want->dtype] * scale
-                                 : a == b || (isnan(a) && isnan(b));
+        bool close = isfinite(b)
+                         ? fabs(a - b) <= unit[want->dtype] * fabs(b) + sums[want->dtype] * scale
+                         : a == b || (isnan(a) && isnan(b));
         CHECK_THAT(close, "%s[%" PRId64 "] is %.17g, and %.17g in the reference", name, i, a, b);
     }
 }
 
 static void check_identical(const ew_tensor *got, const ew_tensor *want, const char *name) {
     for (int64_t i = 0, count = ew_tensor_elements(want); i < count; i++)
-        CHECK_THAT(memcmp(element_at(got, i), element_at(want, i), (size_t)ew_dtype_size(want->dtype)) == 0,
+        CHECK_THAT(memcmp(element_at(got, i), element_at(want, i),
+                          (size_t)ew_dtype_size(want->dtype)) == 0,
                    "%s[%" PRId64 "] changed from %a to %a", name, i, get(want, i), get(got, i));
 }
 
@@ -61,7 +63,8 @@ static void run(trial *t, const char *backend, int32_t threads) {
 static void compare(const trial *got, const trial *want,
                     void (*check)(const ew_tensor *, const ew_tensor *, const char *)) {
     for (int i = 0; i < EW_MAX_OUTPUTS; i++)
-        if (want->call.outputs[i]) check(got->call.outputs[i], want->call.outputs[i], want->call.op->outputs[i]);
+        if (want->call.outputs[i])
+            check(got->call.outputs[i], want->call.outputs[i], want->call.op->outputs[i]);
 }
 
 static void run_dtype(progress *p, const call_spec *spec, ew_dtype dtype) {
@@ -72,7 +75,8 @@ static void run_dtype(progress *p, const call_spec *spec, ew_dtype dtype) {
     const char *backend = NULL;
     for (int32_t b = 0; (backend = ew_backend_name(b)); b++) {
         if (strcmp(backend, "reference") == 0) continue;
-        CONTEXT("%s, %s, case %d: %s, %s", backend, p->suite->graph.name, p->number, spec->op, ew_dtype_name(dtype));
+        CONTEXT("%s, %s, case %d: %s, %s", backend, p->suite->graph.name, p->number, spec->op,
+                ew_dtype_name(dtype));
         trial_copy(&first, &reference, 0);
         run(&first, backend, 1);
         compare(&first, &reference, check_close);
@@ -90,7 +94,8 @@ static void run_dtype(progress *p, const call_spec *spec, ew_dtype dtype) {
 static void run_case(const call_spec *spec, void *user) {
     progress *p = user;
     int number = ++p->number, skip = p->suite->skip;
-    if (skip && number % skip == 0) run_dtype(p, spec, (number + number / 4 + number / 16) % EW_FLOAT_DTYPES);
+    if (skip && number % skip == 0)
+        run_dtype(p, spec, (number + number / 4 + number / 16) % EW_FLOAT_DTYPES);
     for (int dtype = 0; !skip && dtype < EW_FLOAT_DTYPES; dtype++) run_dtype(p, spec, dtype);
 }
 

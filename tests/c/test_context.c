@@ -16,7 +16,8 @@ static ew_status run_with(const ew_launch *last, int *log) {
     ew_context context;
     CHECK_OK(ew_context_begin(&context, NULL, "sample"));
     ew_ref args[] = {ew_context_bind(&context, EW_SPACE_OUTPUT, (ew_buffer){log, 0}),
-                     ew_context_workspace(&context, 1 << 20), {0}};
+                     ew_context_workspace(&context, 1 << 20),
+                     {0}};
     for (int digit = 1; digit <= 2; digit++)
         ew_context_add(&context, &(ew_launch){&kernel, 1, EW_TILING(digit), EW_ARGS(args)});
     if (last) ew_context_add(&context, last);
@@ -47,7 +48,8 @@ static void walk_covers(const int32_t *offsets, const ew_rows *rows, int32_t blo
         ew_walk walk = ew_walk_of(offsets, rows, (ew_block){b, blocks, 0});
         int64_t first = position;
         for (ew_piece piece; ew_walk_next(&walk, &piece);) {
-            CHECK(piece.row == row && piece.begin == position && (position - offsets[row]) % EW_PIECE == 0);
+            CHECK(piece.row == row && piece.begin == position &&
+                  (position - offsets[row]) % EW_PIECE == 0);
             CHECK(piece.end == ew_min(position + EW_PIECE, offsets[row + 1]));
             CHECK((piece.slot >= 0) == (ew_degree(offsets, row) > EW_PIECE));
             CHECK(piece.slot < 0 || (piece.slot < ew_slot_count(rows) && !taken[piece.slot]++));

@@ -1,7 +1,8 @@
 /* Layouts against their definition, on graphs that take each path of the sort; and row orders. */
 #include "cases.h"
 
-static void check_layout(const ew_graph *graph, const ew_layout *layout, ew_target side, bool sorted) {
+static void check_layout(const ew_graph *graph, const ew_layout *layout, ew_target side,
+                         bool sorted) {
     int64_t rows = graph->counts[side], max_degree = 0;
     CHECK(layout->offsets[0] == 0 && layout->offsets[rows] == graph->counts[EW_EDGE]);
     char *seen = calloc((size_t)rows + 1, 1);
@@ -11,8 +12,10 @@ static void check_layout(const ew_graph *graph, const ew_layout *layout, ew_targ
         CHECK(!seen[node]++ && layout->offsets[r] <= layout->offsets[r + 1]);
         max_degree = ew_max(max_degree, layout->offsets[r + 1] - layout->offsets[r]);
         for (int64_t p = layout->offsets[r]; p < layout->offsets[r + 1]; p++) {
-            int64_t edge = layout->edge_ids[p], rank = (sorted ? (int64_t)layout->columns[p] << 32 : 0) + edge;
-            CHECK(graph->ends[side][edge] == node && graph->ends[ew_other_side(side)][edge] == layout->columns[p]);
+            int64_t edge = layout->edge_ids[p],
+                    rank = (sorted ? (int64_t)layout->columns[p] << 32 : 0) + edge;
+            CHECK(graph->ends[side][edge] == node &&
+                  graph->ends[ew_other_side(side)][edge] == layout->columns[p]);
             CHECK(rank > last);
             last = rank;
         }
@@ -57,7 +60,8 @@ static int calls_until_reordered(const ew_graph *graph, int64_t gathered) {
 
 static void reordering_is_earned(void) {
     CONTEXT("reordering");
-    ew_graph *graph = make_graph(NULL, &(graph_spec){"communities", 20000, 20000, 200000, .community = 100});
+    ew_graph *graph =
+        make_graph(NULL, &(graph_spec){"communities", 20000, 20000, 200000, .community = 100});
     CHECK(calls_until_reordered(graph, 4) == -1);
     CHECK(calls_until_reordered(graph, 512) > 8);
     CHECK_OK(ew_graph_reorder(NULL, graph));

@@ -29,7 +29,8 @@ static void release(void *user, void *memory) {
 static bool settle(ew_status status) {
     bool failed = books.until_failure < 0;
     books.until_failure = -1;
-    CHECK_THAT(status == (failed ? EW_ERROR_MEMORY : EW_OK), "status %d: %s", status, ew_last_error());
+    CHECK_THAT(status == (failed ? EW_ERROR_MEMORY : EW_OK), "status %d: %s", status,
+               ew_last_error());
     CHECK(!failed || strstr(ew_last_error(), "out of memory"));
     return failed;
 }
@@ -49,7 +50,8 @@ static void fail_operator(const call_spec *spec, void *user) {
         t.call.graph = graph;
         books.until_failure = skipped;
         failed = settle(ew_invoke(runtime, &t.call));
-        for (int i = 0; failed && i < EW_MAX_OUTPUTS; i++) CHECK(!t.call.outputs[i] || guarded_untouched(&t.outputs[i]));
+        for (int i = 0; failed && i < EW_MAX_OUTPUTS; i++)
+            CHECK(!t.call.outputs[i] || guarded_untouched(&t.outputs[i]));
         ew_graph_destroy(graph);
         CHECK(books.live == 0);
     }
@@ -61,7 +63,8 @@ static void fail_operator(const call_spec *spec, void *user) {
 enum { STRUCTURE_CALLS = 19 };
 
 static ew_status structure_call(int which, const ew_graph *g, ew_graph **made, ew_tensor *ids) {
-    ew_tensor some = VIEW(((int32_t[]){3, 0, 1}), EW_INT32, 3), offsets = VIEW(((int32_t[]){0, 1, 3}), EW_INT32, 3);
+    ew_tensor some = VIEW(((int32_t[]){3, 0, 1}), EW_INT32, 3),
+              offsets = VIEW(((int32_t[]){0, 1, 3}), EW_INT32, 3);
     ew_tensor views[3];
     switch (which) {
     case 0: return ew_graph_create(runtime, &some, &some, 4, 4, made);

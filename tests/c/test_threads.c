@@ -45,7 +45,8 @@ int main(void) {
     ew_graph *graph = make_graph(runtime, &spec), *shared = make_graph(runtime, &spec);
     for (int v = 0; v < NODES; v++)
         for (int d = 0; d < WIDTH; d++) x[v][d] = (float)random_signed();
-    for (ew_target side = EW_SRC; side <= EW_DST; side++) reduce_to(runtime, graph, side, expected[side]);
+    for (ew_target side = EW_SRC; side <= EW_DST; side++)
+        reduce_to(runtime, graph, side, expected[side]);
 
     pthread_t callers[CALLERS];
     for (int i = 0; i < CALLERS; i++) CHECK(pthread_create(&callers[i], NULL, caller, shared) == 0);

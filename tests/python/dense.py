@@ -23,7 +23,9 @@ def graphs(draw, square=False):
     if num_src and num_dst:
         pair = st.tuples(st.integers(0, num_src - 1), st.integers(0, num_dst - 1))
         pairs = draw(st.lists(pair, min_size=draw(st.sampled_from([0, 8])), max_size=24))
-    ends = torch.tensor(pairs, dtype=draw(st.sampled_from([torch.int32, torch.int64]))).reshape(-1, 2)
+    ends = torch.tensor(pairs, dtype=draw(st.sampled_from([torch.int32, torch.int64]))).reshape(
+        -1, 2
+    )
     torch.manual_seed(draw(st.integers(0, 2**16)))
     sizes = {"num_nodes": num_src} if square else {"num_src": num_src, "num_dst": num_dst}
     return ew.Graph(ends[:, 0], ends[:, 1], **sizes)
@@ -31,7 +33,9 @@ def graphs(draw, square=False):
 
 def features(*shape, dtype=torch.float64, ties=False, divisor=False):
     """A leaf that is contiguous, or transposed, or a slice with an offset."""
-    values = torch.randint(-2, 3, shape).double() if ties else torch.randn(shape, dtype=torch.float64)
+    values = (
+        torch.randint(-2, 3, shape).double() if ties else torch.randn(shape, dtype=torch.float64)
+    )
     if divisor:
         values = values + torch.where(values < 0, -1, 1)
     layout = int(torch.randint(3, ()))
@@ -105,7 +109,9 @@ def assert_close(got, want, dtype, roundings=1):
     scale = max(float(finite.abs().max()), 1) if finite.numel() else 1
     half_unit = torch.finfo(dtype).eps / 2
     atol = (1e-12 if dtype == torch.float64 else 1e-5) + (roundings - 1) * half_unit
-    torch.testing.assert_close(got.double(), want, rtol=half_unit, atol=atol * scale, equal_nan=True)
+    torch.testing.assert_close(
+        got.double(), want, rtol=half_unit, atol=atol * scale, equal_nan=True
+    )
 
 
 def check(ours, oracle, *inputs, gradient_roundings=1):

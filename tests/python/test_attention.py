@@ -32,8 +32,14 @@ def inputs_for(kind, g, heads, depth, *, edge=False, bias=False, dtype=torch.flo
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@given(dense.graphs(), st.sampled_from([(1, 1), (1, 20), (3, 4), (8, 16), (9, 2), (0, 3), (2, 0)]),
-       st.sampled_from(dense.DTYPES), st.booleans(), st.booleans(), st.booleans())
+@given(
+    dense.graphs(),
+    st.sampled_from([(1, 1), (1, 20), (3, 4), (8, 16), (9, 2), (0, 3), (2, 0)]),
+    st.sampled_from(dense.DTYPES),
+    st.booleans(),
+    st.booleans(),
+    st.booleans(),
+)
 def test_attention(backend, kind, g, shape, dtype, edge, bias, weights):
     inputs = inputs_for(kind, g, *shape, edge=edge, bias=bias, dtype=dtype)
     if bias:
@@ -49,7 +55,11 @@ def test_attention(backend, kind, g, shape, dtype, edge, bias, weights):
 def test_hubs(backend, kind):
     g = dense.random_graph(2, 2, 5000)
     inputs = inputs_for(kind, g, 3, 5, edge=True, bias=True)
-    dense.check(lambda *x: attend(kind, g, *x, return_weights=True), lambda *x: dense.attention(kind, g, *x), *inputs)
+    dense.check(
+        lambda *x: attend(kind, g, *x, return_weights=True),
+        lambda *x: dense.attention(kind, g, *x),
+        *inputs,
+    )
 
 
 def reseeded(kind, g, **options):
@@ -112,14 +122,17 @@ def test_mask_and_bias_may_be_one_column(backend):
     dense.check(
         lambda *x: attend("gat", g, *x, mask=mask),
         lambda *x: dense.attention("gat", g, *x[:5], x[5].where(mask, -torch.inf)[:, None])[0],
-        *inputs, dense.features(14),
+        *inputs,
+        dense.features(14),
     )
     assert not attend("gat", g, *inputs, None, mask=torch.zeros(14, 2, dtype=torch.bool)).any()
 
 
 def test_default_scale():
     g, (q, k, v) = dense.random_graph(4, 4, 14), torch.randn(3, 4, 2, 9, dtype=torch.float64)
-    torch.testing.assert_close(ew.ops.dot_attention(g, q, k, v), dense.attention("dot", g, k, q, v, factor=1 / 3)[0])
+    torch.testing.assert_close(
+        ew.ops.dot_attention(g, q, k, v), dense.attention("dot", g, k, q, v, factor=1 / 3)[0]
+    )
 
 
 def test_nothing_is_saved_per_edge():

@@ -19,7 +19,9 @@ def leaf(values, dtype=torch.float32):
 
 
 def same(got, want):
-    torch.testing.assert_close(got, torch.tensor(want, dtype=got.dtype), rtol=0, atol=0, equal_nan=True)
+    torch.testing.assert_close(
+        got, torch.tensor(want, dtype=got.dtype), rtol=0, atol=0, equal_nan=True
+    )
 
 
 @pytest.mark.parametrize("dtype", dense.DTYPES)
@@ -32,16 +34,25 @@ def test_counts_and_sums_are_wide(backend, dtype):
     (grad,) = torch.autograd.grad(out.sum(), x)
     torch.testing.assert_close(grad, torch.tensor([1, 0], dtype=dtype))
     rows = torch.ones(many, dtype=dtype, requires_grad=True)
-    for out in (ops.scatter(rows, torch.zeros(many, dtype=torch.int32), 1, "mean"),
-                ops.segment_reduce(torch.tensor([many]), rows, "mean")):
+    for out in (
+        ops.scatter(rows, torch.zeros(many, dtype=torch.int32), 1, "mean"),
+        ops.segment_reduce(torch.tensor([many]), rows, "mean"),
+    ):
         same(out, [1])
         same(torch.autograd.grad(out, rows, out.detach() * 4096)[0].unique(), [4096 / many])
 
 
-@pytest.mark.parametrize(("logits", "weights"), [
-    ([1000, 1000], [0.5, 0.5]), ([-1e9, -1e9], [0.5, 0.5]), ([-INF, -INF], [0, 0]), ([-INF, 3], [0, 1]),
-    ([INF, 3], [NAN, NAN]), ([NAN, -INF], [NAN, NAN]),
-])
+@pytest.mark.parametrize(
+    ("logits", "weights"),
+    [
+        ([1000, 1000], [0.5, 0.5]),
+        ([-1e9, -1e9], [0.5, 0.5]),
+        ([-INF, -INF], [0, 0]),
+        ([-INF, 3], [0, 1]),
+        ([INF, 3], [NAN, NAN]),
+        ([NAN, -INF], [NAN, NAN]),
+    ],
+)
 def test_extreme_logits(backend, logits, weights):
     logits = leaf(logits)
     same(ops.edge_softmax(bundle(2), logits), weights)
@@ -58,7 +69,10 @@ def test_small_cases(backend):
     same(ops.copy_u_sum(bundle(5), torch.ones(2)), [0, 5])
     same(ops.copy_u_max(bundle(1), torch.tensor([-3.0, 7])), [0, -3])
     same(ops.copy_u_mean(ew.Graph([], [], 2), torch.ones(2)), [0, 0])
-    same(ops.copy_u_sum(ew.Graph([0, 1, 1], [0, 0, 1]), torch.tensor([[1.0, 2], [3, 4]]).T), [[3, 7], [2, 4]])
+    same(
+        ops.copy_u_sum(ew.Graph([0, 1, 1], [0, 0, 1]), torch.tensor([[1.0, 2], [3, 4]]).T),
+        [[3, 7], [2, 4]],
+    )
     values = leaf([1, 2])
     out = ops.segment_reduce(torch.tensor([2, 0]), values)
     same(out, [3, 0])
@@ -71,7 +85,9 @@ def test_gradients_of_small_cases(backend):
     for _ in range(2):
         same(torch.autograd.grad(out, w, retain_graph=True)[0], [0, 3])
     same(torch.autograd.grad(ops.copy_e_min(g, w).sum(), w)[0], [1, 0])
-    hessian = torch.autograd.functional.hessian(lambda x: ops.copy_u_sum(g, x)[2] ** 2, torch.ones(3))
+    hessian = torch.autograd.functional.hessian(
+        lambda x: ops.copy_u_sum(g, x)[2] ** 2, torch.ones(3)
+    )
     same(hessian, [[2, 2, 0], [2, 2, 0], [0, 0, 0]])
 
 
@@ -129,7 +145,11 @@ def test_autocast_promotes_mixed_inputs(backend):
         ops.u_mul_e_sum(g, x, w)
     with torch.autocast("cpu", torch.bfloat16):
         results = ops.u_mul_e_sum(g, x, w), ops.gat_attention(g, el, el, x), ops.copy_u_sum(g, x)
-    expected = ops.u_mul_e_sum(g, x.float(), w), ops.gat_attention(g, el, el, x.float()), ops.copy_u_sum(g, x)
+    expected = (
+        ops.u_mul_e_sum(g, x.float(), w),
+        ops.gat_attention(g, el, el, x.float()),
+        ops.copy_u_sum(g, x),
+    )
     torch.testing.assert_close(results, expected, rtol=0, atol=0)
 
 
@@ -137,32 +157,67 @@ G, X, E = ew.Graph([0, 1, 2], [1, 1, 0]), torch.ones(3, 2), torch.ones(3, 2, 4)
 IDS = torch.tensor([0, 1, 5])
 
 
-@pytest.mark.parametrize(("call", "error", "words"), [
-    (lambda: ops.copy_u_sum(G, X[:2]), ValueError, r"lhs must have 3 rows.*got shape \[2, 2\]"),
-    (lambda: ops.copy_u_sum(G, X.long()), TypeError, "lhs must be float32.*got int64"),
-    (lambda: ops.copy_u_sum(G, X.bool()), TypeError, "lhs must be float32.*got torch.bool"),
-    (lambda: ops.copy_u_sum(G, X.numpy()), TypeError, "lhs must be a torch.Tensor, got.*ndarray"),
-    (lambda: ops.copy_u_sum(G, torch.ones(())), ValueError, "lhs must have 1 to 8 dimensions, got 0"),
-    (lambda: ops.u_mul_e_sum(G, X, E), ValueError, r"must broadcast.*\[3, 2\] and \[3, 2, 4\]"),
-    (lambda: ops.u_mul_e_sum(G, X, None), ValueError, "rhs must be a tensor"),
-    (lambda: ops.u_dot_v(G, X, E), ValueError, "same last dimension"),
-    (lambda: ops.gspmm(G, "dot", "sum", X, X), ValueError, "op must be one of.*got 'dot'"),
-    (lambda: ops.gspmm(G, "mul", "prod", X, X), ValueError, "reduce must be one of.*got 'prod'"),
-    (lambda: ops.gsddmm(G, "add", X, X, "w"), ValueError, "lhs_target must be one of"),
-    (lambda: ops.edge_softmax(G, X, norm_by="e"), ValueError, "norm_by must be 'src' or 'dst'"),
-    (lambda: ops.edge_softmax(G, X, IDS), ValueError, r"edges\[2\] must be in \[0, 3\), got 5"),
-    (lambda: ops.scatter(X, IDS, 5), ValueError, r"index\[2\] must be in \[0, 5\), got 5"),
-    (lambda: ops.scatter(X, IDS, -1), ValueError, "num_rows must be from 0"),
-    (lambda: ops.scatter(X, IDS, 10**12), ValueError, "num_rows must be from 0"),
-    (lambda: ops.scatter(X, IDS.float(), 6), TypeError, "index must be int32 or int64, got float32"),
-    (lambda: ops.gather(X, -IDS), ValueError, r"index\[1\] must be in \[0, 3\), got -1"),
-    (lambda: ops.segment_reduce(IDS[:2], X), ValueError, "lengths must add up to the 3 rows, got 1"),
-    (lambda: ops.gat_attention(G, X, X[:, :1], E), ValueError, r"er must have shape \[3, 2\], got \[3, 1\]"),
-    (lambda: ops.gat_attention(G, X, X, E.double()), TypeError, "value must be float32, got float64"),
-    (lambda: ops.gat_attention(G, X, X, E, dropout=1.5), ValueError, r"dropout must be in \[0, 1\]"),
-    (lambda: ops.gat_attention(G, X, X, E, mask=X), TypeError, "mask must be bool"),
-    (lambda: ops.dot_attention(G, X, X, E), ValueError, "key must have shape"),
-])
+@pytest.mark.parametrize(
+    ("call", "error", "words"),
+    [
+        (lambda: ops.copy_u_sum(G, X[:2]), ValueError, r"lhs must have 3 rows.*got shape \[2, 2\]"),
+        (lambda: ops.copy_u_sum(G, X.long()), TypeError, "lhs must be float32.*got int64"),
+        (lambda: ops.copy_u_sum(G, X.bool()), TypeError, "lhs must be float32.*got torch.bool"),
+        (
+            lambda: ops.copy_u_sum(G, X.numpy()),
+            TypeError,
+            "lhs must be a torch.Tensor, got.*ndarray",
+        ),
+        (
+            lambda: ops.copy_u_sum(G, torch.ones(())),
+            ValueError,
+            "lhs must have 1 to 8 dimensions, got 0",
+        ),
+        (lambda: ops.u_mul_e_sum(G, X, E), ValueError, r"must broadcast.*\[3, 2\] and \[3, 2, 4\]"),
+        (lambda: ops.u_mul_e_sum(G, X, None), ValueError, "rhs must be a tensor"),
+        (lambda: ops.u_dot_v(G, X, E), ValueError, "same last dimension"),
+        (lambda: ops.gspmm(G, "dot", "sum", X, X), ValueError, "op must be one of.*got 'dot'"),
+        (
+            lambda: ops.gspmm(G, "mul", "prod", X, X),
+            ValueError,
+            "reduce must be one of.*got 'prod'",
+        ),
+        (lambda: ops.gsddmm(G, "add", X, X, "w"), ValueError, "lhs_target must be one of"),
+        (lambda: ops.edge_softmax(G, X, norm_by="e"), ValueError, "norm_by must be 'src' or 'dst'"),
+        (lambda: ops.edge_softmax(G, X, IDS), ValueError, r"edges\[2\] must be in \[0, 3\), got 5"),
+        (lambda: ops.scatter(X, IDS, 5), ValueError, r"index\[2\] must be in \[0, 5\), got 5"),
+        (lambda: ops.scatter(X, IDS, -1), ValueError, "num_rows must be from 0"),
+        (lambda: ops.scatter(X, IDS, 10**12), ValueError, "num_rows must be from 0"),
+        (
+            lambda: ops.scatter(X, IDS.float(), 6),
+            TypeError,
+            "index must be int32 or int64, got float32",
+        ),
+        (lambda: ops.gather(X, -IDS), ValueError, r"index\[1\] must be in \[0, 3\), got -1"),
+        (
+            lambda: ops.segment_reduce(IDS[:2], X),
+            ValueError,
+            "lengths must add up to the 3 rows, got 1",
+        ),
+        (
+            lambda: ops.gat_attention(G, X, X[:, :1], E),
+            ValueError,
+            r"er must have shape \[3, 2\], got \[3, 1\]",
+        ),
+        (
+            lambda: ops.gat_attention(G, X, X, E.double()),
+            TypeError,
+            "value must be float32, got float64",
+        ),
+        (
+            lambda: ops.gat_attention(G, X, X, E, dropout=1.5),
+            ValueError,
+            r"dropout must be in \[0, 1\]",
+        ),
+        (lambda: ops.gat_attention(G, X, X, E, mask=X), TypeError, "mask must be bool"),
+        (lambda: ops.dot_attention(G, X, X, E), ValueError, "key must have shape"),
+    ],
+)
 def test_bad_input_is_named(backend, call, error, words):
     with pytest.raises(error, match=words):
         call()

@@ -31,7 +31,10 @@ def nodes(data, count, **options):
 @given(dense.graphs())
 def test_compressed_forms(g):
     edges = pairs(g)
-    for side, (offsets, columns, ids), degrees in [(0, g.csr(), g.out_degrees()), (1, g.csc(), g.in_degrees())]:
+    for side, (offsets, columns, ids), degrees in [
+        (0, g.csr(), g.out_degrees()),
+        (1, g.csc(), g.in_degrees()),
+    ]:
         assert ids.tolist() == sorted(range(len(edges)), key=lambda e: edges[e][side])
         assert columns.tolist() == [edges[e][1 - side] for e in ids]
         counts = [sum(edge[side] == v for edge in edges) for v in range(len(degrees))]
@@ -44,12 +47,18 @@ def test_compressed_forms(g):
 @given(dense.graphs(), st.data())
 def test_queries(g, data):
     edges, src, dst = pairs(g), nodes(data, g.num_src), nodes(data, g.num_dst)
-    assert g.out_edges(src).tolist() == [e for u in src for e, edge in enumerate(edges) if edge[0] == u]
-    assert g.in_edges(dst).tolist() == [e for v in dst for e, edge in enumerate(edges) if edge[1] == v]
+    assert g.out_edges(src).tolist() == [
+        e for u in src for e, edge in enumerate(edges) if edge[0] == u
+    ]
+    assert g.in_edges(dst).tolist() == [
+        e for v in dst for e, edge in enumerate(edges) if edge[1] == v
+    ]
     asked = list(zip(src, dst, strict=False))
     src, dst = src[: len(asked)], dst[: len(asked)]
     assert g.edge_ids(src, dst).tolist() == [edges.index(p) if p in edges else -1 for p in asked]
-    assert g.edges_between(src, dst).tolist() == [e for p in asked for e, edge in enumerate(edges) if edge == p]
+    assert g.edges_between(src, dst).tolist() == [
+        e for p in asked for e, edge in enumerate(edges) if edge == p
+    ]
 
 
 @given(dense.graphs())
@@ -71,7 +80,11 @@ def test_parts_of_a_graph(g, data):
     edges, rows = pairs(g), nodes(data, g.num_dst)
     part, ids = g.slice(rows)
     assert pairs(part) == [(u, i) for i, row in enumerate(rows) for u, v in edges if v == row]
-    assert (part.num_src, part.num_dst, ids.tolist()) == (g.num_src, len(rows), g.in_edges(rows).tolist())
+    assert (part.num_src, part.num_dst, ids.tolist()) == (
+        g.num_src,
+        len(rows),
+        g.in_edges(rows).tolist(),
+    )
     assert pairs(g.reverse().slice(rows, by="src")[0].reverse()) == pairs(part)
     src, dst = nodes(data, g.num_src, unique=True), nodes(data, g.num_dst, unique=True)
     part, ids = g.subgraph(src, dst)
@@ -114,7 +127,9 @@ def test_large_enough_for_threads(threads):
     assert torch.equal(merged_into, inverse)
     assert torch.equal(simple.edges()[0], distinct // 300)
     assert torch.equal(simple.edge_ids(src, dst), inverse)
-    assert torch.equal(g.subgraph(torch.arange(100))[1], ((src < 100) & (dst < 100)).nonzero()[:, 0])
+    assert torch.equal(
+        g.subgraph(torch.arange(100))[1], ((src < 100) & (dst < 100)).nonzero()[:, 0]
+    )
     assert torch.equal(ew.unbatch(ew.batch([g, simple, g]))[2].edges()[1], dst)
 
 
@@ -135,24 +150,45 @@ def test_a_graph_shares_no_memory_with_its_user(idtype):
 def test_ids_come_in_many_forms():
     frozen = np.array([2, 0])
     frozen.flags.writeable = False
-    for src in ([2, 0], (2, 0), np.array([0, 2], np.uint8)[::-1], frozen, torch.tensor([2, 7, 0])[::2]):
+    for src in (
+        [2, 0],
+        (2, 0),
+        np.array([0, 2], np.uint8)[::-1],
+        frozen,
+        torch.tensor([2, 7, 0])[::2],
+    ):
         g = ew.Graph(src, [0, 1])
         assert (pairs(g), repr(g)) == ([(2, 0), (0, 1)], "Graph(num_nodes=3, num_edges=2)")
 
 
-@pytest.mark.parametrize(("call", "error", "words"), [
-    (lambda: ew.Graph([0, -1], [0, 0]), ValueError, r"src of edge 1 must be in \[0, 1\), got -1"),
-    (lambda: ew.Graph([0], [3], 3), ValueError, r"dst of edge 0 must be in \[0, 3\), got 3"),
-    (lambda: ew.Graph([0], [0, 0]), ValueError, "dst must have 1 ids"),
-    (lambda: ew.Graph([0.5], [0]), TypeError, "src must hold integers"),
-    (lambda: ew.Graph([0], torch.zeros(1)), TypeError, "dst must be int32 or int64, got torch.float32"),
-    (lambda: ew.Graph([0], [0], 10**12), ValueError, "num_nodes must be from 0 to 2147483647"),
-    (lambda: ew.Graph([0], [0], 2.0), TypeError, "num_nodes must be an integer"),
-    (lambda: ew.Graph([0], [0], 1, num_src=1), ValueError, "not both"),
-    (lambda: ew.Graph([0], [0], num_src=1, num_dst=2).num_nodes, ValueError, "use num_src or num_dst"),
-    (lambda: ew.Graph([0], [1]).subgraph([1, 1]), ValueError, "each node once, got 1"),
-    (lambda: ew.batch([]), ValueError, "at least one graph"),
-])
+@pytest.mark.parametrize(
+    ("call", "error", "words"),
+    [
+        (
+            lambda: ew.Graph([0, -1], [0, 0]),
+            ValueError,
+            r"src of edge 1 must be in \[0, 1\), got -1",
+        ),
+        (lambda: ew.Graph([0], [3], 3), ValueError, r"dst of edge 0 must be in \[0, 3\), got 3"),
+        (lambda: ew.Graph([0], [0, 0]), ValueError, "dst must have 1 ids"),
+        (lambda: ew.Graph([0.5], [0]), TypeError, "src must hold integers"),
+        (
+            lambda: ew.Graph([0], torch.zeros(1)),
+            TypeError,
+            "dst must be int32 or int64, got torch.float32",
+        ),
+        (lambda: ew.Graph([0], [0], 10**12), ValueError, "num_nodes must be from 0 to 2147483647"),
+        (lambda: ew.Graph([0], [0], 2.0), TypeError, "num_nodes must be an integer"),
+        (lambda: ew.Graph([0], [0], 1, num_src=1), ValueError, "not both"),
+        (
+            lambda: ew.Graph([0], [0], num_src=1, num_dst=2).num_nodes,
+            ValueError,
+            "use num_src or num_dst",
+        ),
+        (lambda: ew.Graph([0], [1]).subgraph([1, 1]), ValueError, "each node once, got 1"),
+        (lambda: ew.batch([]), ValueError, "at least one graph"),
+    ],
+)
 def test_bad_input_is_named(call, error, words):
     with pytest.raises(error, match=words):
         call()

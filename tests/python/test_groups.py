@@ -53,8 +53,16 @@ def test_segment_reduce_and_scatter(backend, g, shape, dtype, how, ties):
     lengths, group = segments_of(g)
     index = g.edges()[1]
     x = dense.features(len(group), *shape, dtype=dtype, ties=ties)
-    dense.check(lambda x: ew.ops.segment_reduce(lengths, x, how), lambda x: dense.reduce(x, group, g.num_dst, how), x)
-    dense.check(lambda x: ew.ops.scatter(x, index, g.num_dst, how), lambda x: dense.reduce(x, index, g.num_dst, how), x)
+    dense.check(
+        lambda x: ew.ops.segment_reduce(lengths, x, how),
+        lambda x: dense.reduce(x, group, g.num_dst, how),
+        x,
+    )
+    dense.check(
+        lambda x: ew.ops.scatter(x, index, g.num_dst, how),
+        lambda x: dense.reduce(x, index, g.num_dst, how),
+        x,
+    )
 
 
 @given(dense.graphs(), trailing, dtypes)

@@ -15,18 +15,33 @@ SHAPES = [
     ((3, 4), (1, 1)), ((2, 1), (1, 3)), ((2, 1, 3), (4, 1)), ((2, 3, 2), (1, 3, 1)), ((0,), (1,)),
     ((2, 0), (2, 1)),
 ]  # fmt: skip
-DOT_SHAPES = [((), ()), ((1,), (1,)), ((19,), (19,)), ((3, 4), (4,)), ((2, 1, 5), (3, 5)), ((2, 0), (2, 0))]
+DOT_SHAPES = [
+    ((), ()),
+    ((1,), (1,)),
+    ((19,), (19,)),
+    ((3, 4), (4,)),
+    ((2, 1, 5), (3, 5)),
+    ((2, 0), (2, 0)),
+]
 
 
 def operands(g, op, shapes, targets, dtype, ties=False):
     lhs = dense.features(dense.rows_of(g, targets[0]), *shapes[0], dtype=dtype, ties=ties)
-    rhs = dense.features(dense.rows_of(g, targets[1]), *shapes[1], dtype=dtype, ties=ties, divisor=op == "div")
+    rhs = dense.features(
+        dense.rows_of(g, targets[1]), *shapes[1], dtype=dtype, ties=ties, divisor=op == "div"
+    )
     return None if op == "copy_rhs" else lhs, None if op == "copy_lhs" else rhs
 
 
 @pytest.mark.parametrize("reduce", REDUCERS)
 @settings(max_examples=120)
-@given(dense.graphs(), st.sampled_from(OPS), st.sampled_from(SHAPES), st.sampled_from(dense.DTYPES), st.booleans())
+@given(
+    dense.graphs(),
+    st.sampled_from(OPS),
+    st.sampled_from(SHAPES),
+    st.sampled_from(dense.DTYPES),
+    st.booleans(),
+)
 def test_gspmm(backend, reduce, g, op, shapes, dtype, ties):
     dense.check(
         lambda x, y: ew.ops.gspmm(g, op, reduce, x, y),
@@ -36,7 +51,13 @@ def test_gspmm(backend, reduce, g, op, shapes, dtype, ties):
 
 
 @settings(max_examples=300)
-@given(dense.graphs(), st.sampled_from([*OPS, "dot"]), st.text("uve", min_size=2, max_size=2), st.sampled_from(dense.DTYPES), st.data())
+@given(
+    dense.graphs(),
+    st.sampled_from([*OPS, "dot"]),
+    st.text("uve", min_size=2, max_size=2),
+    st.sampled_from(dense.DTYPES),
+    st.data(),
+)
 def test_gsddmm(backend, g, op, targets, dtype, data):
     shapes = data.draw(st.sampled_from(DOT_SHAPES if op == "dot" else SHAPES))
     dense.check(
@@ -70,7 +91,9 @@ def test_generated_names():
     expected = {f"copy_{t}": ([t], dense.on_edges(g, data[t], t)) for t in "uve"}
     for (a, b), op in itertools.product(itertools.permutations("uve", 2), [*dense.BINARY, "dot"]):
         expected[f"{a}_{op}_{b}"] = [a, b], dense.message(g, op, data[a], data[b], a, b)
-    for name, reduce in itertools.product(["copy_u", "copy_e", *(f"u_{op}_e" for op in dense.BINARY)], REDUCERS):
+    for name, reduce in itertools.product(
+        ["copy_u", "copy_e", *(f"u_{op}_e" for op in dense.BINARY)], REDUCERS
+    ):
         targets, rows = expected[name]
         expected[f"{name}_{reduce}"] = targets, dense.reduce(rows, g.edges()[1], 5, reduce)
     assert len(expected) == 57

@@ -35,14 +35,27 @@ def adjacency(g, weights):
 def agree(layer, got, want, x):
     torch.testing.assert_close(got, want)
     wrt, seed = [x, *layer.parameters()], torch.randn_like(got)
-    torch.testing.assert_close(torch.autograd.grad(got, wrt, seed), torch.autograd.grad(want, wrt, seed))
+    torch.testing.assert_close(
+        torch.autograd.grad(got, wrt, seed), torch.autograd.grad(want, wrt, seed)
+    )
 
 
-@pytest.mark.parametrize(("norm", "powers"), [("both", (0.5, 0.5)), ("left", (0, 1)), ("right", (1, 0)), ("none", (0, 0))])
+@pytest.mark.parametrize(
+    ("norm", "powers"),
+    [("both", (0.5, 0.5)), ("left", (0, 1)), ("right", (1, 0)), ("none", (0, 0))],
+)
 @pytest.mark.parametrize("out", [2, 7])
 def test_graph_conv(g, norm, powers, out):
-    layer, x, w = shaken(ew.nn.GraphConv(4, out, norm, activation=torch.tanh)), dense.features(6, 4), torch.rand(21)
-    a = adjacency(g, w) / g.in_degrees().double()[:, None] ** powers[0] / g.out_degrees().double() ** powers[1]
+    layer, x, w = (
+        shaken(ew.nn.GraphConv(4, out, norm, activation=torch.tanh)),
+        dense.features(6, 4),
+        torch.rand(21),
+    )
+    a = (
+        adjacency(g, w)
+        / g.in_degrees().double()[:, None] ** powers[0]
+        / g.out_degrees().double() ** powers[1]
+    )
     agree(layer, layer(g, x, edge_weight=w), (a @ x @ layer.weight + layer.bias).tanh(), x)
 
 
@@ -56,7 +69,9 @@ def test_sage_conv(kind, out):
         near = (dense.reduce(x[src], dst, 5, "sum") + own) / (g.in_degrees()[:, None] + 1)
     elif kind == "lstm":
         read = [x[src[dst == v]] for v in range(5)]
-        near = torch.stack([layer.lstm(rows)[0][-1] if len(rows) else torch.zeros(4) for rows in read])
+        near = torch.stack(
+            [layer.lstm(rows)[0][-1] if len(rows) else torch.zeros(4) for rows in read]
+        )
     else:
         sent = layer.fc_pool(x).relu() if kind == "pool" else x
         near = dense.reduce(sent[src], dst, 5, "max" if kind == "pool" else "mean")
@@ -67,12 +82,19 @@ def test_sage_conv(kind, out):
 
 def test_gin_conv(g):
     layer, x = shaken(ew.nn.GINConv(nn.Linear(4, 3), learn_eps=True)), dense.features(6, 4)
-    agree(layer, layer(g, x), layer.apply_func((1 + layer.eps) * x + adjacency(g, torch.ones(21)) @ x), x)
+    agree(
+        layer,
+        layer(g, x),
+        layer.apply_func((1 + layer.eps) * x + adjacency(g, torch.ones(21)) @ x),
+        x,
+    )
 
 
 @pytest.mark.parametrize("way", ["plain", "pair", "hooked", "weighted"])
 def test_gat_conv(g, way):
-    layer = shaken(ew.nn.GATConv((6, 6) if way == "pair" else 6, 3, 2, residual=True, attn_drop=0.5)).eval()
+    layer = shaken(
+        ew.nn.GATConv((6, 6) if way == "pair" else 6, 3, 2, residual=True, attn_drop=0.5)
+    ).eval()
     if way == "hooked":
         layer.fc.register_forward_hook(lambda module, inputs, out: out.tanh())
     x, w = dense.features(6, 6), torch.rand(21) if way == "weighted" else None
@@ -92,7 +114,10 @@ def test_gat_conv_takes_further_dimensions(g):
 
 @pytest.mark.parametrize("share", [False, True])
 def test_gatv2_conv(g, share):
-    layer, x = shaken(ew.nn.GATv2Conv(4, 3, 2, residual=True, share_weights=share)), dense.features(6, 4)
+    layer, x = (
+        shaken(ew.nn.GATv2Conv(4, 3, 2, residual=True, share_weights=share)),
+        dense.features(6, 4),
+    )
     src, dst, res = (fc(x).view(6, 2, 3) for fc in (layer.fc_src, layer.fc_dst, layer.res_fc))
     agree(layer, layer(g, x), dense.attention("gatv2", g, src, dst, src, layer.attn[0])[0] + res, x)
 
@@ -106,10 +131,19 @@ def test_dot_gat_conv(g):
 def test_readouts(g):
     whole, x = ew.batch([g, ew.Graph([], [], 0), ew.Graph([0], [1])]), dense.features(8, 4)
     group = torch.tensor([0] * 6 + [2] * 2)
-    for layer, how in [(ew.nn.SumPooling(), "sum"), (ew.nn.AvgPooling(), "mean"), (ew.nn.MaxPooling(), "max")]:
+    for layer, how in [
+        (ew.nn.SumPooling(), "sum"),
+        (ew.nn.AvgPooling(), "mean"),
+        (ew.nn.MaxPooling(), "max"),
+    ]:
         agree(layer, layer(whole, x), dense.reduce(x, group, 3, how), x)
     layer = ew.nn.WeightAndSum(4)
-    agree(layer, layer(whole, x), dense.reduce(x * layer.atom_weighting[0](x).sigmoid(), group, 3, "sum"), x)
+    agree(
+        layer,
+        layer(whole, x),
+        dense.reduce(x * layer.atom_weighting[0](x).sigmoid(), group, 3, "sum"),
+        x,
+    )
     layer = ew.nn.GlobalAttentionPooling(nn.Linear(4, 1), nn.Linear(4, 2))
     rows = dense.softmax(layer.gate_nn(x), group) * layer.feat_nn(x)
     agree(layer, layer(whole, x), dense.reduce(rows, group, 3, "sum"), x)

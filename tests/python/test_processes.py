@@ -17,7 +17,14 @@ import edgewise as ew
 
 def python(code, **variables):
     command = [sys.executable, "-c", textwrap.dedent(code)]
-    return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True, timeout=120, check=False)
+    return subprocess.run(
+        command,
+        env=os.environ | variables,
+        capture_output=True,
+        text=True,
+        timeout=120,
+        check=False,
+    )
 
 
 def test_threads_share_a_fresh_graph():
@@ -25,7 +32,9 @@ def test_threads_share_a_fresh_graph():
 
     def work(g):
         leaf = x.clone().requires_grad_()
-        return torch.autograd.grad(ew.ops.dot_attention(g, leaf, leaf, leaf).square().sum(), leaf)[0]
+        return torch.autograd.grad(ew.ops.dot_attention(g, leaf, leaf, leaf).square().sum(), leaf)[
+            0
+        ]
 
     want = work(ew.Graph(*ends))
     with ThreadPoolExecutor(4) as pool:
@@ -73,7 +82,9 @@ class Samples(torch.utils.data.Dataset):
 def test_dataloader_workers(start):
     g, x = dense.random_graph(500, 500, 20000), torch.randn(500, 32)
     want = ew.ops.copy_u_sum(g, x)
-    loader = torch.utils.data.DataLoader(Samples(g, x), None, num_workers=1, multiprocessing_context=start, timeout=120)
+    loader = torch.utils.data.DataLoader(
+        Samples(g, x), None, num_workers=1, multiprocessing_context=start, timeout=120
+    )
     results = list(loader)
     assert len(results) == 2
     for reverse, out in results:
@@ -133,4 +144,7 @@ def test_another_device_falls_back_and_says_so_once():
     result = python(ON_ANOTHER_DEVICE)
     assert result.stdout.strip() == "lazy [4.0, 4.5] [1.5, 3.5]", result.stderr
     assert result.stderr.count("no kernels for lazy tensors") == 1
-    assert "RuntimeError: edgewise has no kernels" in python(ON_ANOTHER_DEVICE, EDGEWISE_STRICT="1").stderr
+    assert (
+        "RuntimeError: edgewise has no kernels"
+        in python(ON_ANOTHER_DEVICE, EDGEWISE_STRICT="1").stderr
+    )

@@ -11,7 +11,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import dense
 import edgewise as ew
 
-pytestmark = pytest.mark.skipif(not hasattr(torch.library, "register_autograd"), reason="needs PyTorch 2.4")
+pytestmark = pytest.mark.skipif(
+    not hasattr(torch.library, "register_autograd"), reason="needs PyTorch 2.4"
+)
 
 
 class Recorder(TorchDispatchMode):
@@ -56,7 +58,9 @@ def test_opcheck():
     with Recorder() as recorder:
         with_gradients(every_operator, args)
         ew.ops.dot_attention(args[0], args[1], args[1], args[1], dropout=0.5)
-    registered = {name for name in torch._C._dispatch_get_all_op_names() if name.startswith("edgewise::")}
+    registered = {
+        name for name in torch._C._dispatch_get_all_op_names() if name.startswith("edgewise::")
+    }
     assert {op.name() for op, _ in recorder.calls} == registered
 
     def fresh(tensor):
@@ -84,7 +88,10 @@ class Model(torch.nn.Module):
 
 
 def mini_batch(size):
-    parts = [ew.Graph(*torch.randint(size, (2, 3 * size)), size).add_self_loops() for _ in range(size // 2)]
+    parts = [
+        ew.Graph(*torch.randint(size, (2, 3 * size)), size).add_self_loops()
+        for _ in range(size // 2)
+    ]
     g = ew.batch(parts).prepare()
     return g, torch.randn(g.num_nodes, 4)
 
@@ -98,7 +105,9 @@ def test_a_model_compiles_once_for_all_mini_batches(backend_name):
         inputs = mini_batch(size)
         got, want = compiled(*inputs), model(*inputs)
         torch.testing.assert_close(got, want)
-        grads = [torch.autograd.grad(out.square().sum(), list(model.parameters())) for out in (got, want)]
+        grads = [
+            torch.autograd.grad(out.square().sum(), list(model.parameters())) for out in (got, want)
+        ]
         torch.testing.assert_close(*grads, rtol=1e-4, atol=1e-4)
     # PyTorch takes the first call's sizes for constants, and frees them when they change.
     assert counter.frame_count == 2
@@ -116,7 +125,9 @@ def test_an_exported_model_takes_other_graphs(strict):
     free = {0: torch.export.Dim.DYNAMIC}
     shapes = [[free] * len(_pytree.tree_leaves(g)), free]
     file = io.BytesIO()
-    torch.export.save(torch.export.export(model, (g, x), dynamic_shapes=shapes, strict=strict), file)
+    torch.export.save(
+        torch.export.export(model, (g, x), dynamic_shapes=shapes, strict=strict), file
+    )
     file.seek(0)
     other = mini_batch(12)
     torch.testing.assert_close(torch.export.load(file).module()(*other), model(*other))

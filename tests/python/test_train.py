@@ -25,13 +25,17 @@ def arrays():
 
 
 def saved(tmp_path, arrays):
-    np.savez(tmp_path / "data.npz", **{key: value for key, value in arrays.items() if value is not None})
+    np.savez(
+        tmp_path / "data.npz", **{key: value for key, value in arrays.items() if value is not None}
+    )
     return str(tmp_path / "data.npz")
 
 
 def accuracy(capsys, *args):
     assert cli.main(["train", *map(str, args)]) == 0
-    return float(re.fullmatch(r"test accuracy: (\d\.\d{3})", capsys.readouterr().out.splitlines()[-1])[1])
+    return float(
+        re.fullmatch(r"test accuracy: (\d\.\d{3})", capsys.readouterr().out.splitlines()[-1])[1]
+    )
 
 
 @pytest.mark.parametrize("model", ["gat", "gcn", "sage"])
@@ -54,21 +58,27 @@ def test_as_a_program(tmp_path, arrays):
     assert result.stdout.splitlines()[-1].startswith("test accuracy: ")
 
 
-@pytest.mark.parametrize(("change", "words"), [
-    ({"edge_index": None}, "expected an array named edge_index, found x"),
-    ({"edge_index": np.array([[0], [300]])}, r"dst of edge 0 must be in \[0, 300\), got 300"),
-    ({"edge_index": np.zeros((5, 2), int)}, r"edge_index must have shape \[2, edges\], got \[5, 2\]"),
-    ({"edge_index": np.zeros((2, 5))}, "edge_index must hold integers, got float64"),
-    ({"x": np.full((300, 2), np.nan)}, r"x\[0, 0\] must be finite"),
-    ({"x": np.array([None] * 300)}, "x cannot be read as plain numbers"),
-    ({"y": np.zeros(7, int)}, "y must have 300 rows, as x has, got 7"),
-    ({"y": np.full(300, -1)}, r"y\[0\] must be a class number"),
-    ({"y": np.full(300, 0.5)}, r"y\[0\] must be a class number"),
-    ({"val_mask": None}, "needs an array named val_mask"),
-    ({"val_mask": np.zeros(300, bool)}, "val_mask must select at least one node"),
-    ({"val_mask": np.arange(300)}, "val_mask must hold only true and false"),
-    ({"test_mask": np.ones(300, bool)}, "node 0 must be in one of"),
-])
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"edge_index": None}, "expected an array named edge_index, found x"),
+        ({"edge_index": np.array([[0], [300]])}, r"dst of edge 0 must be in \[0, 300\), got 300"),
+        (
+            {"edge_index": np.zeros((5, 2), int)},
+            r"edge_index must have shape \[2, edges\], got \[5, 2\]",
+        ),
+        ({"edge_index": np.zeros((2, 5))}, "edge_index must hold integers, got float64"),
+        ({"x": np.full((300, 2), np.nan)}, r"x\[0, 0\] must be finite"),
+        ({"x": np.array([None] * 300)}, "x cannot be read as plain numbers"),
+        ({"y": np.zeros(7, int)}, "y must have 300 rows, as x has, got 7"),
+        ({"y": np.full(300, -1)}, r"y\[0\] must be a class number"),
+        ({"y": np.full(300, 0.5)}, r"y\[0\] must be a class number"),
+        ({"val_mask": None}, "needs an array named val_mask"),
+        ({"val_mask": np.zeros(300, bool)}, "val_mask must select at least one node"),
+        ({"val_mask": np.arange(300)}, "val_mask must hold only true and false"),
+        ({"test_mask": np.ones(300, bool)}, "node 0 must be in one of"),
+    ],
+)
 def test_bad_data_is_named(tmp_path, capsys, arrays, change, words):
     assert cli.main(["train", saved(tmp_path, arrays | change)]) == 1
     assert re.match(rf"edgewise: error: .*data\.npz: .*{words}", capsys.readouterr().err)
@@ -77,8 +87,12 @@ def test_bad_data_is_named(tmp_path, capsys, arrays, change, words):
 def test_bad_files_are_named(tmp_path, capsys, arrays):
     saved(tmp_path, arrays)
     path, whole = tmp_path / "other.npz", (tmp_path / "data.npz").read_bytes()
-    for content, words in [(None, "No such file"), (b"0,1\n", "expected a NumPy"), (whole[:9999], "cut short"),
-                           (whole[:5000] + b"\xff" * 9 + whole[5009:], "damaged")]:
+    for content, words in [
+        (None, "No such file"),
+        (b"0,1\n", "expected a NumPy"),
+        (whole[:9999], "cut short"),
+        (whole[:5000] + b"\xff" * 9 + whole[5009:], "damaged"),
+    ]:
         if content:
             path.write_bytes(content)
         assert cli.main(["train", str(path)]) == 1
@@ -90,7 +104,15 @@ def test_cora_in_brief(capsys, shared_file):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "model", "least"), [("cora", "gat", 0.82), ("citeseer", "gat", 0.71), ("cora", "gcn", 0.805)])
+@pytest.mark.parametrize(
+    ("name", "model", "least"),
+    [("cora", "gat", 0.82), ("citeseer", "gat", 0.71), ("cora", "gcn", 0.805)],
+)
 def test_published_accuracy(capsys, shared_file, name, model, least):
     path = shared_file(f"{name}.npz")
-    assert statistics.mean(accuracy(capsys, path, "--model", model, "--seed", seed) for seed in range(5)) >= least
+    assert (
+        statistics.mean(
+            accuracy(capsys, path, "--model", model, "--seed", seed) for seed in range(5)
+        )
+        >= least
+    )

@@ -2,7 +2,13 @@
 
 from edgewise.nn._attention import DotGatConv, GATConv, GATv2Conv
 from edgewise.nn._conv import GINConv, GraphConv, SAGEConv
-from edgewise.nn._readout import AvgPooling, GlobalAttentionPooling, MaxPooling, SumPooling, WeightAndSum
+from edgewise.nn._readout import (
+    AvgPooling,
+    GlobalAttentionPooling,
+    MaxPooling,
+    SumPooling,
+    WeightAndSum,
+)
 
 __all__ = [
     "AvgPooling",

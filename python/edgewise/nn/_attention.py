@@ -41,7 +41,9 @@ class _MultiHead(NeedsInEdges):
     def _by_head(self, x: Tensor) -> Tensor:
         return x.reshape(*x.shape[:-1], self._num_heads, self._out_feats)
 
-    def _project(self, graph: Graph, feat: Features, src: Tensor, dst: Tensor) -> tuple[Tensor, Tensor]:
+    def _project(
+        self, graph: Graph, feat: Features, src: Tensor, dst: Tensor
+    ) -> tuple[Tensor, Tensor]:
         fc_src, fc_dst = self._projections()
         x_src = self._by_head(fc_src(src))
         if fc_src is fc_dst and not isinstance(feat, tuple):
@@ -55,7 +57,9 @@ class _GraphAttention(_MultiHead):
     res_fc: nn.Module | None
     activation: Activation
 
-    def _add_common(self, in_dst: int, drops: tuple[float, float], slope: float, residual: bool, bias: bool) -> None:
+    def _add_common(
+        self, in_dst: int, drops: tuple[float, float], slope: float, residual: bool, bias: bool
+    ) -> None:
         self.feat_drop, self.attn_drop = nn.Dropout(drops[0]), nn.Dropout(drops[1])
         self.leaky_relu = nn.LeakyReLU(slope)
         if not residual:
@@ -104,13 +108,17 @@ class GATConv(_GraphAttention):
         self._add_projections(in_feats)
         self.attn_l = nn.Parameter(torch.empty(1, num_heads, out_feats))
         self.attn_r = nn.Parameter(torch.empty(1, num_heads, out_feats))
-        self._add_common(size_pair(in_feats)[1], (feat_drop, attn_drop), negative_slope, residual, bias)
+        self._add_common(
+            size_pair(in_feats)[1], (feat_drop, attn_drop), negative_slope, residual, bias
+        )
         own_bias = bias and not isinstance(self.res_fc, nn.Linear)
         self.bias = nn.Parameter(torch.empty(num_heads * out_feats)) if own_bias else None
         self.activation = activation
         self.reset_parameters()
 
-    def _logit_terms(self, graph: Graph, feat: Features, src: Tensor, dst: Tensor) -> tuple[Tensor, ...]:
+    def _logit_terms(
+        self, graph: Graph, feat: Features, src: Tensor, dst: Tensor
+    ) -> tuple[Tensor, ...]:
         """The values, el and er."""
         fc_src, fc_dst = self._projections()
         if not (_is_plain(fc_src) and _is_plain(fc_dst)):
@@ -128,7 +136,11 @@ class GATConv(_GraphAttention):
         return self._by_head(fc_src(src)), el, er
 
     def forward(
-        self, graph: Graph, feat: Features, edge_weight: Tensor | None = None, get_attention: bool = False
+        self,
+        graph: Graph,
+        feat: Features,
+        edge_weight: Tensor | None = None,
+        get_attention: bool = False,
     ) -> Any:
         self._check_in_edges(graph)
         src, dst = feature_pair(graph, feat, self.feat_drop)
@@ -137,11 +149,15 @@ class GATConv(_GraphAttention):
         heads_shape, value = value.shape[1:], value.flatten(1, -2)
         el, er, weights = el.flatten(1).to(value.dtype), er.flatten(1).to(value.dtype), None
         if edge_weight is not None:
-            _, weights = ops.gat_attention(graph, el, er, value[..., :0], return_weights=True, **self._options())
+            _, weights = ops.gat_attention(
+                graph, el, er, value[..., :0], return_weights=True, **self._options()
+            )
             weights = weights * per_row(edge_weight.to(weights.dtype), weights)
             out = ops.u_mul_e_sum(graph, value, weights.unsqueeze(-1))
         elif get_attention:
-            out, weights = ops.gat_attention(graph, el, er, value, return_weights=True, **self._options())
+            out, weights = ops.gat_attention(
+                graph, el, er, value, return_weights=True, **self._options()
+            )
         else:
             out = ops.gat_attention(graph, el, er, value, **self._options())
         if len(heads_shape) > 2:
@@ -153,7 +169,11 @@ class GATConv(_GraphAttention):
 
 def _is_plain(fc: nn.Module) -> bool:
     """Whether a projection is still just its weight: not replaced, adapted or hooked."""
-    return type(fc) is nn.Linear and fc.bias is None and not (fc._forward_hooks or fc._forward_pre_hooks)
+    return (
+        type(fc) is nn.Linear
+        and fc.bias is None
+        and not (fc._forward_hooks or fc._forward_pre_hooks)
+    )
 
 
 class GATv2Conv(_GraphAttention):
@@ -188,7 +208,12 @@ class GATv2Conv(_GraphAttention):
         src, dst = feature_pair(graph, feat, self.feat_drop)
         x_src, x_dst = self._project(graph, feat, src, dst)
         result = ops.gatv2_attention(
-            graph, x_src, x_dst, self.attn[0].to(x_src.dtype), return_weights=get_attention, **self._options()
+            graph,
+            x_src,
+            x_dst,
+            self.attn[0].to(x_src.dtype),
+            return_weights=get_attention,
+            **self._options(),
         )
         out, weights = result if get_attention else (result, None)
         return self._finish(out, dst, weights)

@@ -59,7 +59,11 @@ class GraphConv(NeedsInEdges):
             nn.init.zeros_(self.bias)
 
     def forward(
-        self, graph: Graph, feat: Features, weight: Tensor | None = None, edge_weight: Tensor | None = None
+        self,
+        graph: Graph,
+        feat: Features,
+        weight: Tensor | None = None,
+        edge_weight: Tensor | None = None,
     ) -> Tensor:
         self._check_in_edges(graph)
         if weight is not None and self.weight is not None:
@@ -125,13 +129,18 @@ class SAGEConv(nn.Module):
 
     def _read_in_order(self, graph: Graph, x: Tensor, edge_weight: Tensor | None) -> Tensor:
         """The LSTM's last state over each node's messages, for all nodes of one degree at once."""
-        messages = ops.copy_u(graph, x) if edge_weight is None else ops.u_mul_e(graph, x, edge_weight)
+        messages = (
+            ops.copy_u(graph, x) if edge_weight is None else ops.u_mul_e(graph, x, edge_weight)
+        )
         offsets, _, edge_ids = (array.to(x.device, torch.int64) for array in graph.csc())
         degrees, states = offsets.diff(), x.new_zeros(graph.num_dst, x.shape[1])
         for degree in degrees[degrees > 0].unique().tolist():  # type: ignore[no-untyped-call]
             nodes = (degrees == degree).nonzero().flatten()
             edges = edge_ids[offsets[nodes, None] + torch.arange(degree, device=x.device)]
-            states[nodes] = self.lstm(messages[edges])[1][0][0].to(x.dtype)
+            # Not every processor has a 16-bit LSTM.
+            with torch.autocast(x.device.type, enabled=False):
+                _, (last, _) = self.lstm(messages[edges].to(self.fc_neigh.weight.dtype))
+            states[nodes] = last[0].to(x.dtype)
         return states
 
     def forward(self, graph: Graph, feat: Features, edge_weight: Tensor | None = None) -> Tensor:
@@ -147,7 +156,9 @@ class SAGEConv(nn.Module):
         else:
             if self._narrows:
                 dst = self.fc_neigh(dst) if isinstance(feat, tuple) else feature_pair(graph, src)[1]
-            near = _scaled(_aggregate(graph, "sum", src, edge_weight) + dst, graph.in_degrees() + 1, -1)
+            near = _scaled(
+                _aggregate(graph, "sum", src, edge_weight) + dst, graph.in_degrees() + 1, -1
+            )
         out: Tensor = near if self._narrows else self.fc_neigh(near)
         if self._kind != "gcn":
             out = out + self.fc_self(dst)

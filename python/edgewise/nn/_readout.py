@@ -53,5 +53,7 @@ class GlobalAttentionPooling(nn.Module):
         if gate.shape[-1] != 1:
             raise ValueError(f"gate_nn must give one number a node, got shape {list(gate.shape)}")
         weights = ops.segment_softmax(lengths, gate)
-        out = ops.segment_reduce(lengths, weights * (feat if self.feat_nn is None else self.feat_nn(feat)))
+        out = ops.segment_reduce(
+            lengths, weights * (feat if self.feat_nn is None else self.feat_nn(feat))
+        )
         return (out, weights) if get_attention else out

@@ -53,8 +53,11 @@ def _grad(outputs: Tensors, grads: Tensors, inputs: Tensors, *, create_graph: bo
         return [None] * len(inputs)
     found = iter(
         torch.autograd.grad(
-            [out for out, _ in pairs], present, [grad for _, grad in pairs],
-            create_graph=create_graph, allow_unused=True,
+            [out for out, _ in pairs],
+            present,
+            [grad for _, grad in pairs],
+            create_graph=create_graph,
+            allow_unused=True,
         )
     )
     return [None if tensor is None else next(found) for tensor in inputs]
@@ -134,7 +137,9 @@ class _Attention(_Fused):
         if grad_out is None:
             grad_out = kept[2].new_zeros(()).expand(graph.num_dst, *kept[2].shape[1:])
         wanted = sum(1 << i for i in range(_DIFFERENTIABLE) if needs[i])
-        found = self.gradient(graph, attrs, wanted, *kept[:-1], kept[-1].detach(), grad_out, grad_weights)
+        found = self.gradient(
+            graph, attrs, wanted, *kept[:-1], kept[-1].detach(), grad_out, grad_weights
+        )
         return *(grad if need else None for grad, need in zip(found, needs, strict=False)), None
 
     def attend(

@@ -28,7 +28,9 @@ def spread(rows: Tensor, group: Tensor) -> Tensor:
 
 def won(select: Tensor, group: Tensor) -> Tensor:
     """Which elements each row won."""
-    return select.index_select(0, group) == per_row(torch.arange(len(group), device=group.device), select)
+    return select.index_select(0, group) == per_row(
+        torch.arange(len(group), device=group.device), select
+    )
 
 
 def reduce(rows: Tensor, group: Tensor, groups: int, how: int) -> tuple[Tensor, Tensor | None]:
@@ -44,7 +46,9 @@ def reduce(rows: Tensor, group: Tensor, groups: int, how: int) -> tuple[Tensor, 
     ids = per_row(torch.arange(count, device=group.device), rows).expand_as(rows)
     nan = score.isnan()
     best = _group_extreme(score.masked_fill(nan, -torch.inf), group, groups, "amax", -torch.inf)
-    first_best = _group_extreme(ids.where(score == best[group], count), group, groups, "amin", count)
+    first_best = _group_extreme(
+        ids.where(score == best[group], count), group, groups, "amin", count
+    )
     first_nan = _group_extreme(ids.where(nan, count), group, groups, "amin", count)
     winners = first_nan.where(first_nan < count, first_best)
     padded = torch.cat([rows, rows.new_zeros((1, *rows.shape[1:]))])

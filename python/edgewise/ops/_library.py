@@ -34,7 +34,12 @@ class _Registration:
 
     def split(self, args: Attrs) -> tuple[Any, Tensors, Attrs, int]:
         arrays = args[0] if self.first_input else None
-        return arrays, args[self.first_input : self.first_attr], args[self.first_attr : -1], args[-1]
+        return (
+            arrays,
+            args[self.first_input : self.first_attr],
+            args[self.first_attr : -1],
+            args[-1],
+        )
 
     def pack(self, outputs: Tensors, inputs: Tensors) -> Any:
         like = next(tensor for tensor in inputs if tensor is not None)
@@ -50,7 +55,9 @@ class _Registration:
         arrays, inputs, attrs, wanted = self.split(args)
         outputs = self.primitive.allocate(arrays and Graph._of_tensors(arrays), attrs, inputs)
         wanted |= self.primitive.required_outputs
-        return self.pack(tuple(o if wanted >> i & 1 else None for i, o in enumerate(outputs)), inputs)
+        return self.pack(
+            tuple(o if wanted >> i & 1 else None for i, o in enumerate(outputs)), inputs
+        )
 
     def setup_context(self, ctx: Any, inputs: Attrs, output: Any) -> None:
         primitive = self.primitive

@@ -24,7 +24,14 @@ from edgewise.ops._primitive import (
 )
 
 COPY_LHS, COPY_RHS, ADD, SUB, MUL, DIV, DOT = range(7)  # ew_op
-_SPMM_OPS = {"copy_lhs": COPY_LHS, "copy_rhs": COPY_RHS, "add": ADD, "sub": SUB, "mul": MUL, "div": DIV}
+_SPMM_OPS = {
+    "copy_lhs": COPY_LHS,
+    "copy_rhs": COPY_RHS,
+    "add": ADD,
+    "sub": SUB,
+    "mul": MUL,
+    "div": DIV,
+}
 _SDDMM_OPS = {**_SPMM_OPS, "dot": DOT}
 _TARGETS = {"u": SRC, "v": DST, "e": EDGE}
 
@@ -66,7 +73,11 @@ class _Propagate(Primitive):
         rows = [widened(t) if at == EDGE else _compose.spread(t, ends[at]) for t, at in used]
         rows = [t.reshape(_padded(t.shape, rank)) for t in rows]
         combine: dict[int, Callable[..., Tensor]] = {
-            ADD: torch.add, SUB: torch.sub, MUL: torch.mul, DIV: torch.div, DOT: torch.mul
+            ADD: torch.add,
+            SUB: torch.sub,
+            MUL: torch.mul,
+            DIV: torch.div,
+            DOT: torch.mul,
         }
         message = combine[op](*rows) if op in combine else rows[0]
         if inputs[2] is not None:
@@ -94,12 +105,16 @@ class _Propagate(Primitive):
             grad = widened(grad)
         if reduce == MEAN:
             grad = grad / per_row(graph._degrees(target).clamp(min=1), grad)
-        pull = _Pullback(graph, _Placed(grad, target), _Placed(kept[0], target if reduce >= MAX else side))
+        pull = _Pullback(
+            graph, _Placed(grad, target), _Placed(kept[0], target if reduce >= MAX else side)
+        )
         lhs_shape, rhs_shape = note or (None, None)
         lhs, rhs = kept[1:] or (None, None)
         by_lhs = by_rhs = None
         if needs[0] and op != COPY_RHS:
-            by_lhs = pull(DIV if op == DIV else MUL, _Placed(rhs, rhs_target), lhs_target, lhs_shape)
+            by_lhs = pull(
+                DIV if op == DIV else MUL, _Placed(rhs, rhs_target), lhs_target, lhs_shape
+            )
         if needs[1] and op != COPY_LHS:
             by_rhs = pull(MUL, _Placed(lhs, lhs_target), rhs_target, rhs_shape)
             if op == DIV:

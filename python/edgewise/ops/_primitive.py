@@ -89,7 +89,7 @@ class Primitive:
             self.torch_op is None or torch._C._are_functorch_transforms_active()
         ):
             call = (self, graph, graph and graph._native(), attrs, wanted)
-            return _Transformable.apply(call, *inputs)  # type: ignore[no-any-return,no-untyped-call]
+            return _Transformable.apply(_Opaque(call), *inputs)  # type: ignore[no-any-return,no-untyped-call]
         if torch.is_grad_enabled():
             wanted |= self.kept_outputs
         arrays = [graph._prepared()] if self.on_graph else []
@@ -155,6 +155,10 @@ class _Eager(torch.autograd.Function):
 _apply: Any = super(torch.autograd.Function, _Eager).apply  # type: ignore[misc]
 
 
+class _Opaque(tuple[Any, ...]):
+    """A tuple that `torch.func` does not look into, and so does not take the graph apart."""
+
+
 class _Transformable(torch.autograd.Function):
     """The same in the form that `torch.func.grad` needs, which is slower to call."""
 
@@ -180,8 +184,12 @@ def _announce_fallback(device_type: str) -> None:
         raise RuntimeError(f"{message}, and EDGEWISE_STRICT forbids using PyTorch's operations")
     if device_type not in _announced:
         _announced.add(device_type)
-        warnings.warn(f"{message}, and is using PyTorch's operations: slower, and with a row of "
-                      "memory for each edge", RuntimeWarning, stacklevel=5)
+        warnings.warn(
+            f"{message}, and is using PyTorch's operations: slower, and with a row of "
+            "memory for each edge",
+            RuntimeWarning,
+            stacklevel=5,
+        )
 
 
 # As torch.compiler.assume_constant_result, which would import all of Dynamo: it runs while tracing.
@@ -192,7 +200,9 @@ def _autocasting(device_type: str) -> bool:
     try:
         return torch.is_autocast_enabled(device_type)
     except TypeError:  # PyTorch 2.3
-        return torch.is_autocast_cpu_enabled() if device_type == "cpu" else torch.is_autocast_enabled()
+        return (
+            torch.is_autocast_cpu_enabled() if device_type == "cpu" else torch.is_autocast_enabled()
+        )
 
 
 def promoted(tensors: Sequence[Any]) -> Sequence[Any]:

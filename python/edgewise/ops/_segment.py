@@ -18,7 +18,9 @@ def group_of_rows(groups: Tensor, indexed: bool, count: int, rows: int) -> Tenso
     name, bound = ("index", count) if indexed else ("lengths", rows + 1)
     if not torch.compiler.is_compiling():
         for position in ((groups < 0) | (groups >= bound)).nonzero()[:1].flatten().tolist():
-            raise ValueError(f"{name}[{position}] must be in [0, {bound}), got {int(groups[position])}")
+            raise ValueError(
+                f"{name}[{position}] must be in [0, {bound}), got {int(groups[position])}"
+            )
         if not indexed and int(groups.sum()) != rows:
             raise ValueError(f"lengths must add up to the {rows} rows, got {int(groups.sum())}")
     return groups.long() if indexed else torch.repeat_interleave(groups.long(), output_size=rows)
@@ -61,7 +63,9 @@ class _Reduce(_Grouped):
         if attrs[1] == MEAN:
             wide = widened(grad)
             if self.indexed:
-                counts = self(None, (attrs[0], SUM), 1, wide.new_ones(1).expand(note), kept[0], None)[0]
+                counts = self(
+                    None, (attrs[0], SUM), 1, wide.new_ones(1).expand(note), kept[0], None
+                )[0]
             grad = (wide / per_row(counts.clamp(min=1), wide)).to(grad.dtype)
         return self.opposite(None, (note,), 1, grad, *kept)[0], None, None
 
@@ -100,14 +104,24 @@ reduce_segments, expand_segments = _pair("segment_reduce", "segment_expand", ind
 
 @overload
 def scatter(
-    value: Tensor, index: Tensor, num_rows: int, reduce: str = ..., *, return_winners: Literal[False] = ...
+    value: Tensor,
+    index: Tensor,
+    num_rows: int,
+    reduce: str = ...,
+    *,
+    return_winners: Literal[False] = ...,
 ) -> Tensor: ...
 @overload
 def scatter(
     value: Tensor, index: Tensor, num_rows: int, reduce: str = ..., *, return_winners: Literal[True]
 ) -> tuple[Tensor, Tensor]: ...
 def scatter(
-    value: Tensor, index: Tensor, num_rows: int, reduce: str = "sum", *, return_winners: bool = False
+    value: Tensor,
+    index: Tensor,
+    num_rows: int,
+    reduce: str = "sum",
+    *,
+    return_winners: bool = False,
 ) -> Any:
     """Row `r` is the sum, mean, max or min of the `value[i]` with `index[i] == r`, or 0 if none.
 

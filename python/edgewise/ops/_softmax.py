@@ -59,7 +59,9 @@ class _Backward(_Rowwise):
 class _Softmax(_Rowwise):
     def __init__(self, name: str, *, on_graph: bool) -> None:
         super().__init__(name, "Tensor logits", on_graph=on_graph)
-        self.gradient = _Backward(f"{name}_backward", "Tensor out, Tensor grad_out", on_graph=on_graph)
+        self.gradient = _Backward(
+            f"{name}_backward", "Tensor out, Tensor grad_out", on_graph=on_graph
+        )
 
     def compose(self, graph: Any, attrs: Attrs, wanted: int, inputs: Tensors) -> Tensors:
         logits = inputs[0]

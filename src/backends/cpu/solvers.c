@@ -47,12 +47,14 @@ static void softmax(ew_context *context, const ew_softmax_problem *problem, cons
     add_phase(context, launch, &t.common, EW_PHASE_SPREAD);
 }
 
-static void attention(ew_context *context, const ew_attention_problem *problem, const ew_ref *args) {
+static void attention(ew_context *context, const ew_attention_problem *problem,
+                      const ew_ref *args) {
     ew_attention_tiling t = ew_tile_attention(problem, &context->capabilities, false);
     ew_ref all[EW_ATTENTION_CPU_ARGS] = {0};
     memcpy(all, args, EW_ATTENTION_ARGS * sizeof *args);
     all[EW_ATTENTION_SLOTS] = ew_context_workspace(context, t.common.slots_bytes);
-    ew_launch launch = {&kernels_for(context, problem->dtype)->attention, EW_TILING(t), EW_ARGS(all)};
+    ew_launch launch = {&kernels_for(context, problem->dtype)->attention, EW_TILING(t),
+                        EW_ARGS(all)};
     add_phase(context, launch, &t.common, EW_PHASE_ROWS);
     if (ew_has_hubs(&problem->rows)) add_phase(context, launch, &t.common, EW_PHASE_MERGE);
     if (ew_ref_present(args[EW_ATTENTION_WEIGHTS]))

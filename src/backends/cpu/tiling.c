@@ -94,13 +94,15 @@ ew_message_tiling ew_tile_sddmm(const ew_message_problem *problem, const ew_capa
 static ew_head_groups groups_of(int64_t heads, int64_t max_degree, const ew_capabilities *device,
                                 ew_dtype dtype) {
     int64_t lanes = lanes_of(device, dtype);
-    ew_head_groups groups = {(int32_t)ew_ceil_div(heads, lanes), (int32_t)ew_min(heads, lanes), 1, 0};
+    ew_head_groups groups = {(int32_t)ew_ceil_div(heads, lanes), (int32_t)ew_min(heads, lanes), 1,
+                             0};
     while (groups.pitch < groups.size) groups.pitch *= 2;
     groups.tile = whole_lines(ew_min(max_degree, EW_PIECE) * groups.pitch + lanes, dtype);
     return groups;
 }
 
-ew_softmax_tiling ew_tile_softmax(const ew_softmax_problem *problem, const ew_capabilities *device) {
+ew_softmax_tiling ew_tile_softmax(const ew_softmax_problem *problem,
+                                  const ew_capabilities *device) {
     ew_dtype dtype = problem->dtype;
     ew_head_groups groups = groups_of(problem->width, problem->rows.max_degree, device, dtype);
     ew_softmax_tiling t = {common_of(&problem->rows, device, dtype, problem->width,
@@ -117,8 +119,8 @@ ew_attention_tiling ew_tile_attention(const ew_attention_problem *problem,
     const ew_attention_problem *p = problem;
     int64_t lanes = lanes_of(device, p->dtype), size = real_bytes(p->dtype);
     int64_t depth = ew_max(p->depth, p->value_depth);
-    ew_head_groups groups =
-        groups_of(p->heads, ew_max(p->rows.max_degree, p->source_rows.max_degree), device, p->dtype);
+    ew_head_groups groups = groups_of(
+        p->heads, ew_max(p->rows.max_degree, p->source_rows.max_degree), device, p->dtype);
     ew_attention_tiling t = {common_of(&p->rows, device, p->dtype, groups.size * depth,
                                        (int64_t)groups.count * 2 * CYCLES_PER_EXP),
                              *p, groups};

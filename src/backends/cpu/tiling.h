@@ -22,14 +22,14 @@ enum {
 };
 
 typedef enum ew_cpu_phase {
-    EW_PHASE_ROWS,         /* whole rows, and partial results of the hubs' pieces */
-    EW_PHASE_MERGE,        /* a hub's partial results into one */
-    EW_PHASE_SPREAD,       /* per-edge outputs that needed the merged result */
-    EW_PHASE_HUB_MEANS,    /* attention backward: the pieces of the sum that ROWS needs for a hub */
-    EW_PHASE_MERGE_MEANS,  /* and their merging */
-    EW_PHASE_SOURCES,      /* attention backward: ROWS by source */
+    EW_PHASE_ROWS,        /* whole rows, and partial results of the hubs' pieces */
+    EW_PHASE_MERGE,       /* a hub's partial results into one */
+    EW_PHASE_SPREAD,      /* per-edge outputs that needed the merged result */
+    EW_PHASE_HUB_MEANS,   /* attention backward: the pieces of the sum that ROWS needs for a hub */
+    EW_PHASE_MERGE_MEANS, /* and their merging */
+    EW_PHASE_SOURCES,     /* attention backward: ROWS by source */
     EW_PHASE_MERGE_SOURCES,
-    EW_PHASE_ATTN_RUNS,    /* GATv2 backward: the gradient of attn */
+    EW_PHASE_ATTN_RUNS, /* GATv2 backward: the gradient of attn */
     EW_PHASE_ATTN_TOTAL,
 } ew_cpu_phase;
 
@@ -46,8 +46,8 @@ typedef struct ew_cpu_common {
 /* The combinations that have kernels of their own. */
 typedef enum ew_message_key {
     EW_KEY_GENERAL,
-    EW_KEY_SCALAR,       /* width 1, with nothing selected; for SpMM, sums of copies or products */
-    EW_KEY_COPY,         /* summed, or for SDDMM written out */
+    EW_KEY_SCALAR, /* width 1, with nothing selected; for SpMM, sums of copies or products */
+    EW_KEY_COPY,   /* summed, or for SDDMM written out */
     EW_KEY_COPY_MAX,
     EW_KEY_COPY_MIN,
     EW_KEY_COPY_WINNERS, /* max or min */

@@ -42,6 +42,9 @@ void ew_host_copy(ew_context *context, const ew_copy_problem *problem, const ew_
     static const ew_kernel kernel = {"copy", copy_block};
     int32_t blocks =
         ew_block_count(context->capabilities.workers, elements_of(problem) * CYCLES_PER_ELEMENT);
-    ew_context_add(context, &(ew_launch){.kernel = &kernel, .blocks = blocks, EW_TILING(*problem),
-                                         .args = args, .arg_count = EW_COPY_ARGS});
+    ew_context_add(context, &(ew_launch){.kernel = &kernel,
+                                         .blocks = blocks,
+                                         EW_TILING(*problem),
+                                         .args = args,
+                                         .arg_count = EW_COPY_ARGS});
 }

@@ -12,7 +12,8 @@ typedef struct ids_tiling {
     int32_t blocks;
 } ids_tiling;
 
-static ew_status narrow_block(const void *tiling, void *const *args, ew_block block, void *scratch) {
+static ew_status narrow_block(const void *tiling, void *const *args, ew_block block,
+                              void *scratch) {
     (void)scratch;
     const ew_ids_problem *p = &((const ids_tiling *)tiling)->problem;
     int64_t begin = ew_block_begin(block, p->list.count), end = ew_block_end(block, p->list.count);
@@ -32,7 +33,8 @@ static ew_status judge(const void *tiling, void *const *args, ew_block block, vo
     for (int32_t b = 0; b < t->blocks; b++) {
         int64_t sum = sums[b];
         if (sum < 0)
-            return ew_ids_blame(list, args[EW_IDS_IN], t->problem.lengths ? "lengths" : "index", NULL);
+            return ew_ids_blame(list, args[EW_IDS_IN], t->problem.lengths ? "lengths" : "index",
+                                NULL);
         sums[b] = total;
         total += sum;
     }
@@ -87,11 +89,12 @@ static ew_status group_block(const void *tiling, void *const *args, ew_block blo
 
 void ew_host_group(ew_context *context, const ew_group_problem *problem, const ew_ref *args) {
     static const ew_kernel kernel = {"group", group_block};
-    group_tiling t = {ew_sort_tile(problem->items, problem->keys, context->capabilities.workers), 0};
+    group_tiling t = {ew_sort_tile(problem->items, problem->keys, context->capabilities.workers),
+                      0};
     ew_ref all[] = {args[EW_GROUP_KEYS], args[EW_GROUP_OFFSETS], args[EW_GROUP_ORDER],
                     ew_context_workspace(context, t.sort.workspace_bytes)};
     for (; t.phase < EW_SORT_PHASES; t.phase++)
         if (t.sort.blocks[t.phase])
-            ew_context_add(context,
-                           &(ew_launch){&kernel, t.sort.blocks[t.phase], EW_TILING(t), EW_ARGS(all)});
+            ew_context_add(
+                context, &(ew_launch){&kernel, t.sort.blocks[t.phase], EW_TILING(t), EW_ARGS(all)});
 }

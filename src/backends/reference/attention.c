@@ -79,8 +79,14 @@ static double kept(const site *s) {
 
 /* Both passes work the statistics out afresh, so neither depends on their rounding. */
 static site site_of(const ew_attention_problem *p, void *const *args, int64_t row, int64_t h) {
-    site s = {p, args, ew_look_up(args, EW_BY_ROW, row, 0), h, ew_row_begin(args, row),
-              ew_row_begin(args, row + 1), .largest = -INFINITY, .inverse_sum = 1};
+    site s = {p,
+              args,
+              ew_look_up(args, EW_BY_ROW, row, 0),
+              h,
+              ew_row_begin(args, row),
+              ew_row_begin(args, row + 1),
+              .largest = -INFINITY,
+              .inverse_sum = 1};
     for (int64_t i = s.begin; i < s.end; i++) {
         move_to(&s, i);
         s.largest = fmax(s.largest, logit(&s));
@@ -146,7 +152,8 @@ static void add(const site *s, double *const *sums, int arg, int64_t d, double t
 /* The derivative of the loss by this edge's weight, before dropout. */
 static double by_weight(const site *s) {
     double sum = get(s, EW_ATTENTION_WEIGHTS, 0);
-    for (int64_t d = 0; d < s->p->value_depth; d++) sum += get(s, EW_ATTENTION_OUT, d) * carried(s, d);
+    for (int64_t d = 0; d < s->p->value_depth; d++)
+        sum += get(s, EW_ATTENTION_OUT, d) * carried(s, d);
     return sum * kept(s);
 }
 

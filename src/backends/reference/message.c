@@ -22,7 +22,8 @@ static double message(const ew_message_problem *p, void *const *args, int64_t ro
                     : p->op == EW_OP_SUB ? a - b
                     : p->op == EW_OP_DIV ? a / b
                                          : a * b;
-    /* Which messages tie depends on the precision they are formed in, and that is in the contract. */
+    /* Which messages tie depends on the precision they are formed in, and that is in the contract.
+     */
     return p->reduce >= EW_REDUCE_MAX && p->dtype != EW_FLOAT64 ? (float)result : result;
 }
 

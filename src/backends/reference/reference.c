@@ -16,15 +16,18 @@ static void softmax(ew_context *context, const ew_softmax_problem *problem, cons
     ew_context_add(context, &(ew_launch){&kernel, 1, EW_TILING(*problem), args, EW_SOFTMAX_ARGS});
 }
 
-static void attention(ew_context *context, const ew_attention_problem *problem, const ew_ref *args) {
+static void attention(ew_context *context, const ew_attention_problem *problem,
+                      const ew_ref *args) {
     static const ew_kernel kernel = {"reference_attention", ew_reference_attention};
     int64_t scratch = problem->value_depth * (int64_t)sizeof(double);
-    ew_context_add(context, &(ew_launch){&kernel, 1, scratch, EW_TILING(*problem), args, EW_ATTENTION_ARGS});
+    ew_context_add(context,
+                   &(ew_launch){&kernel, 1, scratch, EW_TILING(*problem), args, EW_ATTENTION_ARGS});
 }
 
 static void attention_backward(ew_context *context, const ew_attention_problem *problem,
                                const ew_ref *args) {
-    static const ew_kernel kernel = {"reference_attention_backward", ew_reference_attention_backward};
+    static const ew_kernel kernel = {"reference_attention_backward",
+                                     ew_reference_attention_backward};
     int64_t scratch = ew_size_product(ew_reference_gradient_sums(problem), sizeof(double));
     ew_context_add(context,
                    &(ew_launch){&kernel, 1, scratch, EW_TILING(*problem), args, EW_ATTENTION_ARGS});
@@ -33,5 +36,7 @@ static void attention_backward(ew_context *context, const ew_attention_problem *
 static const ew_solvers solvers = {ew_host_copy, ew_host_ids, ew_host_group, spmm,
                                    sddmm,        softmax,     attention,     attention_backward};
 
-const ew_backend ew_reference = {
-    .name = "reference", .available = ew_host_always, .launch = ew_host_launch, .solvers = &solvers};
+const ew_backend ew_reference = {.name = "reference",
+                                 .available = ew_host_always,
+                                 .launch = ew_host_launch,
+                                 .solvers = &solvers};

@@ -38,7 +38,8 @@ static void backward(const column *c) {
         put(c, i, get(c, EW_SOFTMAX_IN, i) * (get(c, EW_SOFTMAX_GRAD, i) - mean));
 }
 
-ew_status ew_reference_softmax(const void *tiling, void *const *args, ew_block block, void *scratch) {
+ew_status ew_reference_softmax(const void *tiling, void *const *args, ew_block block,
+                               void *scratch) {
     (void)block, (void)scratch;
     const ew_softmax_problem *p = tiling;
     for (int64_t row = 0; row < p->rows.rows; row++)

@@ -1,5 +1,6 @@
 /* Stands in for the compiler's header, so that the AVX-512 kernels run on any processor. SIMDe
- * gives the arithmetic. Debian 12's lacks the rest, which is written here from Intel's definitions. */
+ * gives the arithmetic. Debian 12's lacks the rest, which is written here from Intel's definitions.
+ */
 #ifndef EW_TEST_IMMINTRIN_H
 #define EW_TEST_IMMINTRIN_H
 
@@ -23,8 +24,12 @@ typedef uint8_t __mmask8;
     EMULATED vector _mm512_fmadd_##suffix(vector a, vector b, vector c) {                          \
         return simde_mm512_fmadd_##suffix(a, b, c);                                                \
     }                                                                                              \
-    EMULATED vector _mm512_max_##suffix(vector a, vector b) { return simde_mm512_max_##suffix(a, b); } \
-    EMULATED vector _mm512_min_##suffix(vector a, vector b) { return simde_mm512_min_##suffix(a, b); } \
+    EMULATED vector _mm512_max_##suffix(vector a, vector b) {                                      \
+        return simde_mm512_max_##suffix(a, b);                                                     \
+    }                                                                                              \
+    EMULATED vector _mm512_min_##suffix(vector a, vector b) {                                      \
+        return simde_mm512_min_##suffix(a, b);                                                     \
+    }                                                                                              \
     EMULATED vector _mm512_maskz_loadu_##suffix(mask lanes, const scalar *from) {                  \
         vector v = {0};                                                                            \
         for (unsigned l = 0; l < 64 / sizeof(scalar); l++)                                         \

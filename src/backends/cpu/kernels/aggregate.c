@@ -18,22 +18,27 @@ INLINE void sum_panel(real *sums, const real *weights, const tile_shape *shape, 
     vec acc[EW_PANEL];
     chunk_total total;
     begin_chunks(&total);
-    UNROLL for (int j = 0; j < f.count; j++) acc[j] = vec_splat(0);
+    UNROLL
+    for (int j = 0; j < f.count; j++) acc[j] = vec_splat(0);
     for (int64_t at = 0, stop; at < edges.count; at = stop) {
         stop = ew_min(at + EW_SUM_CHUNK, edges.count);
         for (int64_t i = at; i < stop; i++) {
-            if (edges.ahead) prefetch_panel(row_at(&x, later(edges, i)), p->a, f.count, f.spread, rest.count);
+            if (edges.ahead)
+                prefetch_panel(row_at(&x, later(edges, i)), p->a, f.count, f.spread, rest.count);
             const elem *row = row_at(&x, i), *more = extra ? row_at(extra, i) : NULL;
-            UNROLL for (int j = 0; j < f.count; j++) {
+            UNROLL
+            for (int j = 0; j < f.count; j++) {
                 vec m = load_vector(row + a_offset(p, f.spread, j), f.partial, rest);
                 if (extra) m += load_vector(more + p->a[j], f.partial, rest);
-                acc[j] = vec_fma(m, vec_splat(weights[i * pitch + b_offset(p, f.spread, j)]), acc[j]);
+                acc[j] =
+                    vec_fma(m, vec_splat(weights[i * pitch + b_offset(p, f.spread, j)]), acc[j]);
             }
         }
         end_chunk(acc, &total, f.count, at == 0, stop == edges.count);
     }
     /* In ascending order, so that each vector overwrites the spare lanes of the last. */
-    UNROLL for (int j = 0; j < f.count; j++) real_store(sums + out_offset(p, f.spread, j), acc[j]);
+    UNROLL
+    for (int j = 0; j < f.count; j++) real_store(sums + out_offset(p, f.spread, j), acc[j]);
 }
 
 void aggregate(real *sums, const real *weights, const tile_shape *shape, const head_panels *cut,
@@ -71,12 +76,14 @@ INLINE void sum_slopes(real *slopes, real *values, const real *weights, const ti
     vec acc[EW_PANEL];
     chunk_total total;
     begin_chunks(&total);
-    UNROLL for (int j = 0; j < EW_PANEL; j++) acc[j] = vec_splat(0);
+    UNROLL
+    for (int j = 0; j < EW_PANEL; j++) acc[j] = vec_splat(0);
     for (int64_t at = 0, stop; at < shape->edges.count; at = stop) {
         stop = ew_min(at + EW_SUM_CHUNK, shape->edges.count);
         for (int64_t i = at; i < stop; i++) {
             const elem *a = row_at(&operands[0], i), *b = row_at(&operands[1], i);
-            UNROLL for (int j = 0; j < HALF; j++) {
+            UNROLL
+            for (int j = 0; j < HALF; j++) {
                 int32_t d = p->a[first + j];
                 vec z = vec_load_some(a + d, rest) + vec_load_some(b + d, rest);
                 if (extra) z += vec_load_some(row_at(&operands[2], i) + d, rest);
@@ -88,7 +95,8 @@ INLINE void sum_slopes(real *slopes, real *values, const real *weights, const ti
         }
         end_chunk(acc, &total, EW_PANEL, at == 0, stop == shape->edges.count);
     }
-    UNROLL for (int j = 0; j < HALF; j++) {
+    UNROLL
+    for (int j = 0; j < HALF; j++) {
         real_store(slopes + p->out[first + j], acc[j]);
         real_store(values + p->out[first + j], acc[HALF + j]);
     }
@@ -99,8 +107,10 @@ void aggregate_slopes(real *slopes, real *values, const real *weights, const til
     for (const panel *p = cut->panels; p < cut->panels + cut->count; p++)
         for (int first = 0; first < p->count; first += EW_PANEL / 2) {
             if (cut->lanes == LANES && !operands[2].base)
-                sum_slopes(slopes, values, weights, shape, p, first, operands, vec_splat(slope), LANES, false);
+                sum_slopes(slopes, values, weights, shape, p, first, operands, vec_splat(slope),
+                           LANES, false);
             else
-                sum_slopes(slopes, values, weights, shape, p, first, operands, vec_splat(slope), cut->lanes, operands[2].base != NULL);
+                sum_slopes(slopes, values, weights, shape, p, first, operands, vec_splat(slope),
+                           cut->lanes, operands[2].base != NULL);
         }
 }

@@ -77,7 +77,8 @@ INLINE gather rows_of(const pass *w, int arg) {
     if (arg == EW_ATTENTION_EDGE || arg == EW_ATTENTION_BIAS || arg == EW_ATTENTION_WEIGHTS)
         return (gather){base, stride, w->edge_ids + w->piece.begin};
     bool of_sources = arg == EW_ATTENTION_SRC || arg == EW_ATTENTION_VALUE;
-    if (of_sources == w->by_source) return (gather){base + w->node * stride, 0, w->columns + w->piece.begin};
+    if (of_sources == w->by_source)
+        return (gather){base + w->node * stride, 0, w->columns + w->piece.begin};
     return (gather){base, stride, w->columns + w->piece.begin};
 }
 
@@ -95,9 +96,16 @@ INLINE void prefetch_own(const pass *w, int arg, int64_t depth) {
 }
 
 INLINE dots dots_of(const pass *w, int of_source, int of_destination, gather extra, int64_t depth) {
-    return (dots){.a = rows_of(w, of_source), .b = rows_of(w, of_destination), .extra = extra,
-                  .a_is_near = w->by_source, .b_is_near = !w->by_source, .a_step = depth, .b_step = depth,
-                  .heads = w->shape.heads, .pitch = w->shape.pitch, .depth = depth};
+    return (dots){.a = rows_of(w, of_source),
+                  .b = rows_of(w, of_destination),
+                  .extra = extra,
+                  .a_is_near = w->by_source,
+                  .b_is_near = !w->by_source,
+                  .a_step = depth,
+                  .b_step = depth,
+                  .heads = w->shape.heads,
+                  .pitch = w->shape.pitch,
+                  .depth = depth};
 }
 
 INLINE void add_gathered(const pass *w, real *tile, int arg) {
@@ -112,7 +120,8 @@ INLINE void gat_logits(const pass *w) {
     const real *edge = w->heads[EW_ATTENTION_EDGE] ? tile_of(w, TILE_SPARE) : NULL;
     if (!w->by_source) tile_gather(joint, rows_of(w, EW_ATTENTION_SRC), &w->shape, 0);
     if (edge) tile_gather(tile_of(w, TILE_SPARE), rows_of(w, EW_ATTENTION_EDGE), &w->shape, 0);
-    vec own = heads_load(rows_of(w, w->by_source ? EW_ATTENTION_SRC : EW_ATTENTION_DST).base, &w->shape);
+    vec own =
+        heads_load(rows_of(w, w->by_source ? EW_ATTENTION_SRC : EW_ATTENTION_DST).base, &w->shape);
     vec slope = vec_splat((real)w->problem->factor);
     for (int64_t at = 0, size = tile_size(&w->shape); at < size; at += LANES) {
         vec z = real_load(others + at) + own;
@@ -130,7 +139,8 @@ INLINE void compute_logits(const pass *w) {
     if (p->kind == EW_ATTENTION_GAT) {
         gat_logits(w);
     } else {
-        dots d = dots_of(w, EW_ATTENTION_SRC, EW_ATTENTION_DST, rows_of(w, EW_ATTENTION_EDGE), p->depth);
+        dots d =
+            dots_of(w, EW_ATTENTION_SRC, EW_ATTENTION_DST, rows_of(w, EW_ATTENTION_EDGE), p->depth);
         d.attn = p->kind == EW_ATTENTION_GATV2 ? w->attn : NULL;
         d.slope = (real)p->factor;
         dots_into(logits, &d, w->shape.edges);

@@ -29,10 +29,13 @@ INLINE void gather_records(const pass *w) {
         __builtin_prefetch(next);
         __builtin_prefetch(next + EW_RECORD_FIELDS * pitch - 1);
         const real *from = records + columns[i] * stride;
-        UNROLL for (int field = 0; field < EW_RECORD_FIELDS; field++)
+        UNROLL
+        for (int field = 0; field < EW_RECORD_FIELDS; field++)
             real_store(tiles + field * tile + i * pitch, real_load(from + field * pitch));
     }
-    UNROLL for (int field = 0; field < EW_RECORD_FIELDS; field++) tile_pad(tiles + field * tile, &w->shape, 0);
+    UNROLL
+    for (int field = 0; field < EW_RECORD_FIELDS; field++)
+        tile_pad(tiles + field * tile, &w->shape, 0);
 }
 
 /* Fills TILE_GRAD with p, and TILE_KEEP if there is dropout. */
@@ -76,9 +79,11 @@ INLINE void through_logit(const pass *w) {
         }
         tile_pad(grad, &w->shape, 0);
     } else if (w->problem->kind == EW_ATTENTION_DOT) {
-        for (int64_t at = 0; at < size; at += LANES) real_store(grad + at, real_load(grad + at) * factor);
+        for (int64_t at = 0; at < size; at += LANES)
+            real_store(grad + at, real_load(grad + at) * factor);
     }
-    if (w->problem->dropout > 0) multiply_tiles(tile_of(w, TILE_LOGIT), tile_of(w, TILE_KEEP), &w->shape);
+    if (w->problem->dropout > 0)
+        multiply_tiles(tile_of(w, TILE_LOGIT), tile_of(w, TILE_KEEP), &w->shape);
 }
 
 /* The gradient of the row's own logit operand goes to the share's first sums. For GATv2 it still
@@ -93,7 +98,8 @@ INLINE void sum_own_gradient(const pass *w, real *share) {
     if (w->problem->kind == EW_ATTENTION_GAT)
         real_store(sums, tile_sum(grad, NULL, &near));
     else if (w->problem->kind == EW_ATTENTION_GATV2)
-        aggregate_slopes(sums, sums + w->tiling->sums, grad, &near, &w->depth_cut, operands, (real)w->problem->factor);
+        aggregate_slopes(sums, sums + w->tiling->sums, grad, &near, &w->depth_cut, operands,
+                         (real)w->problem->factor);
     else if (w->by_source)
         aggregate(sums, grad, &near, &w->depth_cut, operands[1], (gather){0});
     else
@@ -104,7 +110,8 @@ static void write_edge_rows(const pass *w) {
     const ew_attention_problem *p = w->problem;
     const real *grad = tile_of(w, TILE_GRAD), *weights = tile_of(w, TILE_LOGIT);
     gather src = rows_of(w, EW_ATTENTION_SRC), edge = rows_of(w, EW_ATTENTION_EDGE);
-    const elem *dst = rows_of(w, EW_ATTENTION_DST).base, *by_out = rows_of(w, EW_ATTENTION_OUT).base;
+    const elem *dst = rows_of(w, EW_ATTENTION_DST).base,
+               *by_out = rows_of(w, EW_ATTENTION_OUT).base;
     elem *out = (elem *)w->args[EW_ATTENTION_GRAD_EDGE] + w->group * LANES * p->depth;
     for (int64_t i = 0; i < w->shape.edges.count; i++)
         for (int64_t h = 0; h < w->shape.heads; h++)
@@ -115,7 +122,8 @@ static void write_edge_rows(const pass *w) {
                 if (p->kind == EW_ATTENTION_DOT) {
                     result = own * grad[entry] + vec_load_some(by_out + at, lanes) * weights[entry];
                 } else {
-                    vec z = vec_load_some(row_at(&src, i) + at, lanes) + own + vec_load_some(row_at(&edge, i) + at, lanes);
+                    vec z = vec_load_some(row_at(&src, i) + at, lanes) + own +
+                            vec_load_some(row_at(&edge, i) + at, lanes);
                     result = real_load(w->attn + at) * grad[entry];
                     result = vec_select(z > 0, result, result * (real)p->factor);
                 }
@@ -129,12 +137,14 @@ INLINE void finish_row(const pass *w, real *share) {
     int64_t size = w->shape.heads * p->depth;
     for (int64_t at = 0; p->kind == EW_ATTENTION_GATV2 && at < size; at += LANES)
         real_store(sums + at, real_load(sums + at) * real_load(w->attn + at));
-    write_heads(w, w->by_source ? EW_ATTENTION_GRAD_SRC : EW_ATTENTION_GRAD_DST, p->depth, sums, NULL);
+    write_heads(w, w->by_source ? EW_ATTENTION_GRAD_SRC : EW_ATTENTION_GRAD_DST, p->depth, sums,
+                NULL);
     real *terms = w->args[EW_ATTENTION_ATTN_TERMS];
     if (w->by_source)
         write_heads(w, EW_ATTENTION_GRAD_VALUE, p->value_depth, second, NULL);
     else if (terms)
-        memcpy(terms + (w->node * p->heads + w->group * LANES) * p->depth, second, (size_t)size * sizeof(real));
+        memcpy(terms + (w->node * p->heads + w->group * LANES) * p->depth, second,
+               (size_t)size * sizeof(real));
 }
 
 static void sum_hub_means(pass *w) {
@@ -159,11 +169,13 @@ static void by_destination(pass *w) {
         if (w->piece.begin == w->walk.offsets[w->piece.row]) {
             record(w, EW_RECORD_LARGEST, largest);
             record(w, EW_RECORD_INVERSE, inverse);
-            record(w, EW_RECORD_ER, gat ? heads_load(rows_of(w, EW_ATTENTION_DST).base, &w->shape) : vec_splat(0));
+            record(w, EW_RECORD_ER,
+                   gat ? heads_load(rows_of(w, EW_ATTENTION_DST).base, &w->shape) : vec_splat(0));
         }
         for (int64_t at = 0, size = tile_size(&w->shape); at < size; at += LANES)
             real_store(grad + at, real_load(weights + at) * (real_load(grad + at) - mean));
-        if (w->args[EW_ATTENTION_GRAD_BIAS]) write_tile(w, EW_ATTENTION_GRAD_BIAS, grad, vec_splat(1));
+        if (w->args[EW_ATTENTION_GRAD_BIAS])
+            write_tile(w, EW_ATTENTION_GRAD_BIAS, grad, vec_splat(1));
         through_logit(w);
         if (w->args[EW_ATTENTION_GRAD_EDGE] && gat)
             write_tile(w, EW_ATTENTION_GRAD_EDGE, grad, vec_splat(1));
@@ -186,7 +198,8 @@ static void by_source(pass *w) {
         compute_logits(w);
         compute_by_weight(w);
         for (int64_t at = 0, size = tile_size(&w->shape); at < size; at += LANES) {
-            vec weight = vec_exp(real_load(weights + at) - real_load(largest + at)) * real_load(inverse + at);
+            vec weight = vec_exp(real_load(weights + at) - real_load(largest + at)) *
+                         real_load(inverse + at);
             real_store(weights + at, weight);
             real_store(grad + at, weight * (real_load(grad + at) - real_load(mean + at)));
         }
@@ -228,7 +241,8 @@ static void sum_attn_terms(const ew_attention_tiling *t, void *const *args, ew_b
         int64_t runs = ew_ceil_div(rows, EW_ATTN_RUN);
         int64_t end = ew_min(ew_block_end(block, runs) * EW_ATTN_RUN, rows);
         for (int64_t r = ew_block_begin(block, runs) * EW_ATTN_RUN; r < end; r++)
-            if (r % EW_ATTN_RUN) add_reals(terms + (r - r % EW_ATTN_RUN) * width, terms + r * width, width);
+            if (r % EW_ATTN_RUN)
+                add_reals(terms + (r - r % EW_ATTN_RUN) * width, terms + r * width, width);
         return;
     }
     for (int64_t apart = EW_ATTN_RUN; apart < rows; apart *= 2)

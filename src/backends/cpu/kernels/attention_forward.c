@@ -57,7 +57,8 @@ static void write_weights(pass *w) {
         compute_logits(w);
         tile_exp(weights, heads_load_real(statistics_of(w, w->node, 0), &w->shape), &w->shape);
         drop_weights(w);
-        write_tile(w, EW_ATTENTION_WEIGHTS, weights, heads_load_real(statistics_of(w, w->node, 1), &w->shape));
+        write_tile(w, EW_ATTENTION_WEIGHTS, weights,
+                   heads_load_real(statistics_of(w, w->node, 1), &w->shape));
     }
 }
 

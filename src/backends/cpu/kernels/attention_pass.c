@@ -2,13 +2,18 @@
 
 static void point_at_group(pass *w) {
     const ew_attention_problem *p = w->problem;
-    const int64_t depths[EW_ATTENTION_FORWARD_ARGS] = {
-        [EW_ATTENTION_SRC] = p->depth,         [EW_ATTENTION_DST] = p->depth,
-        [EW_ATTENTION_EDGE] = p->depth,        [EW_ATTENTION_ATTN] = p->strides[EW_ATTENTION_ATTN],
-        [EW_ATTENTION_VALUE] = p->value_depth, [EW_ATTENTION_OUT] = p->value_depth,
-        [EW_ATTENTION_BIAS] = 1,               [EW_ATTENTION_WEIGHTS] = 1};
+    const int64_t depths[EW_ATTENTION_FORWARD_ARGS] = {[EW_ATTENTION_SRC] = p->depth,
+                                                       [EW_ATTENTION_DST] = p->depth,
+                                                       [EW_ATTENTION_EDGE] = p->depth,
+                                                       [EW_ATTENTION_ATTN] =
+                                                           p->strides[EW_ATTENTION_ATTN],
+                                                       [EW_ATTENTION_VALUE] = p->value_depth,
+                                                       [EW_ATTENTION_OUT] = p->value_depth,
+                                                       [EW_ATTENTION_BIAS] = 1,
+                                                       [EW_ATTENTION_WEIGHTS] = 1};
     for (int arg = EW_ATTENTION_SRC; arg < EW_ATTENTION_FORWARD_ARGS; arg++)
-        if (w->args[arg]) w->heads[arg] = (const elem *)w->args[arg] + w->group * LANES * depths[arg];
+        if (w->args[arg])
+            w->heads[arg] = (const elem *)w->args[arg] + w->group * LANES * depths[arg];
     const elem *attn = w->heads[EW_ATTENTION_ATTN];
     for (int64_t h = 0; attn && h < w->shape.heads; h++)
         for (int64_t d = 0; d < p->depth; d++)
@@ -39,7 +44,8 @@ void begin_pass(pass *w, const ew_attention_tiling *tiling, void *const *args, e
     panel *panels = (panel *)(w->attn + tiling->sums);
     w->depth_cut = cut_heads(panels, w->shape.heads, p->depth);
     w->value_cut = cut_heads(panels + tiling->panels, w->shape.heads, p->value_depth);
-    if (p->dropout > 0) w->dropout = ew_dropout_of(*(const int64_t *)args[EW_ATTENTION_SEED], p->dropout);
+    if (p->dropout > 0)
+        w->dropout = ew_dropout_of(*(const int64_t *)args[EW_ATTENTION_SEED], p->dropout);
     point_at_group(w);
 }
 
@@ -63,12 +69,16 @@ void draw_mask(const pass *w) {
     int64_t pitch = w->shape.pitch, count = w->shape.edges.count;
     int shift = __builtin_ctz((unsigned)pitch);
     hashvec head_keys;
-    UNROLL for (int l = 0; l < LANES; l++) head_keys[l] = ew_dropout_head_key(&w->dropout, w->group * LANES + (l & (pitch - 1)));
+    UNROLL
+    for (int l = 0; l < LANES; l++)
+        head_keys[l] = ew_dropout_head_key(&w->dropout, w->group * LANES + (l & (pitch - 1)));
     real *keep = tile_of(w, TILE_KEEP);
     for (int64_t i = 0; i < count; i += LANES >> shift, keep += LANES) {
         hashvec draw = (hashvec){0} + (uint32_t)edge_ids[i];
         if (pitch < LANES) {
-            UNROLL for (int l = 1; l < LANES; l++) draw[l] = (uint32_t)edge_ids[ew_min(i + (l >> shift), count - 1)];
+            UNROLL
+            for (int l = 1; l < LANES; l++)
+                draw[l] = (uint32_t)edge_ids[ew_min(i + (l >> shift), count - 1)];
         }
         draw += w->dropout.edge_key;
         EW_DROPOUT_MIX(draw);

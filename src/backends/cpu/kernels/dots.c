@@ -12,7 +12,9 @@ typedef struct head {
 } head;
 
 INLINE head head_at(form f, head first, int64_t k, int64_t a_step, int64_t b_step, int64_t depth) {
-    return (head){first.a + k * a_step, first.b + k * b_step, f.extra ? first.extra + k * depth : NULL, f.leaky ? first.attn + k * depth : NULL};
+    return (head){first.a + k * a_step, first.b + k * b_step,
+                  f.extra ? first.extra + k * depth : NULL,
+                  f.leaky ? first.attn + k * depth : NULL};
 }
 
 INLINE vec add_term(vec sum, form f, head h, int64_t at, vec slope, const tail *partial) {
@@ -29,14 +31,17 @@ INLINE vec add_term(vec sum, form f, head h, int64_t at, vec slope, const tail *
 INLINE vec products(form f, head h, int64_t depth, vec slope, const tail *rest) {
     vec sum = vec_splat(0);
     if (f.vectors) {
-        UNROLL for (int64_t j = 0; j < f.vectors; j++) sum = add_term(sum, f, h, j * LANES, slope, NULL);
+        UNROLL
+        for (int64_t j = 0; j < f.vectors; j++) sum = add_term(sum, f, h, j * LANES, slope, NULL);
         return sum;
     }
     int64_t at = 0;
     if (depth >= (int64_t)4 * LANES) {
         vec sums[4] = {sum, sum, sum, sum};
         for (; at + (int64_t)4 * LANES <= depth; at += (int64_t)4 * LANES) {
-            UNROLL for (int64_t j = 0; j < 4; j++) sums[j] = add_term(sums[j], f, h, at + j * LANES, slope, NULL);
+            UNROLL
+            for (int64_t j = 0; j < 4; j++)
+                sums[j] = add_term(sums[j], f, h, at + j * LANES, slope, NULL);
         }
         sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
     }
@@ -54,7 +59,8 @@ INLINE void fill_tile(real *tile, const dots *shared, stretch edges, form f) {
     for (int64_t i = 0; i < edges.count; tile += LANES) {
         vec sums[LANES];
         if (!f.full) {
-            UNROLL for (int l = 0; l < LANES; l++) sums[l] = vec_splat(0);
+            UNROLL
+            for (int l = 0; l < LANES; l++) sums[l] = vec_splat(0);
         }
         for (int64_t lane = 0; lane < LANES && (f.full || i < edges.count); lane += pitch, i++) {
             if (edges.ahead && depth) {
@@ -63,11 +69,17 @@ INLINE void fill_tile(real *tile, const dots *shared, stretch edges, form f) {
                 if (!d.b_is_near) prefetch_elems(row_at(&d.b, next), (heads - 1) * b_step + depth);
                 if (f.extra) prefetch_elems(row_at(&d.extra, next), heads * depth);
             }
-            head h = {row_at(&d.a, i), row_at(&d.b, i), f.extra ? row_at(&d.extra, i) : NULL, d.attn};
+            head h = {row_at(&d.a, i), row_at(&d.b, i), f.extra ? row_at(&d.extra, i) : NULL,
+                      d.attn};
             if (f.full) {
-                UNROLL for (int64_t k = 0; k < LANES; k++) sums[k] = products(f, head_at(f, h, k, depth, depth, depth), depth, slope, &rest);
+                UNROLL
+                for (int64_t k = 0; k < LANES; k++)
+                    sums[k] =
+                        products(f, head_at(f, h, k, depth, depth, depth), depth, slope, &rest);
             } else {
-                for (int64_t k = 0; k < heads; k++) sums[lane + k] = products(f, head_at(f, h, k, a_step, b_step, depth), depth, slope, &rest);
+                for (int64_t k = 0; k < heads; k++)
+                    sums[lane + k] =
+                        products(f, head_at(f, h, k, a_step, b_step, depth), depth, slope, &rest);
             }
         }
         real_store(tile, vec_sum_each(sums));

@@ -7,11 +7,11 @@
 /* (a + extra) . b, or with `attn`, attn . leaky_relu(a + b + extra). */
 typedef struct dots {
     gather a, b, extra;
-    bool a_is_near, b_is_near;    /* it needs no prefetching */
-    int64_t a_step, b_step;       /* from one head to the next; for `extra`, the depth */
-    const real *attn;             /* [heads][depth] */
+    bool a_is_near, b_is_near; /* it needs no prefetching */
+    int64_t a_step, b_step;    /* from one head to the next; for `extra`, the depth */
+    const real *attn;          /* [heads][depth] */
     real slope;
-    int heads, pitch;             /* at most LANES */
+    int heads, pitch; /* at most LANES */
     int64_t depth;
 } dots;
 

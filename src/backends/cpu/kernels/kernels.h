@@ -43,7 +43,8 @@ INLINE bool may_stream(const ew_cpu_common *common, const void *out) {
 
 INLINE void add_reals(real *into, const real *from, int64_t count) {
     int64_t d = 0;
-    for (; d + LANES <= count; d += LANES) real_store(into + d, real_load(into + d) + real_load(from + d));
+    for (; d + LANES <= count; d += LANES)
+        real_store(into + d, real_load(into + d) + real_load(from + d));
     for (; d < count; d++) into[d] += from[d];
 }
 
@@ -59,10 +60,12 @@ INLINE void begin_chunks(chunk_total *total) { __asm__("" : "=m"(*total)); }
 INLINE void end_chunk(vec *sums, chunk_total *total, int count, bool first, bool last) {
     if (__builtin_expect(first && last, 1)) return;
     if (!first) {
-        UNROLL for (int j = 0; j < count; j++) sums[j] += total->sums[j];
+        UNROLL
+        for (int j = 0; j < count; j++) sums[j] += total->sums[j];
     }
     if (last) return;
-    UNROLL for (int j = 0; j < count; j++) {
+    UNROLL
+    for (int j = 0; j < count; j++) {
         total->sums[j] = sums[j];
         sums[j] = vec_splat(0);
     }

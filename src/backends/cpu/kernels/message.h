@@ -46,11 +46,14 @@ INLINE vec load_vector(const elem *at, bool partial, tail lanes) {
 INLINE void load_operand(vec *v, const elem *row, const int32_t *offsets, form f, bool one,
                          tail lanes) {
     if (one) {
-        UNROLL for (int j = 0; j < f.count; j++) v[j] = vec_splat(elem_load(row + offsets[j]));
+        UNROLL
+        for (int j = 0; j < f.count; j++) v[j] = vec_splat(elem_load(row + offsets[j]));
     } else if (f.partial) {
-        UNROLL for (int j = 0; j < f.count; j++) v[j] = vec_load_tail(row + offsets[j], lanes);
+        UNROLL
+        for (int j = 0; j < f.count; j++) v[j] = vec_load_tail(row + offsets[j], lanes);
     } else {
-        UNROLL for (int j = 0; j < f.count; j++) v[j] = vec_load(row + offsets[j]);
+        UNROLL
+        for (int j = 0; j < f.count; j++) v[j] = vec_load(row + offsets[j]);
     }
 }
 
@@ -62,17 +65,22 @@ INLINE void form_message(vec *m, form f, const panel *p, tail lanes, const elem 
         vec other[EW_PANEL];
         load_operand(other, b, p->b, f, f.one_b, lanes);
         if (f.op == EW_OP_ADD) {
-            UNROLL for (int j = 0; j < f.count; j++) m[j] += other[j];
+            UNROLL
+            for (int j = 0; j < f.count; j++) m[j] += other[j];
         } else if (f.op == EW_OP_SUB) {
-            UNROLL for (int j = 0; j < f.count; j++) m[j] -= other[j];
+            UNROLL
+            for (int j = 0; j < f.count; j++) m[j] -= other[j];
         } else if (f.op == EW_OP_DIV) {
-            UNROLL for (int j = 0; j < f.count; j++) m[j] /= other[j];
+            UNROLL
+            for (int j = 0; j < f.count; j++) m[j] /= other[j];
         } else {
-            UNROLL for (int j = 0; j < f.count; j++) m[j] *= other[j];
+            UNROLL
+            for (int j = 0; j < f.count; j++) m[j] *= other[j];
         }
     }
     if (!select) return;
-    UNROLL for (int j = 0; j < f.count; j++) {
+    UNROLL
+    for (int j = 0; j < f.count; j++) {
         const int32_t *at = select + p->out[j];
         ivec winners = f.partial ? ids_load(at, lanes.count) : ids_load(at, LANES);
         m[j] = vec_keep(winners == (lane_int)edge, m[j]);
@@ -81,11 +89,15 @@ INLINE void form_message(vec *m, form f, const panel *p, tail lanes, const elem 
 
 INLINE void store_panel(elem *row, const vec *v, form f, const panel *p, int lanes, bool stream) {
     if (f.partial) {
-        UNROLL for (int j = 0; j < f.count; j++) vec_store_tail(row + p->out[j], v[j], lanes);
+        UNROLL
+        for (int j = 0; j < f.count; j++) vec_store_tail(row + p->out[j], v[j], lanes);
     } else if (stream) {
-        UNROLL for (int j = 0; j < f.count; j++) if (f.spread || j < p->count) vec_stream(row + out_offset(p, f.spread, j), v[j]);
+        UNROLL
+        for (int j = 0; j < f.count; j++)
+            if (f.spread || j < p->count) vec_stream(row + out_offset(p, f.spread, j), v[j]);
     } else {
-        UNROLL for (int j = 0; j < f.count; j++) vec_store(row + out_offset(p, f.spread, j), v[j]);
+        UNROLL
+        for (int j = 0; j < f.count; j++) vec_store(row + out_offset(p, f.spread, j), v[j]);
     }
 }
 

@@ -13,7 +13,8 @@ static int32_t spread_of(const panel *p) {
 
 bool next_panel(panel_cursor *cursor, int most, panel *p) {
     const ew_broadcast *shape = cursor->broadcast;
-    int32_t a_step = shape->strides[0][shape->rank - 1], b_step = shape->strides[1][shape->rank - 1];
+    int32_t a_step = shape->strides[0][shape->rank - 1],
+            b_step = shape->strides[1][shape->rank - 1];
     int32_t count = 0;
     for (; count < most && cursor->run < cursor->runs; count++) {
         int32_t at = (int32_t)ew_max(ew_min(cursor->at, cursor->length - LANES), 0);

@@ -27,7 +27,8 @@ typedef struct panel_cursor {
 
 INLINE panel_cursor panels_of(const ew_broadcast *broadcast) {
     int32_t length = broadcast->shape[broadcast->rank - 1];
-    return (panel_cursor){broadcast, length ? (int32_t)ew_broadcast_runs(broadcast) : 0, length, 0, 0};
+    return (panel_cursor){broadcast, length ? (int32_t)ew_broadcast_runs(broadcast) : 0, length, 0,
+                          0};
 }
 
 /* The next panel, of at most `most` vectors. */
@@ -47,9 +48,11 @@ INLINE int64_t out_offset(const panel *p, int spread, int64_t j) {
 /* The cache lines under a panel's `count` vectors of `lanes` elements. */
 INLINE void prefetch_panel(const elem *row, const int32_t *offsets, int count, int spread,
                            int lanes) {
-    UNROLL for (int64_t j = 0; j < count; j += LINE_ELEMS / LANES)
+    UNROLL
+    for (int64_t j = 0; j < count; j += LINE_ELEMS / LANES)
         __builtin_prefetch(row + (spread ? offsets[0] + j * LANES : offsets[j]));
-    __builtin_prefetch(row + (spread ? offsets[0] + (count - 1) * LANES : offsets[count - 1]) + lanes - 1);
+    __builtin_prefetch(row + (spread ? offsets[0] + (count - 1) * LANES : offsets[count - 1]) +
+                       lanes - 1);
 }
 
 #endif

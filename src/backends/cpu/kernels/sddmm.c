@@ -30,7 +30,8 @@ INLINE void write_panel(const batch *shared, const panel *shared_panel, form f) 
         if (w.edges.ahead) {
             int64_t next = later(w.edges, i);
             prefetch_panel(row_at(&w.a, next), p.a, f.count, 0, f.one_a ? 1 : lanes.count);
-            if (has_b) prefetch_panel(row_at(&w.b, next), p.b, f.count, 0, f.one_b ? 1 : lanes.count);
+            if (has_b)
+                prefetch_panel(row_at(&w.b, next), p.b, f.count, 0, f.one_b ? 1 : lanes.count);
         }
         int64_t edge = w.index[EW_BY_EDGE][i];
         vec m[EW_PANEL];
@@ -45,7 +46,8 @@ static void write_vectors(const batch *w) {
     bool copy = w->tiling->key == EW_KEY_COPY && problem->width >= LANES;
     ew_broadcast shape = panel_shape(problem);
     panel p;
-    for (panel_cursor cursor = panels_of(&shape); next_panel(&cursor, copy ? EW_PANEL : GENERAL_PANEL, &p);) {
+    for (panel_cursor cursor = panels_of(&shape);
+         next_panel(&cursor, copy ? EW_PANEL : GENERAL_PANEL, &p);) {
         if (p.count > GENERAL_PANEL)
             write_panel(w, &p, (form){.count = EW_PANEL});
         else if (p.count > 2)
@@ -60,7 +62,8 @@ static void write_vectors(const batch *w) {
 INLINE void write_scalars_with(const batch *shared, ew_op op) {
     const batch w = *shared;
     for (int64_t i = 0; i < w.edges.count; i++) {
-        real a = elem_load(row_at(&w.a, i)), b = op == EW_OP_COPY_LHS ? 0 : elem_load(row_at(&w.b, i));
+        real a = elem_load(row_at(&w.a, i)),
+             b = op == EW_OP_COPY_LHS ? 0 : elem_load(row_at(&w.b, i));
         elem_store(w.out + w.index[EW_BY_EDGE][i], op == EW_OP_COPY_LHS ? a
                                                    : op == EW_OP_ADD    ? a + b
                                                    : op == EW_OP_SUB    ? a - b
@@ -102,7 +105,8 @@ static void write_dots(const batch *w) {
         dots_into(tile, &d, w->edges);
         elem *out = w->out + run;
         if (d.heads == 1)
-            for (int64_t i = 0; i < w->edges.count; i++) elem_store(out + edge_ids[i] * width, tile[i]);
+            for (int64_t i = 0; i < w->edges.count; i++)
+                elem_store(out + edge_ids[i] * width, tile[i]);
         else
             for (int64_t i = 0; i < w->edges.count; i++)
                 vec_store_some(out + edge_ids[i] * width, real_load(tile + i * d.pitch), d.heads);
@@ -122,7 +126,8 @@ static void write_selected_dots(const batch *w) {
             int64_t edge = w->index[EW_BY_EDGE][i], at = 0;
             vec sum = vec_splat(0);
             for (; at + LANES <= depth; at += LANES)
-                sum += vec_keep(ids_load(select + at, LANES) == (lane_int)edge, vec_load(a + at) * vec_load(b + at));
+                sum += vec_keep(ids_load(select + at, LANES) == (lane_int)edge,
+                                vec_load(a + at) * vec_load(b + at));
             if (rest.count)
                 sum += vec_keep(ids_load(select + at, rest.count) == (lane_int)edge,
                                 vec_load_tail(a + at, rest) * vec_load_tail(b + at, rest));
@@ -144,7 +149,8 @@ static int64_t list_rows(int32_t *nodes, void *const *args, const batch *w, int6
         int32_t node = (int32_t)ew_id_at(args[EW_ROWS_ROW_IDS], r);
         int64_t stop = ew_min(offsets[r + 1] - first, count);
         if (prefetch && i < stop)
-            prefetch_elems(own->base + node * own->stride, ew_min(ew_max(own->stride, 1), (int64_t)8 * LINE_ELEMS));
+            prefetch_elems(own->base + node * own->stride,
+                           ew_min(ew_max(own->stride, 1), (int64_t)8 * LINE_ELEMS));
         for (; i < stop; i++) nodes[i] = node;
     }
     return row;

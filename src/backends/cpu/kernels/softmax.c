@@ -54,7 +54,8 @@ INLINE void backward(const job *w, const part *p, bool merged) {
         return;
     }
     for (int64_t at = 0, size = tile_size(&p->shape); at < size; at += LANES)
-        real_store(w->in_tile + at, real_load(w->in_tile + at) * (real_load(w->grad_tile + at) - mean));
+        real_store(w->in_tile + at,
+                   real_load(w->in_tile + at) * (real_load(w->grad_tile + at) - mean));
     store(w, p, vec_splat(1));
 }
 
@@ -65,7 +66,8 @@ INLINE void run_pieces(const job *shared, ew_walk walk, int heads, bool merged) 
     ew_piece piece;
     while (merged ? ew_walk_next_split(&walk, &piece) : ew_walk_next(&walk, &piece)) {
         if (piece.begin == piece.end) continue;
-        part p = {.shape.edges = {piece.end - piece.begin, t->problem.rows.edges - 1 - piece.begin, t->common.ahead},
+        part p = {.shape.edges = {piece.end - piece.begin, t->problem.rows.edges - 1 - piece.begin,
+                                  t->common.ahead},
                   .shape.pitch = heads ? heads : t->groups.pitch,
                   .index = w.edge_ids ? w.edge_ids + piece.begin : NULL,
                   .first_row = w.edge_ids ? 0 : piece.begin};
@@ -89,14 +91,21 @@ static void merge_slots(const void *argument, int64_t into, int64_t from) {
         if (w->grad)
             add_reals(slot_at(w, into, group), slot_at(w, from, group), LANES);
         else
-            merge_statistics(slot_at(w, into, group), slot_at(w, from, group), &unused[0], &unused[1]);
+            merge_statistics(slot_at(w, into, group), slot_at(w, from, group), &unused[0],
+                             &unused[1]);
     }
 }
 
 ew_status VARIANT(softmax)(const void *tiling, void *const *args, ew_block block, void *scratch) {
     const ew_softmax_tiling *t = tiling;
-    job w = {t, args[EW_ROWS_EDGE_IDS], args[EW_SOFTMAX_IN], args[EW_SOFTMAX_GRAD], args[EW_SOFTMAX_OUT],
-             args[EW_SOFTMAX_SLOTS], scratch, (real *)scratch + t->groups.tile};
+    job w = {t,
+             args[EW_ROWS_EDGE_IDS],
+             args[EW_SOFTMAX_IN],
+             args[EW_SOFTMAX_GRAD],
+             args[EW_SOFTMAX_OUT],
+             args[EW_SOFTMAX_SLOTS],
+             scratch,
+             (real *)scratch + t->groups.tile};
     ew_walk walk = ew_walk_of(args[EW_ROWS_OFFSETS], &t->problem.rows, block);
     ew_piece hub;
     if (t->common.phase == EW_PHASE_MERGE)

@@ -27,7 +27,8 @@ typedef struct batch {
 typedef void panel_kernel(const job *, const panel *, const batch *);
 
 INLINE int64_t look_up(const job *w, ew_lookup by, int64_t node, int64_t position) {
-    return by == EW_BY_ROW ? node : ew_id_at(by == EW_BY_COLUMN ? w->columns : w->edge_ids, position);
+    return by == EW_BY_ROW ? node
+                           : ew_id_at(by == EW_BY_COLUMN ? w->columns : w->edge_ids, position);
 }
 
 INLINE const elem *operand_at(const gather *g, bool by_row, int64_t node, int64_t position) {
@@ -35,7 +36,9 @@ INLINE const elem *operand_at(const gather *g, bool by_row, int64_t node, int64_
 }
 
 /* Min is max with every sign turned. */
-INLINE ivec sign_for(ew_reduce reduce) { return (ivec)vec_splat(reduce == EW_REDUCE_MIN ? -(real)0 : 0); }
+INLINE ivec sign_for(ew_reduce reduce) {
+    return (ivec)vec_splat(reduce == EW_REDUCE_MIN ? -(real)0 : 0);
+}
 
 /* The first NaN beats everything, and otherwise only a strictly larger value takes over. */
 INLINE void challenge(vec *best, ivec *winner, vec value, ivec id) {
@@ -46,7 +49,8 @@ INLINE void challenge(vec *best, ivec *winner, vec value, ivec id) {
 
 INLINE void add_hot_edge(vec *acc, ivec *winner, form f, const panel *p, tail lanes, const elem *a,
                          const elem *b, ivec id, ivec sign) {
-    UNROLL for (int j = 0; j < f.count; j++) {
+    UNROLL
+    for (int j = 0; j < f.count; j++) {
         vec m = load_vector(a + a_offset(p, f.spread, j), f.partial, lanes);
         if (f.winners)
             challenge(&acc[j], &winner[j], (vec)((ivec)m ^ sign), id);
@@ -70,7 +74,8 @@ INLINE void add_edges(vec *acc, ivec *winner, const job *w, form f, const panel 
     for (int64_t i = begin; i < end; i++) {
         if (w->edges.ahead) {
             int64_t next = later(w->edges, i);
-            prefetch_panel(operand_at(&w->a, a_by_row, node, next), p->a, f.count, f.spread, lanes.count);
+            prefetch_panel(operand_at(&w->a, a_by_row, node, next), p->a, f.count, f.spread,
+                           lanes.count);
             if (has_b && f.general)
                 prefetch_panel(operand_at(&w->b, b_by_row, node, next), p->b, f.count, 0, 1);
             else if (has_b)
@@ -86,14 +91,17 @@ INLINE void add_edges(vec *acc, ivec *winner, const job *w, form f, const panel 
         const int32_t *select = w->select;
         if (select) {
             ew_operand s = problem->select;
-            __builtin_prefetch(select + look_up(w, s.by, node, later(w->edges, i)) * s.stride + p->out[f.count - 1]);
+            __builtin_prefetch(select + look_up(w, s.by, node, later(w->edges, i)) * s.stride +
+                               p->out[f.count - 1]);
             select += look_up(w, s.by, node, i) * s.stride;
         }
         vec m[GENERAL_PANEL];
         form_message(m, f, p, lanes, a, b, select, edge);
-        UNROLL for (int j = 0; j < f.count; j++) {
+        UNROLL
+        for (int j = 0; j < f.count; j++) {
             if (f.winners)
-                challenge(&acc[j], &winner[j], (vec)((ivec)m[j] ^ sign), ivec_splat((lane_int)edge));
+                challenge(&acc[j], &winner[j], (vec)((ivec)m[j] ^ sign),
+                          ivec_splat((lane_int)edge));
             else
                 acc[j] += m[j];
         }
@@ -105,7 +113,8 @@ INLINE void reduce_row(vec *acc, ivec *winner, const job *w, form f, const panel
     bool sum = !f.winners && f.reduce == EW_REDUCE_SUM;
     real start = sum ? 0 : f.reduce == EW_REDUCE_MIN ? INFINITY : -INFINITY;
     lane_int first = f.winners && begin < end ? (lane_int)ew_id_at(w->edge_ids, begin) : -1;
-    UNROLL for (int j = 0; j < f.count; j++) {
+    UNROLL
+    for (int j = 0; j < f.count; j++) {
         acc[j] = vec_splat(begin < end ? start : 0);
         winner[j] = ivec_splat(first);
     }
@@ -117,7 +126,9 @@ INLINE void reduce_row(vec *acc, ivec *winner, const job *w, form f, const panel
         if (sum) end_chunk(acc, &total, f.count, at == begin, stop == end);
     }
     if (!f.winners || begin == end) return;
-    UNROLL for (int j = 0; j < f.count; j++) acc[j] = (vec)((ivec)acc[j] ^ sign_for(w->tiling->problem.reduce));
+    UNROLL
+    for (int j = 0; j < f.count; j++)
+        acc[j] = (vec)((ivec)acc[j] ^ sign_for(w->tiling->problem.reduce));
 }
 
 INLINE void reduce_batch(const job *shared, const panel *shared_panel, const batch *rows, form f) {
@@ -135,18 +146,23 @@ INLINE void reduce_batch(const job *shared, const panel *shared_panel, const bat
         reduce_row(acc, winner, &w, f, &p, lanes, node, begin, end);
         if (rows->slot) {
             /* In ascending order, so that each vector overwrites the spare lanes of the last. */
-            UNROLL for (int j = 0; j < f.count; j++) {
+            UNROLL
+            for (int j = 0; j < f.count; j++) {
                 real_store(rows->slot + p.out[j], acc[j]);
-                if (f.winners) real_store(rows->slot + w.tiling->common.slot / 2 + p.out[j], (vec)winner[j]);
+                if (f.winners)
+                    real_store(rows->slot + w.tiling->common.slot / 2 + p.out[j], (vec)winner[j]);
             }
             return;
         }
         if (mean && end > begin) {
-            UNROLL for (int j = 0; j < f.count; j++) acc[j] /= (real)(end - begin);
+            UNROLL
+            for (int j = 0; j < f.count; j++) acc[j] /= (real)(end - begin);
         }
         store_panel(w.out + node * width, acc, f, &p, lanes.count, w.stream);
         if (f.winners && w.winners) {
-            UNROLL for (int j = 0; j < f.count; j++) ids_store(w.winners + node * width + p.out[j], winner[j], lanes.count);
+            UNROLL
+            for (int j = 0; j < f.count; j++)
+                ids_store(w.winners + node * width + p.out[j], winner[j], lanes.count);
         }
     }
 }
@@ -163,7 +179,8 @@ INLINE void sum_scalars(const job *shared, const batch *rows, bool weighted) {
         int64_t begin = rows->bounds[r], end = rows->bounds[r + 1], i = begin;
         real sums[4] = {0};
         for (; i + 4 <= end; i += 4) {
-            UNROLL for (int k = 0; k < 4; k++) sums[k] += scalar_message(&w, weighted, i + k);
+            UNROLL
+            for (int k = 0; k < 4; k++) sums[k] += scalar_message(&w, weighted, i + k);
         }
         for (; i < end; i++) sums[0] += scalar_message(&w, weighted, i);
         real sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
@@ -184,21 +201,26 @@ static void scalars(const job *w, const panel *p, const batch *rows) {
         sum_scalars(w, rows, false);
 }
 
-INLINE void reduce_general(const job *w, const panel *p, const batch *rows, int count, bool winners) {
+INLINE void reduce_general(const job *w, const panel *p, const batch *rows, int count,
+                           bool winners) {
     form f = general_form(&w->tiling->problem, count);
     f.winners = winners;
     reduce_batch(w, p, rows, f);
 }
 
 #define GENERAL(name, count, winners)                                                              \
-    static void name(const job *w, const panel *p, const batch *rows) { reduce_general(w, p, rows, count, winners); }
+    static void name(const job *w, const panel *p, const batch *rows) {                            \
+        reduce_general(w, p, rows, count, winners);                                                \
+    }
 GENERAL(general_sum_1, 1, false)
 GENERAL(general_sum_4, GENERAL_PANEL, false)
 GENERAL(general_winners_1, 1, true)
 GENERAL(general_winners_4, GENERAL_PANEL, true)
 
 #define HOT(name, ...)                                                                             \
-    static void name(const job *w, const panel *p, const batch *rows) { reduce_batch(w, p, rows, (form){__VA_ARGS__}); }
+    static void name(const job *w, const panel *p, const batch *rows) {                            \
+        reduce_batch(w, p, rows, (form){__VA_ARGS__});                                             \
+    }
 
 /* Kernels for one kind of message, by the size of the panel. */
 typedef struct family {
@@ -215,7 +237,8 @@ typedef struct family {
     HOT(name##_5, 5, __VA_ARGS__)                                                                  \
     HOT(name##_8, 8, __VA_ARGS__)                                                                  \
     HOT(name##_spread_8, 8, 8, __VA_ARGS__)
-#define BY_COUNT(name) { NULL, name##_1, name##_2, name##_4, name##_4, name##_5, name##_8, name##_8, name##_8 }
+#define BY_COUNT(name)                                                                             \
+    { NULL, name##_1, name##_2, name##_4, name##_4, name##_5, name##_8, name##_8, name##_8 }
 
 WIDE_SIZES(sum, .reduce = EW_REDUCE_SUM)
 WIDE_SIZES(max, .reduce = EW_REDUCE_MAX)
@@ -231,9 +254,15 @@ static const family families[] = {
     [EW_KEY_COPY] = {sum_partial, BY_COUNT(sum), {[8] = sum_spread_8}},
     [EW_KEY_COPY_MAX] = {max_partial, BY_COUNT(max), {[8] = max_spread_8}},
     [EW_KEY_COPY_MIN] = {min_partial, BY_COUNT(min), {[8] = min_spread_8}},
-    [EW_KEY_COPY_WINNERS] = {winners_partial, {NULL, winners_1, winners_2, winners_4, winners_4}, {0}},
-    [EW_KEY_WEIGHTED] = {weighted_partial, BY_COUNT(weighted),
-        {[1] = weighted_spread_1, [2] = weighted_spread_2, [4] = weighted_spread_4, [8] = weighted_spread_8}},
+    [EW_KEY_COPY_WINNERS] = {winners_partial,
+                             {NULL, winners_1, winners_2, winners_4, winners_4},
+                             {0}},
+    [EW_KEY_WEIGHTED] = {weighted_partial,
+                         BY_COUNT(weighted),
+                         {[1] = weighted_spread_1,
+                          [2] = weighted_spread_2,
+                          [4] = weighted_spread_4,
+                          [8] = weighted_spread_8}},
 };
 
 static panel_kernel *kernel_for(const job *w, const panel *p) {
@@ -263,7 +292,8 @@ static void reduce_rows(const job *w, ew_walk walk) {
             rows = (batch){walk.offsets + piece.row, piece.row, row - piece.row, NULL};
         }
         panel p;
-        for (panel_cursor cursor = panels_of(&shape); next_panel(&cursor, narrow ? GENERAL_PANEL : EW_PANEL, &p);)
+        for (panel_cursor cursor = panels_of(&shape);
+             next_panel(&cursor, narrow ? GENERAL_PANEL : EW_PANEL, &p);)
             kernel_for(w, &p)(w, &p, &rows);
     }
 }
@@ -282,7 +312,8 @@ static void merge_slots(const void *argument, int64_t into, int64_t from) {
     for (int64_t d = 0; d < problem->width; d += LANES) {
         vec best = (vec)((ivec)real_load(held + d) ^ sign);
         ivec winner = (ivec)real_load(held + size / 2 + d);
-        challenge(&best, &winner, (vec)((ivec)real_load(next + d) ^ sign), (ivec)real_load(next + size / 2 + d));
+        challenge(&best, &winner, (vec)((ivec)real_load(next + d) ^ sign),
+                  (ivec)real_load(next + size / 2 + d));
         real_store(held + d, (vec)((ivec)best ^ sign));
         real_store(held + size / 2 + d, (vec)winner);
     }
@@ -299,13 +330,15 @@ static void merge_hubs(const job *w, ew_walk walk) {
         for (int64_t d = 0; d < problem->width; d += LANES) {
             int lanes = (int)ew_min(problem->width - d, LANES);
             vec_store_some(w->out + first + d, real_load(slot + d) / divisor, lanes);
-            if (w->winners) ids_store(w->winners + first + d, (ivec)real_load(slot + size / 2 + d), lanes);
+            if (w->winners)
+                ids_store(w->winners + first + d, (ivec)real_load(slot + size / 2 + d), lanes);
         }
     }
 }
 
 static gather operand(void *const *args, int arg, ew_operand o) {
-    return (gather){args[arg], o.stride, args[o.by == EW_BY_COLUMN ? EW_ROWS_COLUMNS : EW_ROWS_EDGE_IDS]};
+    return (gather){args[arg], o.stride,
+                    args[o.by == EW_BY_COLUMN ? EW_ROWS_COLUMNS : EW_ROWS_EDGE_IDS]};
 }
 
 ew_status VARIANT(spmm)(const void *tiling, void *const *args, ew_block block, void *scratch) {

@@ -75,7 +75,8 @@ INLINE vec tile_exp(real *tile, vec shift, const tile_shape *shape) {
     vec total = vec_splat(0);
     for (int64_t at = 0, size = tile_size(shape); at < size;) {
         vec sum = vec_splat(0);
-        for (int64_t stop = ew_min(at + (int64_t)EW_SUM_CHUNK * LANES, size); at < stop; at += LANES) {
+        for (int64_t stop = ew_min(at + (int64_t)EW_SUM_CHUNK * LANES, size); at < stop;
+             at += LANES) {
             vec power = vec_exp(real_load(tile + at) - shift);
             real_store(tile + at, power);
             sum += power;
@@ -90,7 +91,8 @@ INLINE vec tile_sum(const real *a, const real *b, const tile_shape *shape) {
     vec total = vec_splat(0);
     for (int64_t at = 0, size = tile_size(shape); at < size;) {
         vec sum = vec_splat(0);
-        for (int64_t stop = ew_min(at + (int64_t)EW_SUM_CHUNK * LANES, size); at < stop; at += LANES)
+        for (int64_t stop = ew_min(at + (int64_t)EW_SUM_CHUNK * LANES, size); at < stop;
+             at += LANES)
             sum = b ? vec_fma(real_load(a + at), real_load(b + at), sum) : sum + real_load(a + at);
         total += sum;
     }
@@ -104,7 +106,8 @@ INLINE void merge_statistics(real *held, const real *next, vec *held_factor, vec
     *held_factor = vec_exp(real_load(held) - shift_for(largest));
     *next_factor = vec_exp(real_load(next) - shift_for(largest));
     real_store(held, largest);
-    real_store(held + LANES, real_load(held + LANES) * *held_factor + real_load(next + LANES) * *next_factor);
+    real_store(held + LANES,
+               real_load(held + LANES) * *held_factor + real_load(next + LANES) * *next_factor);
 }
 
 #endif

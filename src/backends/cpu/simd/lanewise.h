@@ -18,14 +18,18 @@ INLINE tail tail_of(int count) { return (tail){count}; }
 
 INLINE vec real_load_tail(const real *from, tail t) {
     vec v = {0};
-    UNROLL for (int l = 0; l < LANES; l++) if (l < t.count) v[l] = from[l];
+    UNROLL
+    for (int l = 0; l < LANES; l++)
+        if (l < t.count) v[l] = from[l];
     return v;
 }
 
 #if ELEM_IS_HALF
 INLINE hvec half_load_tail(const uint16_t *from, tail t) {
     hvec h = {0};
-    UNROLL for (int l = 0; l < LANES; l++) if (l < t.count) h[l] = from[l];
+    UNROLL
+    for (int l = 0; l < LANES; l++)
+        if (l < t.count) h[l] = from[l];
     return h;
 }
 #endif

@@ -8,7 +8,13 @@
 #include "base/dtype.h"
 
 #define INLINE static inline __attribute__((always_inline))
+
+/* Builds that only check the kernels would spend minutes compiling the unrolled loops. */
+#if defined(EW_NO_UNROLL)
+#define UNROLL
+#else
 #define UNROLL _Pragma("GCC unroll 16")
+#endif
 
 #if defined(EW_ISA_AVX512)
 #define VEC_BYTES 64

@@ -1,5 +1,6 @@
 /* The vector operations that kernels are written in. Loads and stores need no more alignment than
- * their element's. `vec_*` ones convert from and to the tensors' dtype, and `real_*` ones do not. */
+ * their element's. `vec_*` ones convert from and to the tensors' dtype, and `real_*` ones do not.
+ */
 #ifndef EW_CPU_SIMD_VEC_H
 #define EW_CPU_SIMD_VEC_H
 
@@ -33,7 +34,8 @@ INLINE void real_store(real *to, vec v) { *(loose_vec *)to = v; }
  * stores would be shorter to write, but some processors take tens of cycles over them. */
 INLINE void copy_head(void *to, const void *from, size_t bytes, size_t size, size_t element) {
     size_t done = 0;
-    UNROLL for (int halvings = 0; halvings <= 4; halvings++) {
+    UNROLL
+    for (int halvings = 0; halvings <= 4; halvings++) {
         size_t piece = size >> halvings;
         if (piece < element || !(bytes & piece)) continue;
         memcpy((char *)to + done, (const char *)from + done, piece);
@@ -126,26 +128,35 @@ INLINE vec vec_mix(vec a, vec b, int bit) {
 
 /* The sum, or maximum, over lanes that are equal modulo `period`, in each of them. */
 INLINE vec vec_fold_sum(vec v, int period) {
-    UNROLL for (int step = 0; 1 << step < LANES; step++) if (1 << step >= period) v += vec_across(v, 1 << step);
+    UNROLL
+    for (int step = 0; 1 << step < LANES; step++)
+        if (1 << step >= period) v += vec_across(v, 1 << step);
     return v;
 }
 INLINE vec vec_fold_max(vec v, int period) {
-    UNROLL for (int step = 0; 1 << step < LANES; step++) if (1 << step >= period) v = vec_max(v, vec_across(v, 1 << step));
+    UNROLL
+    for (int step = 0; 1 << step < LANES; step++)
+        if (1 << step >= period) v = vec_max(v, vec_across(v, 1 << step));
     return v;
 }
 
 /* Repeats the first `period` lanes over the rest, which must be zero. */
 INLINE vec vec_repeat(vec v, int period) {
-    UNROLL for (int step = 0; 1 << step < LANES; step++) if (1 << step >= period) v = (vec)((ivec)v | (ivec)vec_across(v, 1 << step));
+    UNROLL
+    for (int step = 0; 1 << step < LANES; step++)
+        if (1 << step >= period) v = (vec)((ivec)v | (ivec)vec_across(v, 1 << step));
     return v;
 }
 
 /* Lane l gets the sum of all lanes of v[l], added in the same order for every l. Overwrites v. */
 INLINE vec vec_sum_each(vec v[LANES]) {
-    UNROLL for (int step = 0; 1 << step < LANES; step++) {
+    UNROLL
+    for (int step = 0; 1 << step < LANES; step++) {
         int bit = 1 << step;
-        UNROLL for (int64_t l = 0; l < LANES / 2 >> step; l++) v[l] =
-            vec_mix(v[2 * l], v[2 * l + 1], bit) + vec_across(vec_mix(v[2 * l + 1], v[2 * l], bit), bit);
+        UNROLL
+        for (int64_t l = 0; l < LANES / 2 >> step; l++)
+            v[l] = vec_mix(v[2 * l], v[2 * l + 1], bit) +
+                   vec_across(vec_mix(v[2 * l + 1], v[2 * l], bit), bit);
     }
     return v[0];
 }
@@ -164,15 +175,28 @@ INLINE vec vec_exp(vec x) {
     const real lowest = -87.0F, rounder = 0x1.8p23F + 127;
     const real ln2_high = 0x1.62e4p-1F, ln2_low = 0x1.7f7d1cp-20F;
 #endif
-    static const double inverse_factorial[] = {
-        1.0,        1.0,         1.0 / 2,      1.0 / 6,       1.0 / 24,       1.0 / 120,       1.0 / 720,
-        1.0 / 5040, 1.0 / 40320, 1.0 / 362880, 1.0 / 3628800, 1.0 / 39916800, 1.0 / 479001600, 1.0 / 6227020800};
+    static const double inverse_factorial[] = {1.0,
+                                               1.0,
+                                               1.0 / 2,
+                                               1.0 / 6,
+                                               1.0 / 24,
+                                               1.0 / 120,
+                                               1.0 / 720,
+                                               1.0 / 5040,
+                                               1.0 / 40320,
+                                               1.0 / 362880,
+                                               1.0 / 3628800,
+                                               1.0 / 39916800,
+                                               1.0 / 479001600,
+                                               1.0 / 6227020800};
     /* Adding `rounder` leaves n, with the exponent's bias, in the lowest bits. */
     vec shifted = vec_fma(x, vec_splat((real)1.4426950408889634), vec_splat(rounder));
     vec n = shifted - rounder;
     vec r = vec_fma(n, vec_splat(-ln2_low), vec_fma(n, vec_splat(-ln2_high), x));
     vec series = vec_splat((real)inverse_factorial[DEGREE]);
-    UNROLL for (int k = DEGREE - 1; k >= 0; k--) series = vec_fma(series, r, vec_splat((real)inverse_factorial[k]));
+    UNROLL
+    for (int k = DEGREE - 1; k >= 0; k--)
+        series = vec_fma(series, r, vec_splat((real)inverse_factorial[k]));
     return vec_keep(~(x < lowest), series * (vec)((uvec)shifted << MANTISSA));
 }
 

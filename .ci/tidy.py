@@ -1,0 +1,41 @@
+"""Runs clang-tidy on every C file of a build, the kernels in two variants rather than all twelve.
+
+Between them the two variants take both branches on the dtype, and both kinds of vector header.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+VARIANTS = ("avx2_bf16", "neon_bf16", "portable_f64")
+
+
+def tidy(entry: dict[str, str]) -> bool:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "compile_commands.json").write_text(json.dumps([entry]))
+        command = ["clang-tidy", "--quiet", "-p", folder, entry["file"]]
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
+    if result.returncode:
+        print(result.stdout or result.stderr)
+    return result.returncode == 0
+
+
+def main(build: str) -> int:
+    entries = [
+        entry
+        for entry in json.loads(Path(build, "compile_commands.json").read_text())
+        if "EW_VARIANT=" not in entry["command"]
+        or any(f"EW_VARIANT={variant} " in entry["command"] for variant in VARIANTS)
+    ]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        passed = list(pool.map(tidy, entries))
+    print(f"clang-tidy: {sum(passed)} of {len(passed)} files are clean")
+    return 0 if passed and all(passed) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1]))

@@ -1,0 +1,72 @@
+# `make demo` and `make test` need a C compiler and Python, and put all else in $(VENV).
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+export PATH := $(BIN):$(PATH)
+
+WERROR ?= $(if $(CI),ON,OFF)
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS) --test-dir
+C_FILES = $(shell find include src python tests examples -name '*.[ch]')
+
+.PHONY: demo test test-slow test-asan test-tsan test-neon test-avx512 lint format bench env install
+
+demo: install
+	$(BIN)/python examples/digits.py build/digits.npz
+	$(BIN)/edgewise train build/digits.npz --model gat
+
+test: install
+	$(CTEST) build/release
+	$(BIN)/pytest -q
+
+# The accuracy on Cora and Citeseer, and a tensor of more than 2^31 elements, which needs 10 GiB.
+test-slow: install
+	$(BIN)/pytest -q -m slow $(PYTEST_ARGS)
+
+# $(call c_suite,folder,CMake options,CTest options): the C tests in a build of their own.
+define c_suite
+	$(BIN)/cmake -S . -B build/$(1) -G Ninja -DEDGEWISE_TESTS=ON -DEDGEWISE_WERROR=$(WERROR) $(2)
+	$(BIN)/cmake --build build/$(1) -- --quiet
+	$(CTEST) build/$(1) $(3)
+endef
+CHECKED := -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS='-O1 -g1'
+
+test-asan: env
+	$(call c_suite,asan,$(CHECKED) '-DEDGEWISE_SANITIZE=address;undefined')
+
+test-tsan: env
+	$(call c_suite,tsan,$(CHECKED) -DEDGEWISE_SANITIZE=thread -DEDGEWISE_ISAS=portable,-R 'threads|graph|contract')
+
+# Needs Debian's gcc-aarch64-linux-gnu and qemu-user.
+test-neon: env
+	$(call c_suite,neon,--toolchain cmake/aarch64-qemu.cmake -DEDGEWISE_ISAS=neon,-R 'conformance|contract')
+
+# For a processor without AVX-512; on one with it, `make test` runs those kernels. Needs libsimde-dev.
+test-avx512: env
+	$(call c_suite,avx512,$(CHECKED) -DEDGEWISE_EMULATE_AVX512=ON -DEDGEWISE_ISAS=avx512,-R 'conformance|contract')
+
+lint: install
+	clang-format --dry-run --Werror $(C_FILES)
+	$(BIN)/python .ci/tidy.py build/release
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+format: env
+	clang-format -i $(C_FILES)
+	$(BIN)/ruff format .
+
+bench: install
+	$(BIN)/python bench/race.py $(BENCH_ARGS)
+
+env:
+	@test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	@cmp -s requirements-dev.txt $(VENV)/requirements.txt || { \
+	  $(BIN)/python -m pip install -r requirements-dev.txt && cp requirements-dev.txt $(VENV)/requirements.txt; }
+
+# One build serves the package and the C tests.
+install: env
+	$(BIN)/python -m pip install --quiet --no-build-isolation --no-deps --force-reinstall . \
+	  --config-settings=build-dir=build/release --config-settings=build.targets=all \
+	  --config-settings=cmake.define.EDGEWISE_TESTS=ON \
+	  --config-settings=cmake.define.EDGEWISE_WERROR=$(WERROR)
