@@ -1,6 +1,7 @@
 """torch.ops.edgewise, torch.compile, torch.export, and the other things that watch a call."""
 
 import io
+from pathlib import Path
 
 import pytest
 import torch
@@ -162,3 +163,10 @@ def test_a_forward_mode_tangent_is_refused_not_lost():
 
     with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="jvp"):
         ew.ops.copy_u_sum(ew.Graph([0], [0]), forward_ad.make_dual(torch.ones(1), torch.ones(1)))
+
+
+def test_the_schemas_that_exported_programs_store():
+    for schema in (Path(__file__).parent / "data" / "schemas.txt").read_text().splitlines():
+        old = torch._C.parse_schema(schema)
+        now = getattr(torch.ops.edgewise, old.name.removeprefix("edgewise::")).default._schema
+        assert now.is_backward_compatible_with(old)
