@@ -30,9 +30,14 @@ def communities(nodes: int, edges: int, skew: float, seed: int) -> Edges:
 
     one = pick(0, nodes)
     inside, start = rng.random(count) < 0.8, one // _COMMUNITY * _COMMUNITY
-    other = pick(np.where(inside, start, 0), np.where(inside, np.minimum(start + _COMMUNITY, nodes), nodes))
+    other = pick(
+        np.where(inside, start, 0), np.where(inside, np.minimum(start + _COMMUNITY, nodes), nodes)
+    )
     names, loops = rng.permutation(nodes), np.arange(nodes)
-    keys = names[np.concatenate([one, other, loops])] * nodes + names[np.concatenate([other, one, loops])]
+    keys = (
+        names[np.concatenate([one, other, loops])] * nodes
+        + names[np.concatenate([other, one, loops])]
+    )
     src, dst = np.divmod(rng.permutation(np.unique(keys)), nodes)
     return src, dst, nodes
 

@@ -28,7 +28,13 @@ torch_sparse = _optional("torch_sparse")
 
 
 def versions() -> dict[str, str]:
-    found = {"torch": torch, "dgl": dgl, "pyg": pyg, "torch_scatter": torch_scatter, "torch_sparse": torch_sparse}
+    found = {
+        "torch": torch,
+        "dgl": dgl,
+        "pyg": pyg,
+        "torch_scatter": torch_scatter,
+        "torch_sparse": torch_sparse,
+    }
     return {name: str(module.__version__) for name, module in found.items() if module}
 
 
@@ -60,12 +66,16 @@ class Forms:
 
     def csr(self, dtype: torch.dtype, idtype: torch.dtype) -> Tensor:
         values, size = torch.ones(self.edges, dtype=dtype), (self.nodes, self.nodes)
-        return torch.sparse_csr_tensor(self.offsets.to(idtype), self.columns.to(idtype), values, size)
+        return torch.sparse_csr_tensor(
+            self.offsets.to(idtype), self.columns.to(idtype), values, size
+        )
 
     @cached_property
     def sparse_tensor(self) -> Any:
         size = (self.nodes, self.nodes)
-        return torch_sparse.SparseTensor(rowptr=self.offsets, col=self.columns, sparse_sizes=size, is_sorted=True)
+        return torch_sparse.SparseTensor(
+            rowptr=self.offsets, col=self.columns, sparse_sizes=size, is_sorted=True
+        )
 
     @cached_property
     def dgl_graph(self) -> Any:

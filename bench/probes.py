@@ -20,8 +20,12 @@ def _in_turns(**calls: Call) -> dict[str, float]:
     def given(call: Call) -> Call:
         return call
 
-    contenders: dict[str, Callable[[], Call]] = {name: partial(given, call) for name, call in calls.items()}
-    return medians(contenders, {name: min(seconds(call), seconds(call)) for name, call in calls.items()})
+    contenders: dict[str, Callable[[], Call]] = {
+        name: partial(given, call) for name, call in calls.items()
+    }
+    return medians(
+        contenders, {name: min(seconds(call), seconds(call)) for name, call in calls.items()}
+    )
 
 
 class _Empty(torch.autograd.Function):
@@ -51,8 +55,14 @@ def call_overhead() -> Iterator[tuple[str, float]]:
     yield "ten edges: index_select, µs", times["select"] * 1e6
     yield "ten edges: copy_u_sum over index_select", times["spmm"] / times["select"]
     yield "ten edges: gspmm over index_select", times["general"] / times["select"]
-    yield "ten edges: µs beyond an empty Function, forward", (times["tracked"] - times["empty"]) * 1e6
-    yield "ten edges: µs beyond an empty Function, with backward", (times["both"] - times["empty_both"]) * 1e6
+    yield (
+        "ten edges: µs beyond an empty Function, forward",
+        (times["tracked"] - times["empty"]) * 1e6,
+    )
+    yield (
+        "ten edges: µs beyond an empty Function, with backward",
+        (times["both"] - times["empty_both"]) * 1e6,
+    )
 
 
 def _status_bytes(field: str) -> int:
@@ -93,6 +103,8 @@ def reordering_and_bfloat16(name: str, forms: Forms) -> Iterator[tuple[str, floa
     cost = min(seconds(partial(graph.prepare, reorder=True)) for graph in graphs)
     yield f"{name}: finding the row order, ms", cost * 1e3
     for work in ("spmm-sum", "gat"):
-        wide, half = (works.table(dtype=dtype)[work](forms).ours for dtype in (torch.float32, torch.bfloat16))
+        wide, half = (
+            works.table(dtype=dtype)[work](forms).ours for dtype in (torch.float32, torch.bfloat16)
+        )
         times = _in_turns(wide=partial(wide, forms.reused), half=partial(half, forms.reused))
         yield f"{name}: {work}, float32 over bfloat16", times["wide"] / times["half"]

@@ -67,7 +67,12 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--graphs", nargs="+", help="instead of each part's own")
     parser.add_argument("--only", default="", metavar="REGEX", help="on 'graph work variant'")
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the folder with tolokers.npz and soc-Slashdot0902.txt.gz")
+    parser.add_argument(
+        "--data",
+        type=Path,
+        default=Path("../shared/data"),
+        help="the folder with tolokers.npz and soc-Slashdot0902.txt.gz",
+    )
     parser.add_argument("--json", type=Path, help="where to keep the results, for report.py")
     return parser.parse_args()
 
@@ -115,7 +120,10 @@ class Session:
             ratios = result.peer_seconds / result.fresh, result.peer_seconds / result.reused
             line += f" {ratios[0]:6.2f}x {ratios[1]:6.2f}x {result.peer} ({result.peer_seconds * 1e3:.3f})"
         print(line, flush=True)
-        self.record["races"].append({"graph": entry.graph, "work": entry.work, "variant": entry.variant} | dataclasses.asdict(result))
+        self.record["races"].append(
+            {"graph": entry.graph, "work": entry.work, "variant": entry.variant}
+            | dataclasses.asdict(result)
+        )
         self.save()
 
     def probe(self, readings: Iterator[tuple[str, float]]) -> None:

@@ -36,11 +36,15 @@ def seconds(call: Call, repeats: int = 1) -> float:
     return (time.perf_counter() - start) / repeats
 
 
-def medians(contenders: dict[str, Callable[[], Call]], estimates: dict[str, float]) -> dict[str, float]:
+def medians(
+    contenders: dict[str, Callable[[], Call]], estimates: dict[str, float]
+) -> dict[str, float]:
     """Each contender gives, untimed, the call to time in its next turn."""
     samples: dict[str, list[float]] = {name: [] for name in contenders}
     rounds, start = 0, time.perf_counter()
-    while rounds < _FEWEST_ROUNDS or (rounds < _MOST_ROUNDS and time.perf_counter() - start < _RACE_SECONDS):
+    while rounds < _FEWEST_ROUNDS or (
+        rounds < _MOST_ROUNDS and time.perf_counter() - start < _RACE_SECONDS
+    ):
         for name, prepare in contenders.items():
             samples[name].append(seconds(prepare(), max(int(_SAMPLE_SECONDS / estimates[name]), 1)))
             estimates[name] = samples[name][-1]
@@ -87,13 +91,22 @@ def race(work: Work, forms: Forms) -> Result:
     def constant(call: Call) -> Callable[[], Call]:
         return lambda: call
 
-    contenders = {"reused": constant(on(graph)), **{name: constant(work.peers[name]) for name in peers}}
+    contenders = {
+        "reused": constant(on(graph)),
+        **{name: constant(work.peers[name]) for name in peers},
+    }
     if work.on_graph:
         contenders["fresh"] = lambda: on(forms.fresh())
     estimates["fresh"] = estimates["reused"] = seconds(on(graph))
     times = medians(contenders, estimates)
     peer = min(peers, key=times.__getitem__, default=None)
-    return Result(times.get("fresh", times["reused"]), times["reused"], peer, times[peer] if peer else None, work.moved)
+    return Result(
+        times.get("fresh", times["reused"]),
+        times["reused"],
+        peer,
+        times[peer] if peer else None,
+        work.moved,
+    )
 
 
 def copy_bandwidth() -> float:

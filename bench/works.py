@@ -49,7 +49,9 @@ def _scattered(rows: Tensor, f: Forms, reduce: str = "sum") -> Tensor:
     return out.scatter_reduce_(0, index, rows, "amax", include_self=False)
 
 
-def _with_backward(forward: Callable[..., Tensor], leaves: list[Tensor], seed: Tensor) -> Callable[..., Any]:
+def _with_backward(
+    forward: Callable[..., Tensor], leaves: list[Tensor], seed: Tensor
+) -> Callable[..., Any]:
     def run(*args: Any) -> tuple[Tensor, ...]:
         out = forward(*args)
         return out.detach(), *torch.autograd.grad(out, leaves, seed)
@@ -63,7 +65,9 @@ def spmm(f: Forms, width: int, dtype: torch.dtype, reduce: str) -> Work:
     matrix = f.csr(dtype, torch.int32)
     if reduce == "sum":
         work.peers["torch.sparse @"] = lambda: matrix @ x
-    work.peers["torch.sparse.mm"] = lambda: torch.sparse.mm(matrix, x, "sum" if reduce == "sum" else "amax")
+    work.peers["torch.sparse.mm"] = lambda: torch.sparse.mm(
+        matrix, x, "sum" if reduce == "sum" else "amax"
+    )
     if torch_sparse:
         work.peers["torch_sparse"] = lambda: f.sparse_tensor.matmul(x, reduce)
     if dgl:
@@ -95,7 +99,9 @@ def sddmm(f: Forms, width: int, dtype: torch.dtype) -> Work:
     x, y = _random(f.nodes, width, dtype=dtype), _random(f.nodes, width, dtype=dtype)
     work = Work(lambda g: ew.ops.u_dot_v(g, x, y), _gathered(f, x) + 8 * f.edges)
     pattern = f.csr(dtype, torch.int32)
-    work.peers["sampled_addmm"] = lambda: torch.sparse.sampled_addmm(pattern, y, x.T, beta=0).values()
+    work.peers["sampled_addmm"] = lambda: torch.sparse.sampled_addmm(
+        pattern, y, x.T, beta=0
+    ).values()
     work.reorder["sampled_addmm"] = lambda ours: ours[f.order]
     if dgl:
         work.peers["DGL"] = lambda: dgl.ops.u_dot_v(f.dgl_graph, x, y)
@@ -117,7 +123,9 @@ def softmax(f: Forms, heads: int, dtype: torch.dtype, backward: bool) -> Work:
     if pyg:
         work.peers["PyG"] = lambda: _pyg_softmax(f, logits)
     if torch_scatter:
-        work.peers["torch_scatter"] = lambda: torch_scatter.scatter_softmax(logits, f.dst, 0, f.nodes)
+        work.peers["torch_scatter"] = lambda: torch_scatter.scatter_softmax(
+            logits, f.dst, 0, f.nodes
+        )
     return _and_backward(work, [logits], logits) if backward else work
 
 
@@ -152,7 +160,9 @@ def attention(f: Forms, heads: int, depth: int, dtype: torch.dtype, kind: str) -
 
     def by_pyg() -> Tensor:
         at_src, at_dst = a.index_select(0, f.src), b.index_select(0, f.dst)
-        logits = (at_src * at_dst).sum(-1) * depth**-0.5 if kind == "dot" else activated(at_src + at_dst)
+        logits = (
+            (at_src * at_dst).sum(-1) * depth**-0.5 if kind == "dot" else activated(at_src + at_dst)
+        )
         carried = at_src if kind == "gatv2" else value.index_select(0, f.src)
         return _scattered(carried * _pyg_softmax(f, logits).unsqueeze(-1), f)
 
@@ -176,7 +186,9 @@ def first_spmm(f: Forms, width: int, dtype: torch.dtype) -> Work:
     if _fits(f, x, 2):
         work.peers["PyG"] = lambda: _scattered(x.index_select(0, f.src), f)
     if torch_sparse:
-        work.peers["torch_sparse"] = lambda: torch_sparse.SparseTensor(f.dst, col=f.src, sparse_sizes=size).matmul(x)
+        work.peers["torch_sparse"] = lambda: torch_sparse.SparseTensor(
+            f.dst, col=f.src, sparse_sizes=size
+        ).matmul(x)
     if dgl:
         ends = f.src.int(), f.dst.int()
         work.peers["DGL"] = lambda: dgl.ops.copy_u_sum(dgl.graph(ends, num_nodes=f.nodes), x)
@@ -194,7 +206,9 @@ def scatter(f: Forms, width: int, dtype: torch.dtype, reduce: str) -> Work:
     if reduce == "sum":
         work.peers["index_add_"] = lambda: rows.new_zeros(f.nodes, width).index_add_(0, f.dst, rows)
     if torch_scatter:
-        work.peers["torch_scatter"] = lambda: torch_scatter.scatter(rows, f.dst, 0, None, f.nodes, reduce)
+        work.peers["torch_scatter"] = lambda: torch_scatter.scatter(
+            rows, f.dst, 0, None, f.nodes, reduce
+        )
     return work
 
 
@@ -204,7 +218,9 @@ def training_step(f: Forms) -> Work:
     sizes = [(128, 16, 8), (128, 40, 1)]
     layers = [ew.nn.GATConv(*size, allow_zero_in_degree=True) for size in sizes]
 
-    def trainer(pair: list[Any], call: Callable[[Any, Any, Tensor], Tensor]) -> Callable[[Any], Tensor]:
+    def trainer(
+        pair: list[Any], call: Callable[[Any, Any, Tensor], Tensor]
+    ) -> Callable[[Any], Tensor]:
         # A rate of 0 does all the work and leaves the weights, so every step can be compared.
         optimiser = torch.optim.Adam([p for layer in pair for p in layer.parameters()], lr=0)
 
@@ -228,14 +244,21 @@ def training_step(f: Forms) -> Work:
         twins = [pyg.nn.GATConv(*size, add_self_loops=False) for size in sizes]
         for twin, layer in zip(twins, layers, strict=True):
             twin.load_state_dict(
-                {"lin.weight": layer.fc.weight, "att_src": layer.attn_l, "att_dst": layer.attn_r, "bias": layer.bias}
+                {
+                    "lin.weight": layer.fc.weight,
+                    "att_src": layer.attn_l,
+                    "att_dst": layer.attn_r,
+                    "bias": layer.bias,
+                }
             )
         step = trainer(twins, lambda layer, pairs, h: layer(h, pairs))
         work.peers["PyG"] = partial(step, torch.stack([f.src, f.dst]))
     return work
 
 
-def table(width: int = 128, heads: int = 8, dtype: torch.dtype = torch.float32) -> dict[str, Callable[[Forms], Work]]:
+def table(
+    width: int = 128, heads: int = 8, dtype: torch.dtype = torch.float32
+) -> dict[str, Callable[[Forms], Work]]:
     """By default the headline sizes. The attention rows have `heads` of depth 16."""
     by_width: dict[str, Any] = {"width": width, "dtype": dtype}
     by_heads: dict[str, Any] = {"heads": heads, "dtype": dtype}

@@ -1,6 +1,10 @@
 # Compiles src/backends/cpu/kernels once for each instruction set and dtype, and adds the results
 # to `objects`. Only these files get instruction set flags, so the library loads on any processor.
-set(flags_avx2 -mavx2 -mfma -mf16c)
+set(flags_avx2 -mavx2 -mfma -mf16c -mprfchw) # processors that lack PREFETCHW ignore it
+if(CMAKE_C_COMPILER_ID STREQUAL GNU)
+  # By default GCC clears a small struct with `rep stos`, which takes longer than a short row.
+  list(APPEND flags_avx2 -mstringop-strategy=vector_loop)
+endif()
 set(flags_avx512 ${flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 if(EDGEWISE_EMULATE_AVX512)
   set(flags_avx512 -isystem ${PROJECT_SOURCE_DIR}/tests/c/simde -Wno-psabi)

@@ -74,8 +74,8 @@ typedef struct ew_allocator {
     void *user;
 } ew_allocator;
 
-/* `run` calls `work(argument)` once on each of at least one and at most `threads` threads, and
- * returns when all have finished. The calls never wait for each other. */
+/* `run` calls `work(argument)` once on each of one or more threads, of which `threads` would be
+ * best, and returns when all have finished. The calls never wait for each other. */
 typedef struct ew_launcher {
     void (*run)(void *user, int32_t threads, void (*work)(void *argument), void *argument);
     void *user;

@@ -132,7 +132,7 @@ EW_API ew_status ew_segment_expand(const ew_runtime *runtime, const ew_tensor *v
                                    const ew_tensor *lengths, const ew_tensor *select,
                                    const ew_tensor *out);
 
-EW_API ew_status ew_segment_softmax(const ew_runtime *runtime, const ew_tensor *logits,
+EW_API ew_status ew_segment_softmax(const ew_runtime *runtime, const ew_tensor *value,
                                     const ew_tensor *lengths, const ew_tensor *out);
 EW_API ew_status ew_segment_softmax_backward(const ew_runtime *runtime, const ew_tensor *out,
                                              const ew_tensor *grad_out, const ew_tensor *lengths,

@@ -1,9 +1,31 @@
 """Graph neural network operators in C, with a PyTorch face."""
 
-from edgewise import _C, _threads, io, nn, ops
-from edgewise.graph import Graph, batch, unbatch
+import importlib
+import importlib.metadata
+import importlib.util
+from typing import TYPE_CHECKING, Any
 
-_threads.share_with_torch()
-
-__version__: str = _C.version
 __all__ = ["Graph", "batch", "io", "nn", "ops", "unbatch"]
+_ON_FIRST_USE: tuple[str, ...] = ()
+
+# The commands that only read and write text run where there is no PyTorch.
+if TYPE_CHECKING or importlib.util.find_spec("torch"):
+    from edgewise import _C, _threads, _transport, io, nn, ops
+    from edgewise.graph import Graph, batch, unbatch
+
+    _threads.share_with_torch()
+    _transport.register()
+    __version__: str = _C.version
+
+
+def __getattr__(name: str) -> Any:
+    if name in _ON_FIRST_USE:
+        return importlib.import_module(f"edgewise.{name}")
+    if name == "__version__":
+        try:
+            return importlib.metadata.version("edgewise")
+        except importlib.metadata.PackageNotFoundError:
+            return "(not installed)"
+    if name in __all__:
+        raise ImportError(f"edgewise.{name} needs PyTorch: pip install torch")
+    raise AttributeError(f"module 'edgewise' has no attribute {name!r}")

@@ -42,6 +42,14 @@ def as_ids(name: str, ids: Ids) -> Tensor:
     return ids
 
 
+def on_host(ids: Tensor) -> Tensor:
+    """On the CPU, and out of any wrapper of `torch.func`'s, so that C can read it."""
+    ids = ids.cpu()
+    while torch._C._functorch.is_functorch_wrapped_tensor(ids):
+        ids = torch._C._functorch.get_unwrapped(ids)
+    return ids
+
+
 class _Memory:
     """Library memory as NumPy sees it. The tensor made from it keeps its owner alive."""
 
@@ -96,13 +104,12 @@ def export(handle: object) -> list[Tensor]:
     return arrays
 
 
-def handle_of(arrays: Sequence[Tensor]) -> object:
-    """A C graph over such a list, good for as long as the caller holds the list.
-
-    Arrays that came from a live graph lead back to it, and to any better row order that it has
-    found. Others are checked and borrowed.
-    """
+def owner_of(arrays: Sequence[Tensor]) -> object | None:
+    """The live C graph that such a list came from, with any better row order that it has found."""
     memory = _exported.get(_key(arrays))
-    if memory is not None:
-        return memory.owner
-    return _C.graph_borrow(*arrays)[0]
+    return memory and memory.owner
+
+
+def handle_of(arrays: Sequence[Tensor]) -> object:
+    """That, or else one that checks and borrows the arrays, for as long as the caller holds them."""
+    return owner_of(arrays) or _C.graph_borrow(*arrays)[0]

@@ -74,7 +74,8 @@ def task_of(data: GraphData) -> Task:
     if sparse:
         x = x / x.sum(1, keepdim=True).clamp(min=1e-12)
     else:
-        x = (x - x.mean(0)) / x.std(0).clamp(min=1e-12)
+        spread, mean = torch.std_mean(x.double(), 0)
+        x = ((x - mean) / spread).where(x.amax(0) > x.amin(0), 0).float()
     train, val, test = splits.values()
     return Task(data.graph, x, classes, len(names), train, val, test, sparse)
 

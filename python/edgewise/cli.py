@@ -1,94 +1,45 @@
-"""The `edgewise` command."""
+"""The `edgewise` command.
+
+Each subcommand is a module, imported only when chosen. Its docstring is its description,
+`configure(parser)` adds its arguments, and `run(args)` returns its exit status or None.
+"""
 
 import argparse
-import contextlib
-import dataclasses
+import importlib
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 
 import edgewise
-from edgewise import _train
-from edgewise._models import RECIPES
+
+_COMMANDS = {
+    "train": ("edgewise._train_command", "train a node classifier"),
+}
 
 
-def _whole_number(lowest: int) -> Callable[[str], int]:
-    def parse(text: str) -> int:
-        if not text.isdecimal() or not lowest <= int(text) < 2**63:
-            raise argparse.ArgumentTypeError(f"must be a whole number from {lowest}, got {text!r}")
-        return int(text)
-
-    return parse
-
-
-def _parser() -> argparse.ArgumentParser:
+def _parser(chosen: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="edgewise", description=edgewise.__doc__, allow_abbrev=False
     )
     parser.add_argument("--version", action="version", version=f"edgewise {edgewise.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    summary = "Train a node classifier, and report its test accuracy at the best validation epoch."
-    train = commands.add_parser(
-        "train", help="train a node classifier", description=summary, allow_abbrev=False
-    )
-    train.add_argument(
-        "data",
-        metavar="DATA",
-        help="an .npz with edge_index, x, y, train_mask, val_mask and test_mask",
-    )
-    train.add_argument("--model", choices=RECIPES, default="gat", help="default: gat")
-    train.add_argument("--seed", type=_whole_number(0), default=0, metavar="N", help="default: 0")
-    train.add_argument(
-        "--epochs", type=_whole_number(1), metavar="N", help="at most; default: the model's recipe"
-    )
-    train.set_defaults(run=_run_train)
+    for name, (module_name, summary) in _COMMANDS.items():
+        command = commands.add_parser(name, help=summary, allow_abbrev=False)
+        if name == chosen:
+            module = importlib.import_module(module_name)
+            command.description = module.__doc__
+            module.configure(command)
+            command.set_defaults(run=module.run)
     return parser
 
 
-@contextlib.contextmanager
-def _progress(epochs: int) -> Iterator[Callable[[_train.Epoch], None]]:
-    try:
-        from tqdm import tqdm
-    except ImportError:
-        print("for a progress bar: pip install 'edgewise[train]'", file=sys.stderr)
-        yield lambda epoch: None
-        return
-    # In a log file, a line every few seconds is enough.
-    with tqdm(total=epochs, unit="epoch", mininterval=0.1 if sys.stderr.isatty() else 5) as bar:
-
-        def advance(epoch: _train.Epoch) -> None:
-            bar.set_postfix_str(f"validation {epoch.val_accuracy:.3f}", refresh=False)
-            bar.update()
-
-        yield advance
-
-
-def _run_train(args: argparse.Namespace) -> None:
-    data = edgewise.io.read_graph(args.data)
-    try:
-        task = _train.task_of(data)
-    except ValueError as error:
-        raise ValueError(f"{args.data}: {error}") from None
-    recipe = RECIPES[args.model]
-    recipe = dataclasses.replace(recipe, epochs=args.epochs or recipe.epochs)
-    print(
-        f"{args.model} on {task.graph.num_nodes:,} nodes, {task.graph.num_edges:,} edges, "
-        f"{task.x.shape[1]:,} features, {task.classes} classes",
-        flush=True,
-    )
-    with _progress(recipe.epochs) as advance:
-        best = _train.fit(task, recipe, args.seed, advance)
-    print(f"best epoch: {best.number}, validation accuracy: {best.val_accuracy:.3f}")
-    print(f"test accuracy: {best.test_accuracy:.3f}")
-
-
 def main(argv: Sequence[str] | None = None) -> int:
-    args = _parser().parse_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
     try:
-        args.run(args)
+        args = _parser(next(iter(words), None)).parse_args(words)
+        return args.run(args) or 0
     except KeyboardInterrupt:
         print("edgewise: interrupted", file=sys.stderr)
         return 130
-    except (OSError, ValueError, MemoryError) as error:
+    except (OSError, ValueError, MemoryError, ImportError) as error:
         print(f"edgewise: error: {error}", file=sys.stderr)
         return 1
-    return 0

@@ -8,10 +8,9 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor
-from torch.utils import _pytree
 
 from edgewise import _C, _arrays
-from edgewise._arrays import DST, EDGE, SRC, Ids, as_count, as_ids
+from edgewise._arrays import DST, EDGE, SRC, Ids, as_count, as_ids, on_host
 
 __all__ = ["Graph", "batch", "unbatch"]
 
@@ -46,12 +45,13 @@ class Graph:
     _idtype = torch.int64
     _device = torch.device("cpu")
     _bipartite = False
+    # Whether the sides were renumbered apart, so that destination i need not be source i.
+    _renumbered = False
     # What `_arrays.export` gave. Once it is there, sizes come from it, so a tracer sees them vary.
     _tensors: list[Tensor] | None = None
     # For a batch, [parts, 3]: each part's sources, destinations and edges.
     _parts: Tensor | None = None
     _copies: tuple[Tensor, Tensor] | None = None
-    _pickled: tuple[Tensor, Tensor] | None = None
     _all_reached: bool | None = None
 
     def __init__(
@@ -73,7 +73,7 @@ class Graph:
         else:
             raise ValueError("give num_nodes, or num_src and num_dst, but not both")
         self._idtype, self._device = src.dtype, src.device
-        self._handle, self._counts = _C.graph_create(src.cpu(), dst.cpu(), num_src, num_dst)
+        self._handle, self._counts = _C.graph_create(on_host(src), on_host(dst), num_src, num_dst)
 
     @classmethod
     def from_csr(cls, offsets: Ids, columns: Ids, num_dst: int | None = None) -> Graph:
@@ -84,7 +84,7 @@ class Graph:
         offsets, columns = as_ids("offsets", offsets), as_ids("columns", columns)
         count = max(offsets.numel() - 1, 0) if num_dst is None else as_count("num_dst", num_dst)
         graph = cls.__new__(cls)
-        graph._handle, graph._counts = _C.graph_from_csr(offsets.cpu(), columns.cpu(), count)
+        graph._handle, graph._counts = _C.graph_from_csr(on_host(offsets), on_host(columns), count)
         graph._idtype, graph._device = columns.dtype, columns.device
         graph._bipartite = num_dst is not None
         return graph
@@ -193,7 +193,7 @@ class Graph:
     def slice(self, nodes: Ids, by: Literal["src", "dst"] = "dst") -> tuple[Graph, Tensor]:
         """The bipartite graph whose node `i` of one side is `nodes[i]`; and the edges' old ids."""
         graph, (edge_ids,) = self._derive("slice", side_of("by", by), nodes=nodes)
-        graph._bipartite = True
+        graph._bipartite = graph._renumbered = True
         return graph, edge_ids
 
     def subgraph(self, nodes: Ids, dst_nodes: Ids | None = None) -> tuple[Graph, Tensor]:
@@ -203,7 +203,8 @@ class Graph:
         """
         others = nodes if dst_nodes is None else dst_nodes
         graph, (edge_ids,) = self._derive("subgraph", nodes=nodes, dst_nodes=others)
-        graph._bipartite = self._bipartite or dst_nodes is not None
+        if dst_nodes is not None:
+            graph._bipartite = graph._renumbered = True
         return graph, edge_ids
 
     def edge_subgraph(self, edges: Ids) -> Graph:
@@ -219,11 +220,11 @@ class Graph:
 
     def add_self_loops(self) -> Graph:
         """With an edge `i -> i` appended for every node, whether or not it has one already."""
-        return self._keep_parts(self._derive("add_self_loops")[0])
+        return self._keep_parts(self._with_square_parts()._derive("add_self_loops")[0])
 
     def remove_self_loops(self) -> tuple[Graph, Tensor]:
         """Without the edges `i -> i`; and the remaining edges' old ids."""
-        graph, (edge_ids,) = self._derive("remove_self_loops")
+        graph, (edge_ids,) = self._with_square_parts()._derive("remove_self_loops")
         return self._keep_parts(graph), edge_ids
 
     def batch_num_nodes(self) -> Tensor:
@@ -231,6 +232,12 @@ class Graph:
         return self._part_sizes()[:, DST].to(self._device, self._idtype, copy=True)
 
     def batch_num_edges(self) -> Tensor:
+        """The edges of each graph in a batch, as the lengths of segments of an edge tensor."""
+        if not torch.compiler.is_compiling() and self._order_by_part() is not None:
+            raise ValueError(
+                "this batch's edges are not grouped by graph, for self-loops were added to it: "
+                "add them before batching, or sort() it"
+            )
         return self._part_sizes()[:, EDGE].to(self._device, self._idtype, copy=True)
 
     def __repr__(self) -> str:
@@ -246,19 +253,18 @@ class Graph:
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
-        # Multiprocessing moves these to shared memory, which must last until the receiver starts.
-        if self._pickled is None:
-            with _arrays.ordinary():
-                self._pickled = self._end(SRC, own_view=True), self._end(DST, own_view=True)
         return {
             "version": _PICKLE_VERSION,
-            "src": self._pickled[SRC],
-            "dst": self._pickled[DST],
+            "src": self._end(SRC),
+            "dst": self._end(DST),
             "num_src": self.num_src,
             "num_dst": self.num_dst,
             "parts": self._parts,
             "prepared": self._tensors is not None,
             "traits": self._traits(),
+            # A tensor, so that torch.load's map_location moves it.
+            "place": torch.empty(0, device=self._device),
+            "attributes": {name: value for name, value in vars(self).items() if name[0] != "_"},
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -267,11 +273,13 @@ class Graph:
                 f"this graph was saved in format {state['version']}, and this release of edgewise "
                 f"reads format {_PICKLE_VERSION}: upgrade edgewise"
             )
-        self._handle, self._counts = _C.graph_create(
-            state["src"].cpu(), state["dst"].cpu(), state["num_src"], state["num_dst"]
-        )
-        self._parts = None if state["parts"] is None else state["parts"].cpu()
+        src, dst = (as_ids(end, state[end]).cpu() for end in ("src", "dst"))
+        self._handle, self._counts = _C.graph_create(src, dst, state["num_src"], state["num_dst"])
+        self._parts = None if state["parts"] is None else as_ids("parts", state["parts"]).cpu()
         self._set_traits(state["traits"])
+        if state["place"] is not None:
+            self._device = state["place"].device
+        vars(self).update(state["attributes"])
         if state["prepared"]:
             self.prepare()
 
@@ -282,20 +290,28 @@ class Graph:
         return graph
 
     def _traits(self) -> list[Any]:
-        return [self._idtype is torch.int32, self._bipartite, str(self._device)]
+        return [self._idtype is torch.int32, self._bipartite, self._renumbered, str(self._device)]
 
     def _set_traits(self, traits: Sequence[Any]) -> None:
         self._idtype = torch.int32 if traits[0] else torch.int64
-        self._bipartite, self._device = traits[1], torch.device(traits[2])
+        self._bipartite, self._renumbered = traits[1:3]
+        self._device = torch.device(traits[3])
 
     def _prepared(self) -> list[Tensor]:
+        if self._tensors is None and torch.compiler.is_dynamo_compiling():
+            raise RuntimeError("call prepare() on a graph before it goes into torch.compile")
         return self._tensors or self.prepare()._prepared()
 
     def _native(self) -> object:
-        """The C graph. One that is only tensors gets its own copy, on first need."""
+        """The C graph. One that is only tensors finds its owner, or makes a copy, on first need."""
         if self._handle is False:
-            src, dst = self._end(SRC).cpu(), self._end(DST).cpu()
-            self._handle, self._counts = _C.graph_create(src, dst, self.num_src, self.num_dst)
+            with _arrays.ordinary():
+                arrays = [on_host(array) for array in self._prepared()]
+                self._counts = self.num_src, self.num_dst, self.num_edges
+                self._handle = (
+                    _arrays.owner_of(arrays)
+                    or _C.graph_create(arrays[SRC], arrays[DST], *self._counts[:2])[0]
+                )
         return self._handle
 
     def _count(self, target: int) -> int:
@@ -305,11 +321,11 @@ class Graph:
             return self._tensors[SRC].shape[0]
         return self._tensors[_arrays.offsets_index(target)].shape[0] - 1
 
-    def _end(self, side: int, *, own_view: bool = False) -> Tensor:
+    def _end(self, side: int) -> Tensor:
         """The graph's own int32 array: not to be written."""
-        if self._tensors is not None and not own_view:
+        if self._tensors is not None:
             return self._tensors[side]
-        return _arrays.view(_C.graph_call("ends", self._native(), side, None, None)[1][0])
+        return _arrays.view(_C.graph_call("ends", self._handle, side, None, None)[1][0])
 
     def _ends_on(self, device: torch.device) -> tuple[Tensor, Tensor]:
         """Both ends as int64, copied to a device once."""
@@ -328,14 +344,31 @@ class Graph:
         return _arrays.view(_C.graph_call("degrees", self._handle, side, None, None)[1][0])
 
     def _reaches_every_destination(self) -> bool:
+        """Also true of a graph that is being traced, which has no values to look at."""
+        if self._handle is False and type(self._prepared()[0]) is not Tensor:
+            return True
         if self._all_reached is None:
-            self._all_reached = bool(self._degrees(DST).all())
+            with _arrays.ordinary():
+                (degrees,) = _C.graph_call("degrees", self._native(), DST, None, None)[1]
+                self._all_reached = bool(_arrays.view(degrees).all())
         return self._all_reached
+
+    def _order_by_part(self) -> Tensor | None:
+        """The edges part by part, if they are not so already: loops added to a batch come last."""
+        part = torch.bucketize(self._end(DST), self._part_sizes()[:, DST].cumsum(0), right=True)
+        return part.argsort(stable=True) if bool((part.diff() < 0).any()) else None
 
     def _part_sizes(self) -> Tensor:
         if self._parts is not None:
             return self._parts
         return torch.tensor([[self.num_src, self.num_dst, self.num_edges]], device="cpu")
+
+    def _with_square_parts(self) -> Graph:
+        if self._parts is not None and not torch.equal(self._parts[:, SRC], self._parts[:, DST]):
+            raise ValueError(
+                "self-loops need as many sources as destinations in each graph of a batch"
+            )
+        return self
 
     def _keep_parts(self, graph: Graph) -> Graph:
         """`graph` has this one's nodes, so it is a batch of the same parts, with other edges."""
@@ -350,7 +383,7 @@ class Graph:
         return ids.to(self._device, self._idtype, copy=ids.dtype is torch.int32)
 
     def _call(self, name: str, side: int, lists: dict[str, Ids]) -> tuple[Any, list[Tensor]]:
-        x, y, *_ = *(as_ids(label, ids).cpu() for label, ids in lists.items()), None, None
+        x, y, *_ = *(on_host(as_ids(label, ids)) for label, ids in lists.items()), None, None
         made, results = _C.graph_call(name, self._native(), side, x, y)
         return made, [self._give(_arrays.view(ids)) for ids in results]
 
@@ -365,7 +398,7 @@ class Graph:
         graph = Graph.__new__(Graph)
         graph._handle, graph._counts = made
         graph._idtype, graph._device = self._idtype, self._device
-        graph._bipartite = self._bipartite
+        graph._bipartite, graph._renumbered = self._bipartite, self._renumbered
         return graph
 
 
@@ -379,6 +412,7 @@ def batch(graphs: Iterable[Graph]) -> Graph:
             raise TypeError(f"graphs[{position}] must be a Graph, got {type(graph).__name__}")
     whole = graphs[0]._sibling(_C.graph_batch(*[graph._native() for graph in graphs]))
     whole._bipartite = any(graph._bipartite for graph in graphs)
+    whole._renumbered = any(g._renumbered or g.num_src != g.num_dst for g in graphs)
     if all(graph._parts is None for graph in graphs):
         whole._parts = torch.tensor([graph._counts for graph in graphs], device="cpu")
     else:
@@ -389,46 +423,7 @@ def batch(graphs: Iterable[Graph]) -> Graph:
 def unbatch(graph: Graph) -> list[Graph]:
     """The graphs of a batch. Each keeps its edges in their order."""
     sizes = graph._part_sizes().contiguous()
-    # Self-loops that were added to the whole batch come after the edges of all its parts.
-    part_of_edge = torch.bucketize(graph._end(DST), sizes[:, DST].cumsum(0), right=True)
-    if bool((part_of_edge.diff() < 0).any()):
-        graph = graph.edge_subgraph(part_of_edge.argsort(stable=True))
+    order = graph._order_by_part()
+    if order is not None:
+        graph = graph.edge_subgraph(order)
     return [graph._sibling(made) for made in _C.graph_unbatch(graph._native(), sizes)]
-
-
-def _flatten(graph: Graph) -> tuple[list[Tensor], list[Any]]:
-    return graph._prepared() + ([] if graph._parts is None else [graph._parts]), graph._traits()
-
-
-def _flatten_with_keys(graph: Graph) -> tuple[list[tuple[Any, Tensor]], list[Any]]:
-    leaves, traits = _flatten(graph)
-    return [(_pytree.GetAttrKey(name), leaf) for name, leaf in zip(_LEAVES, leaves)], traits
-
-
-def _unflatten(leaves: Iterable[Tensor], traits: list[Any]) -> Graph:
-    tensors = list(leaves)
-    graph = Graph._of_tensors(tensors[: len(_LEAVES) - 1])
-    graph._parts = tensors[-1] if len(tensors) == len(_LEAVES) else None
-    graph._set_traits(traits)
-    return graph
-
-
-# A tracer reaches each leaf as an attribute of these names.
-_LEAVES = (
-    *("_src", "_dst"),
-    *("_csr_offsets", "_csr_columns", "_csr_edge_ids"),
-    *("_csc_offsets", "_csc_columns", "_csc_edge_ids"),
-    "_parts",
-)
-for _position, _name in enumerate(_LEAVES[:-1]):
-    setattr(Graph, _name, property(lambda self, i=_position: self._prepared()[i]))  # type: ignore[misc]
-
-_pytree.register_pytree_node(
-    Graph,
-    _flatten,
-    _unflatten,
-    serialized_type_name="edgewise.Graph",
-    flatten_with_keys_fn=_flatten_with_keys,
-)
-if hasattr(torch.serialization, "add_safe_globals"):
-    torch.serialization.add_safe_globals([Graph])

@@ -15,17 +15,17 @@ int32_t ew_block_count(int32_t threads, int64_t cycles) {
 typedef struct team {
     void (*body)(void *job, ew_block block);
     void *job;
-    int32_t blocks;
+    int32_t blocks, threads;
     atomic_int next_block, next_worker;
 } team;
 
 static void take_blocks(void *argument) {
     team *shared = argument;
-    ew_block block = {.count = shared->blocks, .worker = -1};
-    while ((block.index = atomic_fetch_add(&shared->next_block, 1)) < block.count) {
-        if (block.worker < 0) block.worker = atomic_fetch_add(&shared->next_worker, 1);
+    ew_block block = {.count = shared->blocks, .worker = atomic_fetch_add(&shared->next_worker, 1)};
+    /* A launcher may bring its whole team, but there is scratch only for those asked for. */
+    if (block.worker >= shared->threads) return;
+    while ((block.index = atomic_fetch_add(&shared->next_block, 1)) < block.count)
         shared->body(shared->job, block);
-    }
 }
 
 void ew_parallel(const ew_runtime *runtime, int32_t blocks, void (*body)(void *job, ew_block block),
@@ -36,7 +36,7 @@ void ew_parallel(const ew_runtime *runtime, int32_t blocks, void (*body)(void *j
         return;
     }
     const ew_launcher *launcher = &ew_runtime_or_default(runtime)->launcher;
-    team shared = {.body = body, .job = job, .blocks = blocks};
+    team shared = {.body = body, .job = job, .blocks = blocks, .threads = threads};
     (launcher->run ? launcher->run : ew_pool_run)(launcher->user, threads, take_blocks, &shared);
 }
 

@@ -36,6 +36,7 @@ enum { EW_GROUP_KEYS, EW_GROUP_OFFSETS, EW_GROUP_ORDER, EW_GROUP_ARGS };
 typedef struct ew_rows {
     int64_t rows, edges;
     int64_t max_degree; /* or an upper bound */
+    int64_t columns;    /* the nodes that the columns name */
 } ew_rows;
 enum { EW_ROWS_OFFSETS, EW_ROWS_COLUMNS, EW_ROWS_EDGE_IDS, EW_ROWS_ROW_IDS, EW_ROWS_ARGS };
 

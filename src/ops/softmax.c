@@ -51,7 +51,7 @@ const ew_operator ew_edge_softmax_operator = {"edge_softmax", true, "i",   {"log
 const ew_operator ew_edge_softmax_backward_operator = {
     "edge_softmax_backward", true, "i", {"out", "grad_out"}, {"grad_logits"}, 1, infer, declare};
 const ew_operator ew_segment_softmax_operator = {
-    "segment_softmax", false, "", {"logits", "lengths"}, {"out"}, 1, infer, declare};
+    "segment_softmax", false, "", {"value", "lengths"}, {"out"}, 1, infer, declare};
 const ew_operator ew_segment_softmax_backward_operator = {"segment_softmax_backward",
                                                           false,
                                                           "",
@@ -75,9 +75,9 @@ ew_status ew_edge_softmax_backward(const ew_runtime *runtime, const ew_graph *gr
     return ew_invoke(runtime, &call);
 }
 
-ew_status ew_segment_softmax(const ew_runtime *runtime, const ew_tensor *logits,
+ew_status ew_segment_softmax(const ew_runtime *runtime, const ew_tensor *value,
                              const ew_tensor *lengths, const ew_tensor *out) {
-    ew_call call = {&ew_segment_softmax_operator, NULL, {{0}}, {logits, lengths}, {out}};
+    ew_call call = {&ew_segment_softmax_operator, NULL, {{0}}, {value, lengths}, {out}};
     return ew_invoke(runtime, &call);
 }
 

@@ -88,7 +88,8 @@ ew_status ew_stage_layout(ew_context *context, const ew_graph *graph, ew_target 
                           int64_t gathered, ew_rows *rows, ew_ref *args) {
     const ew_layout *layout = NULL;
     EW_TRY(ew_graph_rows(context->runtime, graph, side, gathered, &layout));
-    *rows = (ew_rows){graph->counts[side], graph->counts[EW_EDGE], layout->max_degree};
+    *rows = (ew_rows){graph->counts[side], graph->counts[EW_EDGE], layout->max_degree,
+                      graph->counts[ew_other_side(side)]};
     args[EW_ROWS_OFFSETS] = constant(context, layout->offsets);
     args[EW_ROWS_COLUMNS] = constant(context, layout->columns);
     args[EW_ROWS_EDGE_IDS] = constant(context, layout->edge_ids);

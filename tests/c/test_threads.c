@@ -40,6 +40,30 @@ static void team_of_one(void *user, int32_t threads, void (*work)(void *), void 
     work(argument);
 }
 
+static void *join_in(void *argument) {
+    void (**work)(void *) = argument;
+    (*work)(((void **)argument)[1]);
+    return NULL;
+}
+
+static void crowd(void *user, int32_t threads, void (*work)(void *), void *argument) {
+    (void)user, (void)threads;
+    struct {
+        void (*work)(void *);
+        void *argument;
+    } job = {work, argument};
+    pthread_t members[12];
+    for (int i = 0; i < EW_COUNT_OF(members); i++)
+        CHECK(pthread_create(&members[i], NULL, join_in, &job) == 0);
+    for (int i = 0; i < EW_COUNT_OF(members); i++) CHECK(pthread_join(members[i], NULL) == 0);
+}
+
+static void check_worker(void *unused, ew_block block) {
+    (void)unused;
+    CHECK(block.worker < 5);
+    usleep(200);
+}
+
 int main(void) {
     ew_runtime *runtime = runtime_for("cpu", 1);
     ew_graph *graph = make_graph(runtime, &spec), *shared = make_graph(runtime, &spec);
@@ -69,6 +93,8 @@ int main(void) {
     CHECK_OK(ew_runtime_set_launcher(runtime, &(ew_launcher){team_of_one, &launched}));
     check_sums(runtime, graph, 2);
     CHECK(launched > 0);
+    CHECK_OK(ew_runtime_set_launcher(runtime, &(ew_launcher){crowd, NULL}));
+    ew_parallel(runtime, 100, check_worker, NULL);
     ew_graph_destroy(graph);
     ew_graph_destroy(shared);
     ew_runtime_destroy(runtime);

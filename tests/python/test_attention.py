@@ -140,3 +140,19 @@ def test_nothing_is_saved_per_edge():
     with torch.autograd.graph.saved_tensors_hooks(lambda t: sizes.append(t.numel()), lambda t: t):
         attend("gat", g, *inputs_for("gat", g, 2, 3), dropout=0.5)
     assert 0 < sum(sizes) < 100
+
+
+def test_a_mask_overrules_any_logit(backend):
+    g, el = ew.Graph([0, 1, 2], [0, 0, 0]), torch.tensor([[0.0], [torch.inf], [torch.nan]])
+    value = torch.arange(1.0, 4).view(3, 1, 1).requires_grad_()
+    out = ew.ops.gat_attention(
+        g, el, torch.zeros(3, 1), value, mask=torch.tensor([True, False, False])
+    )
+    out.sum().backward()
+    assert out.flatten().tolist() == value.grad.flatten().tolist() == [1, 0, 0]
+
+
+def test_a_learnable_scale_is_refused_not_ignored():
+    x = torch.ones(1, 1, 1)
+    with pytest.raises(TypeError, match="scale must be a number, got Tensor"):
+        ew.ops.dot_attention(ew.Graph([0], [0]), x, x, x, torch.ones((), requires_grad=True))

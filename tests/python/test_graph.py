@@ -213,3 +213,26 @@ def test_format_1_opens():
     assert described(g) == ([(0, 1), (1, 0), (4, 2)], 5, 5, torch.int32, False, [2, 1])
     with pytest.raises(ValueError, match="saved in format 2"):
         g.__setstate__({"version": 2})
+
+
+def test_saving_keeps_attributes_and_follows_map_location():
+    g, file = ew.Graph([0], [1]).to("meta"), io.BytesIO()
+    g.label = 3
+    assert (copy.deepcopy(g).label, copy.deepcopy(g).device.type) == (3, "meta")
+    torch.save(g.to("cpu"), file)
+    file.seek(0)
+    state = torch.load(file).__getstate__()
+    g.__setstate__(state | {"traits": [False, False, False, "cuda:0"]})
+    assert g.device.type == "cpu"
+
+
+def test_batches_refuse_what_would_mix_their_parts():
+    looped = ew.batch([ew.Graph([0], [1])] * 2).add_self_loops()
+    with pytest.raises(ValueError, match="not grouped by graph"):
+        looped.batch_num_edges()
+    assert looped.sort()[0].batch_num_edges().tolist() == [3, 3]
+    uneven = ew.batch(
+        [ew.Graph([], [], num_src=2, num_dst=1), ew.Graph([], [], num_src=1, num_dst=2)]
+    )
+    with pytest.raises(ValueError, match="in each graph of a batch"):
+        uneven.add_self_loops()

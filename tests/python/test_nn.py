@@ -187,3 +187,17 @@ def test_loads_a_dgl_checkpoint(g, name, args, options):
     ours, x = getattr(ew.nn, name)(*args, **options), torch.randn(6, 4)
     ours.load_state_dict(theirs.state_dict())
     torch.testing.assert_close(ours(g, x), theirs(dgl.graph(g.edges()), x))
+
+
+def test_a_slice_needs_a_pair_of_features(g):
+    layer, x, part = ew.nn.SAGEConv(4, 2, "mean"), torch.randn(6, 4), g.slice([2])[0]
+    torch.testing.assert_close(layer(part, (x, x[2:3])), layer(g, x)[2:3])
+    with pytest.raises(ValueError, match="feat must be a pair"):
+        layer(part, x)
+
+
+def test_a_backward_hook_sees_the_whole_gradient(g):
+    layer, x, seen = ew.nn.GATConv(4, 3, 2), dense.features(6, 4), []
+    layer.fc.register_full_backward_hook(lambda module, by_input, by_output: seen.extend(by_output))
+    layer(g, x).square().sum().backward()
+    torch.testing.assert_close(seen[0].T @ x, layer.fc.weight.grad)

@@ -7,6 +7,8 @@ import sys
 import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.reduction import ForkingPickler
+from pathlib import Path
 
 import pytest
 import torch
@@ -148,3 +150,12 @@ def test_another_device_falls_back_and_says_so_once():
         "RuntimeError: edgewise has no kernels"
         in python(ON_ANOTHER_DEVICE, EDGEWISE_STRICT="1").stderr
     )
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_sending_graphs_holds_no_file_descriptors():
+    graphs, descriptors = [ew.batch([ew.Graph([0], [1])]) for _ in range(20)], Path("/proc/self/fd")
+    before = len(list(descriptors.iterdir()))
+    sent = ForkingPickler.dumps(graphs)
+    assert len(list(descriptors.iterdir())) <= before
+    assert ForkingPickler.loads(sent)[19].edges()[1].tolist() == [1]

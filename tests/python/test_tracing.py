@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 import torch._dynamo.testing
+from torch.autograd import forward_ad
 from torch.utils import _pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -85,7 +86,8 @@ class Model(torch.nn.Module):
         self.readout = ew.nn.AvgPooling()
 
     def forward(self, g, x):
-        return self.readout(g, self.third(g, self.second(g, self.first(g, x).flatten(1))))
+        hidden, weights = self.first(g, x, get_attention=True)
+        return self.readout(g, self.third(g, self.second(g, hidden.flatten(1)))) * weights.mean()
 
 
 def mini_batch(size):
@@ -145,24 +147,50 @@ def test_damaged_arrays_are_refused():
 
 def test_meta_tensors():
     g, *rest = arguments()
-    outs = every_operator(g, *(tensor.to("meta") for tensor in rest))
-    assert [out.shape for out in outs] == [out.shape for out in every_operator(g, *rest)]
+    outs, grads = with_gradients(every_operator, (g, *(tensor.to("meta") for tensor in rest)))
+    assert [t.shape for t in (*outs, *grads)] == [
+        t.shape for t in (*every_operator(g, *rest), *rest[:2])
+    ]
+
+
+def test_fake_tensors():
+    g, layer = ew.Graph([0, 1], [1, 0]), ew.nn.GATConv(4, 3, 2)
+    with torch._subclasses.FakeTensorMode(allow_non_fake_inputs=True):
+        assert layer(g, torch.empty(2, 4)).shape == (2, 2, 3)
+    assert layer(g, torch.ones(2, 4)).isfinite().all()
 
 
 def test_torch_func_grad():
     g, x, *rest = arguments()
 
-    def loss(x):
+    def loss(x, g):
         return sum(out.square().sum() for out in every_operator(g, x, *rest))
 
-    torch.testing.assert_close(torch.func.grad(loss)(x), torch.autograd.grad(loss(x), x)[0])
+    torch.testing.assert_close(torch.func.grad(loss)(x, g), torch.autograd.grad(loss(x, g), x)[0])
+    keys = torch.randn_like(x)
+
+    def attend(query):
+        return ew.ops.dot_attention(g, query, keys, keys).square().sum()
+
+    torch.testing.assert_close(
+        torch.func.grad(lambda x: torch.func.grad(attend)(x).sum())(x),
+        torch.autograd.functional.hvp(attend, x, torch.ones_like(x))[1],
+    )
 
 
 def test_a_forward_mode_tangent_is_refused_not_lost():
-    from torch.autograd import forward_ad
+    g = ew.Graph([0], [0])
+    for graph in (g, _pytree.tree_map(torch.clone, g)):
+        with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="jvp"):
+            ew.ops.copy_u_sum(graph, forward_ad.make_dual(torch.ones(1), torch.ones(1)))
 
-    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="jvp"):
-        ew.ops.copy_u_sum(ew.Graph([0], [0]), forward_ad.make_dual(torch.ones(1), torch.ones(1)))
+
+def test_an_unprepared_graph_is_named():
+    compiled = torch.compile(
+        lambda g, x: ew.ops.copy_u_sum(g, x), fullgraph=True, backend="aot_eager"
+    )
+    with pytest.raises(Exception, match=r"call prepare\(\)"):
+        compiled(ew.Graph([0], [0]), torch.ones(1))
 
 
 def test_the_schemas_that_exported_programs_store():

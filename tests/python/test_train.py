@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from edgewise import cli
+from edgewise import _train, cli, io
 
 
 @pytest.fixture(scope="module")
@@ -116,3 +116,10 @@ def test_published_accuracy(capsys, shared_file, name, model, least):
         )
         >= least
     )
+
+
+def test_a_constant_column_becomes_zero(tmp_path, arrays):
+    x = np.hstack([arrays["x"], np.full((300, 3), [0.1, 37.7, 1000.1])])
+    task = _train.task_of(io.read_graph(saved(tmp_path, arrays | {"x": x})))
+    assert not task.x[:, -3:].any()
+    assert np.allclose(task.x[:, :-3].std(0), 1)

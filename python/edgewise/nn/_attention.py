@@ -85,7 +85,11 @@ class _GraphAttention(_MultiHead):
             out = out + self._by_head(self.res_fc(dst))
         if self.activation is not None:
             out = self.activation(out)
-        return out if weights is None else (out, weights.reshape(len(weights), *out.shape[1:-1], 1))
+        return (
+            out
+            if weights is None
+            else (out, weights.reshape(weights.shape[0], *out.shape[1:-1], 1))
+        )
 
 
 class GATConv(_GraphAttention):
@@ -169,11 +173,8 @@ class GATConv(_GraphAttention):
 
 def _is_plain(fc: nn.Module) -> bool:
     """Whether a projection is still just its weight: not replaced, adapted or hooked."""
-    return (
-        type(fc) is nn.Linear
-        and fc.bias is None
-        and not (fc._forward_hooks or fc._forward_pre_hooks)
-    )
+    hooks = fc._forward_hooks, fc._forward_pre_hooks, fc._backward_hooks, fc._backward_pre_hooks
+    return type(fc) is nn.Linear and fc.bias is None and not any(hooks)
 
 
 class GATv2Conv(_GraphAttention):

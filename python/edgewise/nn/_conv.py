@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from edgewise import ops
+from edgewise._arrays import DST, SRC
 from edgewise.graph import Graph
 from edgewise.nn._layer import Activation, Features, NeedsInEdges, Sizes, feature_pair, size_pair
 from edgewise.ops._primitive import per_row
@@ -69,17 +70,17 @@ class GraphConv(NeedsInEdges):
         if weight is not None and self.weight is not None:
             raise ValueError("weight may only be passed to a layer made with weight=False")
         weight = self.weight if weight is None else weight
-        x = feature_pair(graph, feat)[0]
+        x = feat[0] if isinstance(feat, tuple) else feat
         power = -0.5 if self._norm == "both" else -1.0
         # Everything sparse is done at the smaller of the two widths.
         narrows = self._in_feats > self._out_feats
         if weight is not None and narrows:
             x = x @ weight
         if self._norm in ("left", "both"):
-            x = _scaled(x, graph.out_degrees(), power)
+            x = _scaled(x, graph._degrees(SRC), power)
         x = _aggregate(graph, "mean" if self._norm == "right" else "sum", x, edge_weight)
         if self._norm == "both":
-            x = _scaled(x, graph.in_degrees(), power)
+            x = _scaled(x, graph._degrees(DST), power)
         if weight is not None and not narrows:
             x = x @ weight
         if self.bias is not None:
@@ -157,7 +158,7 @@ class SAGEConv(nn.Module):
             if self._narrows:
                 dst = self.fc_neigh(dst) if isinstance(feat, tuple) else feature_pair(graph, src)[1]
             near = _scaled(
-                _aggregate(graph, "sum", src, edge_weight) + dst, graph.in_degrees() + 1, -1
+                _aggregate(graph, "sum", src, edge_weight) + dst, graph._degrees(DST) + 1, -1
             )
         out: Tensor = near if self._narrows else self.fc_neigh(near)
         if self._kind != "gcn":

@@ -21,6 +21,11 @@ def size_pair(sizes: Sizes) -> tuple[int, int]:
 
 def destination_rows(graph: Graph, of_sources: Tensor) -> Tensor:
     """Given one tensor, a bipartite graph's destinations are taken to be its first sources."""
+    if graph._renumbered:
+        raise ValueError(
+            "feat must be a pair, of the sources' and the destinations' features, for this graph's "
+            "destinations are not its first sources"
+        )
     return of_sources[: graph.num_dst] if graph.is_bipartite else of_sources
 
 
@@ -45,8 +50,7 @@ class NeedsInEdges(torch.nn.Module):
 
     def _check_in_edges(self, graph: Graph) -> None:
         expect_graph(graph)
-        # A traced graph has no values to look at.
-        if self._allow_zero_in_degree or torch.compiler.is_compiling() or graph._handle is False:
+        if self._allow_zero_in_degree or torch.compiler.is_compiling():
             return
         if not graph._reaches_every_destination():
             node = int(graph.in_degrees().argmin())

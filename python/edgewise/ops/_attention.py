@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import leaky_relu
@@ -15,6 +16,7 @@ from edgewise.ops._primitive import Attrs, Primitive, Tensors, expect_tensor, pr
 from edgewise.ops._softmax import edge_softmax
 
 _OUT, _STATS, _WEIGHTS = 1, 2, 4
+_NUMBERS = (float, int, np.floating, np.integer)  # a tensor would lose its gradient
 _DIFFERENTIABLE = 6  # the inputs before the seed
 
 
@@ -32,7 +34,9 @@ def _unfused(kind: str, g: Graph, attrs: Attrs, inputs: Tensors) -> tuple[Tensor
         logits = leaky_relu(joint if edge_feat is None else joint + edge_feat, factor)
         if kind == "gatv2":
             logits = (logits * attn).sum(-1)
-    weights = edge_softmax(g, logits if bias is None else logits + bias)
+    if bias is not None:
+        logits = logits.where(bias != -torch.inf, 0) + bias
+    weights = edge_softmax(g, logits)
     if dropout > 0:
         weights = _dropout.dropped(weights, seed, dropout)
     out = gspmm(g, "mul", "sum", value, weights.unsqueeze(-1))
@@ -41,14 +45,18 @@ def _unfused(kind: str, g: Graph, attrs: Attrs, inputs: Tensors) -> tuple[Tensor
     return out.to(inputs[0].dtype), weights.to(inputs[0].dtype)
 
 
+def _varies(tensor: Tensor | None) -> bool:
+    return tensor is not None and tensor.requires_grad
+
+
 def _grad(outputs: Tensors, grads: Tensors, inputs: Tensors, *, create_graph: bool) -> list[Any]:
     """`autograd.grad`, with None allowed anywhere."""
     pairs = [
         (out, grad)
         for out, grad in zip(outputs, grads, strict=True)
-        if grad is not None and out is not None and out.requires_grad
+        if grad is not None and _varies(out)
     ]
-    present = [tensor for tensor in inputs if tensor is not None]
+    present = [tensor for tensor in inputs if _varies(tensor)]
     if not pairs:
         return [None] * len(inputs)
     found = iter(
@@ -60,13 +68,13 @@ def _grad(outputs: Tensors, grads: Tensors, inputs: Tensors, *, create_graph: bo
             allow_unused=True,
         )
     )
-    return [None if tensor is None else next(found) for tensor in inputs]
+    return [next(found) if _varies(tensor) else None for tensor in inputs]
 
 
-def _apart(tensor: Tensor | None) -> Tensor | None:
+def _apart(tensor: Tensor | None, needed: bool) -> Tensor | None:
     """A variable of its own, even if the same tensor came as another input too."""
-    if tensor is None:
-        return None
+    if tensor is None or not (needed or tensor.requires_grad):
+        return tensor
     return tensor.view_as(tensor) if tensor.requires_grad else tensor.detach().requires_grad_()
 
 
@@ -94,8 +102,10 @@ class _Backward(_Fused):
         """Second derivatives come from differentiating the unfused operators twice."""
         deeper = torch.is_grad_enabled()
         with torch.enable_grad():  # type: ignore[no-untyped-call]
-            inputs = tuple(_apart(tensor) for tensor in kept[:_DIFFERENTIABLE])
-            seeds = tuple(_apart(tensor) for tensor in kept[-2:])
+            inputs = tuple(
+                _apart(t, grad is not None) for t, grad in zip(kept, grads, strict=False)
+            )
+            seeds = tuple(_apart(tensor, False) for tensor in kept[-2:])
             outputs = _unfused(self.kind, graph, attrs, (*inputs, kept[_DIFFERENTIABLE]))
             first = _grad(outputs, seeds, inputs, create_graph=True)
             second = _grad(tuple(first), grads, inputs + seeds, create_graph=deeper)
@@ -145,6 +155,12 @@ class _Attention(_Fused):
     def attend(
         self, g: Graph, inputs: Tensors, mask: Tensor | None, attrs: Attrs, return_weights: bool
     ) -> Any:
+        for declared, number in zip(self.attr_schema, attrs, strict=True):
+            if not isinstance(number, _NUMBERS):
+                raise TypeError(
+                    f"{declared.split()[1]} must be a number, got {type(number).__name__}"
+                )
+        attrs = float(attrs[0]), float(attrs[1])
         *operands, bias = promoted(inputs)
         if bias is not None or mask is not None:
             bias = _full_bias(operands[2], bias, mask)

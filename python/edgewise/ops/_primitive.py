@@ -15,6 +15,7 @@ from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 
 from edgewise import _C
@@ -86,7 +87,9 @@ class Primitive:
                 _C.check(self.native, graph and graph._native(), attrs, wanted, *inputs)
             return self.compose(graph, attrs, wanted, inputs)
         if not is_compiling() and (
-            self.torch_op is None or torch._C._are_functorch_transforms_active()
+            self.torch_op is None
+            or torch._C._are_functorch_transforms_active()
+            or forward_ad._current_level >= 0
         ):
             call = (self, graph, graph and graph._native(), attrs, wanted)
             return _Transformable.apply(_Opaque(call), *inputs)  # type: ignore[no-any-return,no-untyped-call]

@@ -58,7 +58,7 @@ class _Backward(_Rowwise):
 
 class _Softmax(_Rowwise):
     def __init__(self, name: str, *, on_graph: bool) -> None:
-        super().__init__(name, "Tensor logits", on_graph=on_graph)
+        super().__init__(name, "Tensor logits" if on_graph else "Tensor value", on_graph=on_graph)
         self.gradient = _Backward(
             f"{name}_backward", "Tensor out, Tensor grad_out", on_graph=on_graph
         )

@@ -6,11 +6,12 @@ static const ew_cpu_kernels *kernels_for(const ew_context *context, ew_dtype dty
     return ((const ew_cpu_kernels *const *)context->backend->kernels)[dtype];
 }
 
-/* `launch` is complete but for what its tiling's common part says. */
+/* `launch` is complete but for what its tiling's common part says: scratch, and blocks if it has 0.
+ */
 static void add_phase(ew_context *context, ew_launch launch, ew_cpu_common *common,
                       ew_cpu_phase phase) {
     common->phase = phase;
-    launch.blocks = phase == EW_PHASE_ATTN_TOTAL ? 1 : common->blocks;
+    if (!launch.blocks) launch.blocks = phase == EW_PHASE_ATTN_TOTAL ? 1 : common->blocks;
     launch.scratch_bytes = common->scratch_bytes;
     ew_context_add(context, &launch);
 }
@@ -19,11 +20,20 @@ static void spmm(ew_context *context, const ew_message_problem *problem, const e
     ew_message_tiling t =
         ew_tile_spmm(problem, &context->capabilities, ew_ref_present(args[EW_MESSAGE_SELECT]),
                      ew_ref_present(args[EW_MESSAGE_WINNERS]));
-    ew_ref all[EW_MESSAGE_SLOTS + 1];
+    ew_ref all[EW_MESSAGE_CPU_ARGS];
     memcpy(all, args, EW_MESSAGE_ARGS * sizeof *args);
     all[EW_MESSAGE_SLOTS] = ew_context_workspace(context, t.common.slots_bytes);
+    all[EW_MESSAGE_SLICES] = ew_context_workspace(context, t.slices_bytes);
     ew_launch launch = {&kernels_for(context, problem->dtype)->spmm, EW_TILING(t), EW_ARGS(all)};
-    add_phase(context, launch, &t.common, EW_PHASE_ROWS);
+    if (t.slices) {
+        add_phase(context, launch, &t.common, EW_PHASE_PACK);
+        launch.blocks = t.slices * (int32_t)ew_ceil_div(t.common.blocks,
+                                                        ew_min(t.slices, EW_BLOCKS_PER_THREAD / 2));
+        add_phase(context, launch, &t.common, EW_PHASE_SLICES);
+        launch.blocks = 0;
+    } else {
+        add_phase(context, launch, &t.common, EW_PHASE_ROWS);
+    }
     if (ew_has_hubs(&problem->rows)) add_phase(context, launch, &t.common, EW_PHASE_MERGE);
 }
 

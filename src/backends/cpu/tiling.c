@@ -4,9 +4,15 @@ enum {
     /* Reading no more than this in all, a kernel finds its operands in a level 2 cache. */
     CACHED_BYTES = 256 << 10,
     /* Enough bytes on their way to cover the latency of memory. */
-    BYTES_AHEAD = 4 << 10,
+    BYTES_AHEAD = 8 << 10,
     /* A larger output would only push the operands out of the last cache. */
     STREAM_BYTES = 16 << 20,
+    /* Slices pay once each row is read
+     * dozens of times and the whole is beyond the reach of the TLB's small pages. */
+
+    MOST_SLICES = 256,
+    DENSE_DEGREE = 40,
+    SLICED_FROM_BYTES = 4 << 20,
     CYCLES_PER_EDGE = 2,
     CYCLES_PER_EXP = 12,
 };
@@ -30,7 +36,7 @@ static ew_cpu_common common_of(const ew_rows *rows, const ew_capabilities *devic
         .blocks = ew_block_count(device->workers,
                                  ew_size_product(rows->edges + EW_ROW_COST * rows->rows, cycles))};
     if (ew_size_product(rows->edges, bytes) > CACHED_BYTES)
-        common.ahead = (int32_t)ew_min(ew_max(BYTES_AHEAD / bytes, 4), EW_MAX_AHEAD);
+        common.ahead = (int32_t)ew_min(ew_max(BYTES_AHEAD / bytes, 12), EW_MAX_AHEAD);
     return common;
 }
 
@@ -59,6 +65,16 @@ static ew_message_key spmm_key(const ew_message_problem *p, bool select, bool wi
     return sum && p->op == EW_OP_MUL && one_b ? EW_KEY_WEIGHTED : EW_KEY_GENERAL;
 }
 
+/* Threads then write neighbouring parts of a row, so no vector may overlap another. */
+static bool worth_slicing(const ew_message_problem *p, ew_message_key key, int64_t lanes) {
+    int64_t row_bytes = p->width * ew_dtype_size(p->dtype);
+    return key >= EW_KEY_COPY && key <= EW_KEY_COPY_WINNERS && p->a.by == EW_BY_COLUMN &&
+           p->width % lanes == 0 && row_bytes > EW_SLICE_BYTES &&
+           row_bytes <= MOST_SLICES * EW_SLICE_BYTES &&
+           p->rows.edges >= DENSE_DEGREE * ew_max(p->rows.columns, p->rows.rows) &&
+           row_bytes * p->rows.columns > SLICED_FROM_BYTES;
+}
+
 ew_message_tiling ew_tile_spmm(const ew_message_problem *problem, const ew_capabilities *device,
                                bool select, bool winners) {
     ew_dtype dtype = problem->dtype;
@@ -69,6 +85,17 @@ ew_message_tiling ew_tile_spmm(const ew_message_problem *problem, const ew_capab
     /* A slot holds values and then winners, each with room for a whole vector at its end. */
     int64_t half = whole_lines(problem->width + lanes_of(device, dtype) - 1, dtype);
     reserve_slots(&t.common, ew_slot_count(&problem->rows), 2 * half, dtype);
+    int64_t lanes = lanes_of(device, dtype), run = last_size(&problem->broadcast);
+    bool halved = t.key == EW_KEY_GENERAL || t.key == EW_KEY_COPY_WINNERS || run < lanes;
+    t.panel = halved ? EW_HALF_PANEL : EW_PANEL;
+    int64_t vectors = problem->width / run * ew_ceil_div(run, lanes);
+    t.common.scratch_bytes = ew_ceil_div(vectors, t.panel) * EW_PANEL_BYTES;
+    if (worth_slicing(problem, t.key, lanes)) {
+        t.panel = (int32_t)ew_min(t.panel, EW_SLICE_BYTES / (lanes * ew_dtype_size(dtype)));
+        t.slices = (int32_t)ew_ceil_div(vectors, t.panel);
+        t.slices_bytes = (t.slices * problem->rows.columns + 1) * EW_SLICE_BYTES;
+        t.common.ahead = EW_MAX_AHEAD;
+    }
     return t;
 }
 

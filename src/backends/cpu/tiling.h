@@ -10,7 +10,11 @@
 enum {
     /* Vectors of a row that are kept in registers at once; AVX2 has 16 registers. */
     EW_PANEL = 8,
+    /* Or this many, with as many again for a second operand or the winners. */
+    EW_HALF_PANEL = EW_PANEL / 2,
     EW_PANEL_BYTES = 4 * (2 + 3 * EW_PANEL),
+    /* A row of a slice is an aligned pair of cache lines, which come from memory together. */
+    EW_SLICE_BYTES = 2 * EW_CACHE_LINE,
     /* SDDMM looks up the operands of this many edges at a time. */
     EW_BATCH = 256,
     EW_MAX_AHEAD = 32,
@@ -23,6 +27,8 @@ enum {
 
 typedef enum ew_cpu_phase {
     EW_PHASE_ROWS,        /* whole rows, and partial results of the hubs' pieces */
+    EW_PHASE_PACK,        /* SpMM: copy the gathered operand into slices */
+    EW_PHASE_SLICES,      /* and ROWS, slice by slice */
     EW_PHASE_MERGE,       /* a hub's partial results into one */
     EW_PHASE_SPREAD,      /* per-edge outputs that needed the merged result */
     EW_PHASE_HUB_MEANS,   /* attention backward: the pieces of the sum that ROWS needs for a hub */
@@ -59,8 +65,11 @@ typedef struct ew_message_tiling {
     ew_cpu_common common;
     ew_message_problem problem;
     ew_message_key key;
+    int32_t panel;  /* SpMM: the most vectors in one */
+    int32_t slices; /* 0 if the operand is read where it is */
+    int64_t slices_bytes;
 } ew_message_tiling;
-enum { EW_MESSAGE_SLOTS = EW_MESSAGE_ARGS };
+enum { EW_MESSAGE_SLOTS = EW_MESSAGE_ARGS, EW_MESSAGE_SLICES, EW_MESSAGE_CPU_ARGS };
 
 /* Softmax and attention hold a piece's numbers in tiles of [edges][pitch], for a group of heads at
  * a time. The pitch is a power of two, so with few heads a vector holds several edges. */

@@ -61,6 +61,7 @@ static double outer_factor(const site *s, int64_t d) {
 }
 
 static double logit(const site *s) {
+    if (get(s, EW_ATTENTION_BIAS, 0) == -INFINITY) return -INFINITY;
     double sum = 0;
     for (int64_t d = 0; d < s->p->depth; d++)
         sum += s->p->kind == EW_ATTENTION_DOT

@@ -11,10 +11,13 @@ head_panels cut_heads(panel *room, int heads, int64_t depth) {
 }
 
 INLINE void sum_panel(real *sums, const real *weights, const tile_shape *shape, const panel *p,
-                      int lanes, gather x, const gather *extra, form f) {
+                      int lanes, const gather *rows, const gather *extra, int64_t ahead, form f) {
     const stretch edges = shape->edges;
+    gather x = *rows;
     const int64_t pitch = shape->pitch;
     const tail rest = tail_of(f.partial ? lanes : LANES);
+    x.base += origin(p->a, f.spread);
+    weights += origin(p->b, f.spread);
     vec acc[EW_PANEL];
     chunk_total total;
     begin_chunks(&total);
@@ -23,54 +26,61 @@ INLINE void sum_panel(real *sums, const real *weights, const tile_shape *shape, 
     for (int64_t at = 0, stop; at < edges.count; at = stop) {
         stop = ew_min(at + EW_SUM_CHUNK, edges.count);
         for (int64_t i = at; i < stop; i++) {
-            if (edges.ahead)
-                prefetch_panel(row_at(&x, later(edges, i)), p->a, f.count, f.spread, rest.count);
+            if (ahead) prefetch_panel(row_at(&x, i + ahead), p->a, f.count, f.spread, rest.count);
+            const real *weight = weights + i * pitch;
             const elem *row = row_at(&x, i), *more = extra ? row_at(extra, i) : NULL;
             UNROLL
             for (int j = 0; j < f.count; j++) {
-                vec m = load_vector(row + a_offset(p, f.spread, j), f.partial, rest);
+                vec m = load_vector(row + vector_offset(p->a, f.spread, j), f.partial, rest);
                 if (extra) m += load_vector(more + p->a[j], f.partial, rest);
-                acc[j] =
-                    vec_fma(m, vec_splat(weights[i * pitch + b_offset(p, f.spread, j)]), acc[j]);
+                acc[j] = vec_fma(m, vec_splat(weight[scalar_offset(p->b, f.spread, j)]), acc[j]);
             }
         }
         end_chunk(acc, &total, f.count, at == 0, stop == edges.count);
     }
     /* In ascending order, so that each vector overwrites the spare lanes of the last. */
     UNROLL
-    for (int j = 0; j < f.count; j++) real_store(sums + out_offset(p, f.spread, j), acc[j]);
+    for (int j = 0; j < f.count; j++)
+        real_store(sums + origin(p->out, f.spread) + vector_offset(p->out, f.spread, j), acc[j]);
 }
 
 void aggregate(real *sums, const real *weights, const tile_shape *shape, const head_panels *cut,
-               gather x, gather extra) {
+               const gather *x, const gather *extra, bool prefetch) {
+    int64_t ahead = prefetch ? lookahead(shape->edges, shape->edges.count) : 0;
     int lanes = cut->lanes;
     bool partial = lanes < LANES;
     for (const panel *p = cut->panels; p < cut->panels + cut->count; p++) {
-        if (extra.base)
-            sum_panel(sums, weights, shape, p, lanes, x, &extra, (form){8, .partial = partial});
+        if (extra)
+            sum_panel(sums, weights, shape, p, lanes, x, extra, ahead,
+                      (form){8, .partial = partial});
         else if (p->spread == 1)
-            sum_panel(sums, weights, shape, p, lanes, x, NULL, (form){8, .spread = 1});
+            sum_panel(sums, weights, shape, p, lanes, x, NULL, ahead, (form){8, .spread = 1});
         else if (p->spread == 2)
-            sum_panel(sums, weights, shape, p, lanes, x, NULL, (form){8, .spread = 2});
+            sum_panel(sums, weights, shape, p, lanes, x, NULL, ahead, (form){8, .spread = 2});
         else if (p->spread == 4)
-            sum_panel(sums, weights, shape, p, lanes, x, NULL, (form){8, .spread = 4});
-        else if (p->spread == 8)
-            sum_panel(sums, weights, shape, p, lanes, x, NULL, (form){8, .spread = 8});
+            sum_panel(sums, weights, shape, p, lanes, x, NULL, ahead, (form){8, .spread = 4});
+        else if (p->spread == 8 && p->count == 8)
+            sum_panel(sums, weights, shape, p, lanes, x, NULL, ahead, (form){8, .spread = 8});
         else if (p->count == 1)
-            sum_panel(sums, weights, shape, p, lanes, x, NULL, (form){1, .partial = partial});
+            sum_panel(sums, weights, shape, p, lanes, x, NULL, ahead,
+                      (form){1, .partial = partial});
         else if (p->count == 2)
-            sum_panel(sums, weights, shape, p, lanes, x, NULL, (form){2, .partial = partial});
+            sum_panel(sums, weights, shape, p, lanes, x, NULL, ahead,
+                      (form){2, .partial = partial});
         else if (p->count <= 4)
-            sum_panel(sums, weights, shape, p, lanes, x, NULL, (form){4, .partial = partial});
+            sum_panel(sums, weights, shape, p, lanes, x, NULL, ahead,
+                      (form){4, .partial = partial});
         else
-            sum_panel(sums, weights, shape, p, lanes, x, NULL, (form){8, .partial = partial});
+            sum_panel(sums, weights, shape, p, lanes, x, NULL, ahead,
+                      (form){8, .partial = partial});
     }
 }
 
 /* Over the vectors of a panel from `first` on: two sums each leave registers for half of them. */
 INLINE void sum_slopes(real *slopes, real *values, const real *weights, const tile_shape *shape,
-                       const panel *p, int first, const gather operands[3], vec slope, int lanes,
-                       bool extra) {
+                       const panel *p, int first, const dots *logits, int lanes, bool extra) {
+    const gather first_rows = *logits->a, second_rows = *logits->b;
+    const vec slope = vec_splat(logits->slope);
     enum { HALF = EW_PANEL / 2 };
     const tail rest = tail_of(lanes);
     vec acc[EW_PANEL];
@@ -81,12 +91,12 @@ INLINE void sum_slopes(real *slopes, real *values, const real *weights, const ti
     for (int64_t at = 0, stop; at < shape->edges.count; at = stop) {
         stop = ew_min(at + EW_SUM_CHUNK, shape->edges.count);
         for (int64_t i = at; i < stop; i++) {
-            const elem *a = row_at(&operands[0], i), *b = row_at(&operands[1], i);
+            const elem *a = row_at(&first_rows, i), *b = row_at(&second_rows, i);
             UNROLL
             for (int j = 0; j < HALF; j++) {
                 int32_t d = p->a[first + j];
                 vec z = vec_load_some(a + d, rest) + vec_load_some(b + d, rest);
-                if (extra) z += vec_load_some(row_at(&operands[2], i) + d, rest);
+                if (extra) z += vec_load_some(row_at(logits->extra, i) + d, rest);
                 vec weight = vec_splat(weights[i * shape->pitch + p->b[first + j]]);
                 weight = vec_select(z > 0, weight, weight * slope);
                 acc[j] += weight;
@@ -103,14 +113,13 @@ INLINE void sum_slopes(real *slopes, real *values, const real *weights, const ti
 }
 
 void aggregate_slopes(real *slopes, real *values, const real *weights, const tile_shape *shape,
-                      const head_panels *cut, const gather operands[3], real slope) {
+                      const head_panels *cut, const dots *logits) {
     for (const panel *p = cut->panels; p < cut->panels + cut->count; p++)
         for (int first = 0; first < p->count; first += EW_PANEL / 2) {
-            if (cut->lanes == LANES && !operands[2].base)
-                sum_slopes(slopes, values, weights, shape, p, first, operands, vec_splat(slope),
-                           LANES, false);
+            if (cut->lanes == LANES && !logits->extra)
+                sum_slopes(slopes, values, weights, shape, p, first, logits, LANES, false);
             else
-                sum_slopes(slopes, values, weights, shape, p, first, operands, vec_splat(slope),
-                           cut->lanes, operands[2].base != NULL);
+                sum_slopes(slopes, values, weights, shape, p, first, logits, cut->lanes,
+                           logits->extra != NULL);
         }
 }

@@ -2,6 +2,7 @@
 #ifndef EW_CPU_AGGREGATE_H
 #define EW_CPU_AGGREGATE_H
 
+#include "backends/cpu/kernels/dots.h"
 #include "backends/cpu/kernels/panel.h"
 #include "backends/cpu/kernels/tile.h"
 
@@ -15,15 +16,16 @@ typedef struct head_panels {
 #define cut_heads VARIANT(cut_heads)
 head_panels cut_heads(panel *room, int heads, int64_t depth);
 
-/* sums = the sum over edges of weight * (x + extra). Sums need LANES spare reals after them. */
+/* sums = the sum over edges of weight * (x + extra), where extra may be NULL. Sums need LANES spare
+ * reals after them. */
 #define aggregate VARIANT(aggregate)
 void aggregate(real *sums, const real *weights, const tile_shape *shape, const head_panels *cut,
-               gather x, gather extra);
+               const gather *x, const gather *extra, bool prefetch);
 
 /* For GATv2's gradients, with z = a + b + extra: the sums over edges of weight * leaky_relu'(z)
  * and of weight * leaky_relu(z). It prefetches nothing, for the logits have just read the rows. */
 #define aggregate_slopes VARIANT(aggregate_slopes)
 void aggregate_slopes(real *slopes, real *values, const real *weights, const tile_shape *shape,
-                      const head_panels *cut, const gather operands[3], real slope);
+                      const head_panels *cut, const dots *logits);
 
 #endif

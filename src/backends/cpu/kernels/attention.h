@@ -33,12 +33,15 @@ typedef struct pass {
     real *tiles, *attn;
     real *own_share; /* where a whole row's sums go, laid out as a share of a hub's slot */
     head_panels depth_cut, value_cut;
+    dots logit_dots, value_dots;
+    const gather *value_extra; /* what is added to the values that edges carry; may be NULL */
     ew_dropout dropout;
 
     /* The current piece. */
     ew_piece piece;
     int64_t node;
     tile_shape shape;
+    gather piece_rows[EW_ATTENTION_FORWARD_ARGS]; /* by argument */
 } pass;
 
 /* A share is a vector of maxima, a vector of sums, and two sets of [heads][depth] sums. */
@@ -63,28 +66,40 @@ INLINE real *share_of(const pass *w, int64_t slot) {
            w->group * (SHARE_SUMS + 2 * w->tiling->sums);
 }
 
-/* Makes `w->piece` current. */
+INLINE bool is_per_edge(int arg) {
+    return arg == EW_ATTENTION_EDGE || arg == EW_ATTENTION_BIAS || arg == EW_ATTENTION_WEIGHTS;
+}
+
+/* Whether all the piece's edges read the same row of an argument. */
+INLINE bool is_own(const pass *w, int arg) {
+    return !is_per_edge(arg) &&
+           (arg == EW_ATTENTION_SRC || arg == EW_ATTENTION_VALUE) == w->by_source;
+}
+
+/* Makes `w->piece` current. Copying whole structs for each row would cost more than a short row's
+ * arithmetic, so only the fields that change are set. */
 INLINE void enter_piece(pass *w) {
     w->node = ew_id_at(w->row_ids, w->piece.row);
     w->shape.edges.count = w->piece.end - w->piece.begin;
     w->shape.edges.last = w->problem->rows.edges - 1 - w->piece.begin;
+    UNROLL
+    for (int arg = EW_ATTENTION_SRC; arg < EW_ATTENTION_FORWARD_ARGS; arg++) {
+        if (arg == EW_ATTENTION_ATTN || arg == EW_ATTENTION_SEED || arg == EW_ATTENTION_STATS)
+            continue;
+        w->piece_rows[arg].index = (is_per_edge(arg) ? w->edge_ids : w->columns) + w->piece.begin;
+        if (is_own(w, arg))
+            w->piece_rows[arg].base = w->heads[arg] + w->node * w->problem->strides[arg];
+    }
 }
 
-/* The piece's rows of an argument. */
-INLINE gather rows_of(const pass *w, int arg) {
-    const elem *base = w->heads[arg];
-    int64_t stride = w->problem->strides[arg];
-    if (arg == EW_ATTENTION_EDGE || arg == EW_ATTENTION_BIAS || arg == EW_ATTENTION_WEIGHTS)
-        return (gather){base, stride, w->edge_ids + w->piece.begin};
-    bool of_sources = arg == EW_ATTENTION_SRC || arg == EW_ATTENTION_VALUE;
-    if (of_sources == w->by_source)
-        return (gather){base + w->node * stride, 0, w->columns + w->piece.begin};
-    return (gather){base, stride, w->columns + w->piece.begin};
-}
+INLINE const gather *rows_of(const pass *w, int arg) { return &w->piece_rows[arg]; }
 
-/* What is added to the values that edges carry. */
-INLINE gather value_extra(const pass *w) {
-    return w->problem->kind == EW_ATTENTION_DOT ? rows_of(w, EW_ATTENTION_EDGE) : (gather){0};
+/* The stores of a result would otherwise wait for its cache lines one by one. */
+INLINE void prefetch_result(const pass *w, int arg, int64_t depth) {
+    if (!w->args[arg] || (w->tiling->common.stream && depth % LINE_ELEMS == 0)) return;
+    const elem *row =
+        (elem *)w->args[arg] + (w->node * w->problem->heads + w->group * LANES) * depth;
+    for (int64_t d = 0; d < w->shape.heads * depth; d += LINE_ELEMS) __builtin_prefetch(row + d, 1);
 }
 
 /* In a reordered layout the hardware cannot guess which node's own row comes next. */
@@ -95,33 +110,24 @@ INLINE void prefetch_own(const pass *w, int arg, int64_t depth) {
                    w->shape.heads * depth);
 }
 
-INLINE dots dots_of(const pass *w, int of_source, int of_destination, gather extra, int64_t depth) {
-    return (dots){.a = rows_of(w, of_source),
-                  .b = rows_of(w, of_destination),
-                  .extra = extra,
-                  .a_is_near = w->by_source,
-                  .b_is_near = !w->by_source,
-                  .a_step = depth,
-                  .b_step = depth,
-                  .heads = w->shape.heads,
-                  .pitch = w->shape.pitch,
-                  .depth = depth};
-}
-
-INLINE void add_gathered(const pass *w, real *tile, int arg) {
-    real *spare = tile_of(w, TILE_SPARE);
-    tile_gather(spare, rows_of(w, arg), &w->shape, 0);
-    add_reals(tile, spare, ew_round_up(tile_size(&w->shape), LANES));
+/* A bias of -inf masks its edge whatever the logit, even NaN. */
+INLINE void add_bias(const pass *w) {
+    real *logits = tile_of(w, TILE_LOGIT), *biases = tile_of(w, TILE_SPARE);
+    tile_gather(biases, *rows_of(w, EW_ATTENTION_BIAS), &w->shape, 0);
+    for (int64_t at = 0, size = tile_size(&w->shape); at < size; at += LANES) {
+        vec bias = real_load(biases + at);
+        real_store(logits + at, vec_keep(bias != -INFINITY, real_load(logits + at)) + bias);
+    }
 }
 
 INLINE void gat_logits(const pass *w) {
     real *logits = tile_of(w, TILE_LOGIT), *joint = tile_of(w, TILE_JOINT);
     const real *others = w->by_source ? tile_of(w, TILE_RECORD + EW_RECORD_ER) : joint;
     const real *edge = w->heads[EW_ATTENTION_EDGE] ? tile_of(w, TILE_SPARE) : NULL;
-    if (!w->by_source) tile_gather(joint, rows_of(w, EW_ATTENTION_SRC), &w->shape, 0);
-    if (edge) tile_gather(tile_of(w, TILE_SPARE), rows_of(w, EW_ATTENTION_EDGE), &w->shape, 0);
+    if (!w->by_source) tile_gather(joint, *rows_of(w, EW_ATTENTION_SRC), &w->shape, 0);
+    if (edge) tile_gather(tile_of(w, TILE_SPARE), *rows_of(w, EW_ATTENTION_EDGE), &w->shape, 0);
     vec own =
-        heads_load(rows_of(w, w->by_source ? EW_ATTENTION_SRC : EW_ATTENTION_DST).base, &w->shape);
+        heads_load(rows_of(w, w->by_source ? EW_ATTENTION_SRC : EW_ATTENTION_DST)->base, &w->shape);
     vec slope = vec_splat((real)w->problem->factor);
     for (int64_t at = 0, size = tile_size(&w->shape); at < size; at += LANES) {
         vec z = real_load(others + at) + own;
@@ -139,15 +145,12 @@ INLINE void compute_logits(const pass *w) {
     if (p->kind == EW_ATTENTION_GAT) {
         gat_logits(w);
     } else {
-        dots d =
-            dots_of(w, EW_ATTENTION_SRC, EW_ATTENTION_DST, rows_of(w, EW_ATTENTION_EDGE), p->depth);
-        d.attn = p->kind == EW_ATTENTION_GATV2 ? w->attn : NULL;
-        d.slope = (real)p->factor;
-        dots_into(logits, &d, w->shape.edges);
-        for (int64_t at = 0, size = tile_size(&w->shape); !d.attn && at < size; at += LANES)
+        dots_into(logits, &w->logit_dots, &w->shape.edges);
+        for (int64_t at = 0, size = tile_size(&w->shape); p->kind == EW_ATTENTION_DOT && at < size;
+             at += LANES)
             real_store(logits + at, real_load(logits + at) * (real)p->factor);
     }
-    if (w->heads[EW_ATTENTION_BIAS]) add_gathered(w, logits, EW_ATTENTION_BIAS);
+    if (w->heads[EW_ATTENTION_BIAS]) add_bias(w);
     tile_pad(logits, &w->shape, -INFINITY);
 }
 

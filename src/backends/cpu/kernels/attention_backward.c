@@ -43,9 +43,11 @@ INLINE void compute_by_weight(const pass *w) {
     real *by_weight = tile_of(w, TILE_GRAD);
     int64_t depth = w->problem->value_depth;
     prefetch_own(w, w->by_source ? EW_ATTENTION_VALUE : EW_ATTENTION_OUT, depth);
-    dots d = dots_of(w, EW_ATTENTION_VALUE, EW_ATTENTION_OUT, value_extra(w), depth);
-    dots_into(by_weight, &d, w->shape.edges);
-    if (w->heads[EW_ATTENTION_WEIGHTS]) add_gathered(w, by_weight, EW_ATTENTION_WEIGHTS);
+    dots_into(by_weight, &w->value_dots, &w->shape.edges);
+    if (w->heads[EW_ATTENTION_WEIGHTS]) {
+        tile_gather(tile_of(w, TILE_SPARE), *rows_of(w, EW_ATTENTION_WEIGHTS), &w->shape, 0);
+        add_reals(by_weight, tile_of(w, TILE_SPARE), ew_round_up(tile_size(&w->shape), LANES));
+    }
     if (w->problem->dropout == 0) return;
     draw_mask(w);
     multiply_tiles(by_weight, tile_of(w, TILE_KEEP), &w->shape);
@@ -91,27 +93,24 @@ INLINE void through_logit(const pass *w) {
 INLINE void sum_own_gradient(const pass *w, real *share) {
     const real *grad = tile_of(w, TILE_GRAD);
     real *sums = share + SHARE_SUMS;
-    gather operands[3] = {rows_of(w, EW_ATTENTION_SRC), rows_of(w, EW_ATTENTION_DST),
-                          rows_of(w, EW_ATTENTION_EDGE)};
-    tile_shape near = w->shape;
-    near.edges.ahead = 0;
+    const gather *src = rows_of(w, EW_ATTENTION_SRC), *dst = rows_of(w, EW_ATTENTION_DST),
+                 *edge = w->logit_dots.extra;
     if (w->problem->kind == EW_ATTENTION_GAT)
-        real_store(sums, tile_sum(grad, NULL, &near));
+        real_store(sums, tile_sum(grad, NULL, &w->shape));
     else if (w->problem->kind == EW_ATTENTION_GATV2)
-        aggregate_slopes(sums, sums + w->tiling->sums, grad, &near, &w->depth_cut, operands,
-                         (real)w->problem->factor);
-    else if (w->by_source)
-        aggregate(sums, grad, &near, &w->depth_cut, operands[1], (gather){0});
+        aggregate_slopes(sums, sums + w->tiling->sums, grad, &w->shape, &w->depth_cut,
+                         &w->logit_dots);
     else
-        aggregate(sums, grad, &near, &w->depth_cut, operands[0], operands[2]);
+        aggregate(sums, grad, &w->shape, &w->depth_cut, w->by_source ? dst : src,
+                  w->by_source ? NULL : edge, false);
 }
 
 static void write_edge_rows(const pass *w) {
     const ew_attention_problem *p = w->problem;
     const real *grad = tile_of(w, TILE_GRAD), *weights = tile_of(w, TILE_LOGIT);
-    gather src = rows_of(w, EW_ATTENTION_SRC), edge = rows_of(w, EW_ATTENTION_EDGE);
-    const elem *dst = rows_of(w, EW_ATTENTION_DST).base,
-               *by_out = rows_of(w, EW_ATTENTION_OUT).base;
+    gather src = *rows_of(w, EW_ATTENTION_SRC), edge = *rows_of(w, EW_ATTENTION_EDGE);
+    const elem *dst = rows_of(w, EW_ATTENTION_DST)->base,
+               *by_out = rows_of(w, EW_ATTENTION_OUT)->base;
     elem *out = (elem *)w->args[EW_ATTENTION_GRAD_EDGE] + w->group * LANES * p->depth;
     for (int64_t i = 0; i < w->shape.edges.count; i++)
         for (int64_t h = 0; h < w->shape.heads; h++)
@@ -161,6 +160,9 @@ static void by_destination(pass *w) {
     bool gat = w->problem->kind == EW_ATTENTION_GAT;
     while (ew_walk_next(&w->walk, &w->piece)) {
         enter_piece(w);
+        prefetch_result(w, EW_ATTENTION_GRAD_DST, w->problem->depth);
+        __builtin_prefetch(record_of(w, w->node, 0), 1);
+        __builtin_prefetch(record_of(w, w->node, EW_RECORD_FIELDS - 1), 1);
         vec largest, inverse, mean = weigh(w, &largest, &inverse);
         if (w->piece.slot >= 0)
             mean = heads_load_real(record_of(w, w->node, EW_RECORD_MEAN), &w->shape);
@@ -170,7 +172,7 @@ static void by_destination(pass *w) {
             record(w, EW_RECORD_LARGEST, largest);
             record(w, EW_RECORD_INVERSE, inverse);
             record(w, EW_RECORD_ER,
-                   gat ? heads_load(rows_of(w, EW_ATTENTION_DST).base, &w->shape) : vec_splat(0));
+                   gat ? heads_load(rows_of(w, EW_ATTENTION_DST)->base, &w->shape) : vec_splat(0));
         }
         for (int64_t at = 0, size = tile_size(&w->shape); at < size; at += LANES)
             real_store(grad + at, real_load(weights + at) * (real_load(grad + at) - mean));
@@ -194,6 +196,8 @@ static void by_source(pass *w) {
     const real *mean = tile_of(w, TILE_RECORD + EW_RECORD_MEAN);
     while (ew_walk_next(&w->walk, &w->piece)) {
         enter_piece(w);
+        prefetch_result(w, EW_ATTENTION_GRAD_SRC, w->problem->depth);
+        prefetch_result(w, EW_ATTENTION_GRAD_VALUE, w->problem->value_depth);
         gather_records(w);
         compute_logits(w);
         compute_by_weight(w);
@@ -206,10 +210,9 @@ static void by_source(pass *w) {
         through_logit(w);
         real *share = share_of(w, w->piece.slot);
         sum_own_gradient(w, share);
-        tile_shape near = w->shape;
-        near.edges.ahead = 0;
-        aggregate(share + SHARE_SUMS + w->tiling->sums, weights, &near, &w->value_cut,
-                  rows_of(w, EW_ATTENTION_OUT), (gather){0});
+
+        aggregate(share + SHARE_SUMS + w->tiling->sums, weights, &w->shape, &w->value_cut,
+                  rows_of(w, EW_ATTENTION_OUT), NULL, false);
         if (w->piece.slot < 0) finish_row(w, share);
     }
 }

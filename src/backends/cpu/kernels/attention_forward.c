@@ -20,6 +20,8 @@ static void attend(pass *w) {
     real *weights = tile_of(w, TILE_LOGIT);
     while (ew_walk_next(&w->walk, &w->piece)) {
         enter_piece(w);
+        prefetch_result(w, EW_ATTENTION_OUT, w->problem->value_depth);
+        if (w->args[EW_ATTENTION_STATS]) __builtin_prefetch(statistics_of(w, w->node, 0), 1);
         real *share = share_of(w, w->piece.slot);
         compute_logits(w);
         vec largest = tile_max(weights, &w->shape);
@@ -27,7 +29,7 @@ static void attend(pass *w) {
         real_store(share + LANES, tile_exp(weights, shift_for(largest), &w->shape));
         drop_weights(w);
         aggregate(share + SHARE_SUMS, weights, &w->shape, &w->value_cut,
-                  rows_of(w, EW_ATTENTION_VALUE), value_extra(w));
+                  rows_of(w, EW_ATTENTION_VALUE), w->value_extra, true);
         if (w->piece.slot < 0) finish_row(w, share);
     }
 }

@@ -20,6 +20,36 @@ static void point_at_group(pass *w) {
             w->attn[h * p->depth + d] = elem_load(attn + h * p->strides[EW_ATTENTION_ATTN] + d);
 }
 
+/* The operand that is gathered from afar goes first. Turning a dot round changes no bit, unless it
+ * has an extra, which must be added to the source's row on both sides. */
+static dots dots_of(const pass *w, int of_source, int of_destination, const gather *extra,
+                    int64_t depth) {
+    bool turned = w->by_source && !extra;
+    dots d = {.a = rows_of(w, turned ? of_destination : of_source),
+              .b = rows_of(w, turned ? of_source : of_destination),
+              .extra = extra,
+              .a_step = depth,
+              .b_step = depth,
+              .heads = w->shape.heads,
+              .pitch = w->shape.pitch,
+              .depth = depth};
+    d.b_is_far = w->by_source && extra;
+    return d;
+}
+
+static void plan_dots(pass *w) {
+    const ew_attention_problem *p = w->problem;
+    for (int arg = EW_ATTENTION_SRC; arg < EW_ATTENTION_FORWARD_ARGS; arg++)
+        w->piece_rows[arg] = (gather){w->heads[arg], is_own(w, arg) ? 0 : p->strides[arg], NULL};
+    const gather *edge = w->heads[EW_ATTENTION_EDGE] ? rows_of(w, EW_ATTENTION_EDGE) : NULL;
+    w->value_extra = p->kind == EW_ATTENTION_DOT ? edge : NULL;
+    w->value_dots =
+        dots_of(w, EW_ATTENTION_VALUE, EW_ATTENTION_OUT, w->value_extra, p->value_depth);
+    w->logit_dots = dots_of(w, EW_ATTENTION_SRC, EW_ATTENTION_DST, edge, p->depth);
+    w->logit_dots.attn = p->kind == EW_ATTENTION_GATV2 ? w->attn : NULL;
+    w->logit_dots.slope = (real)p->factor;
+}
+
 void begin_pass(pass *w, const ew_attention_tiling *tiling, void *const *args, ew_block block,
                 void *scratch, bool by_source, bool backward, int64_t group) {
     const ew_attention_problem *p = &tiling->problem;
@@ -47,6 +77,7 @@ void begin_pass(pass *w, const ew_attention_tiling *tiling, void *const *args, e
     if (p->dropout > 0)
         w->dropout = ew_dropout_of(*(const int64_t *)args[EW_ATTENTION_SEED], p->dropout);
     point_at_group(w);
+    plan_dots(w);
 }
 
 void write_heads(const pass *w, int arg, int64_t depth, const real *sums, const real *factors) {

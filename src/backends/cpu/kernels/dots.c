@@ -3,18 +3,19 @@
 typedef struct form {
     bool leaky, extra;
     int vectors; /* the depth, if it is exactly this many vectors; otherwise 0 */
-    bool full;   /* there are LANES heads, one straight after another */
+    int heads;   /* LANES, one straight after another, or 1; 0 for any */
 } form;
 
 typedef struct head {
     const elem *a, *b, *extra;
     const real *attn;
+    const elem *next; /* the same head of a later edge's a, to prefetch on the way */
 } head;
 
 INLINE head head_at(form f, head first, int64_t k, int64_t a_step, int64_t b_step, int64_t depth) {
     return (head){first.a + k * a_step, first.b + k * b_step,
-                  f.extra ? first.extra + k * depth : NULL,
-                  f.leaky ? first.attn + k * depth : NULL};
+                  f.extra ? first.extra + k * depth : NULL, f.leaky ? first.attn + k * depth : NULL,
+                  first.next + k * a_step};
 }
 
 INLINE vec add_term(vec sum, form f, head h, int64_t at, vec slope, const tail *partial) {
@@ -27,51 +28,105 @@ INLINE vec add_term(vec sum, form f, head h, int64_t at, vec slope, const tail *
     return vec_fma(vec_leaky(a, slope), attn, sum);
 }
 
-/* A head's products, not yet summed across lanes. */
-INLINE vec products(form f, head h, int64_t depth, vec slope, const tail *rest) {
-    vec sum = vec_splat(0);
-    if (f.vectors) {
-        UNROLL
-        for (int64_t j = 0; j < f.vectors; j++) sum = add_term(sum, f, h, j * LANES, slope, NULL);
-        return sum;
+/* Adds `count` vectors from `at` on to the four sums in turn. */
+INLINE void add_vectors(vec sums[4], form f, head h, int64_t at, int count, vec slope) {
+    UNROLL
+    for (int64_t j = 0; j < count; j++) {
+        if (j * LANES % LINE_ELEMS == 0) __builtin_prefetch(h.next + at + j * LANES);
+        sums[j % 4] = add_term(sums[j % 4], f, h, at + j * LANES, slope, NULL);
     }
-    int64_t at = 0;
-    if (depth >= (int64_t)4 * LANES) {
-        vec sums[4] = {sum, sum, sum, sum};
-        for (; at + (int64_t)4 * LANES <= depth; at += (int64_t)4 * LANES) {
-            UNROLL
-            for (int64_t j = 0; j < 4; j++)
-                sums[j] = add_term(sums[j], f, h, at + j * LANES, slope, NULL);
-        }
-        sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-    }
-    for (; at + LANES <= depth; at += LANES) sum = add_term(sum, f, h, at, slope, NULL);
-    return rest->count ? add_term(sum, f, h, at, slope, rest) : sum;
 }
 
-INLINE void fill_tile(real *tile, const dots *shared, stretch edges, form f) {
+/* A head's products, not yet summed across lanes. */
+INLINE vec products(form f, head h, int64_t depth, vec slope, const tail *rest) {
+    vec zero = vec_splat(0), sums[4] = {zero, zero, zero, zero};
+    if (f.vectors && f.vectors <= 4) {
+        UNROLL
+        for (int64_t j = 0; j < f.vectors; j++) {
+            if (j * LANES % LINE_ELEMS == 0) __builtin_prefetch(h.next + j * LANES);
+            sums[0] = add_term(sums[0], f, h, j * LANES, slope, NULL);
+        }
+        return sums[0];
+    }
+    int64_t at = 0;
+    for (; at + (int64_t)8 * LANES <= depth; at += (int64_t)8 * LANES)
+        add_vectors(sums, f, h, at, 8, slope);
+    if (at < depth) {
+        UNROLL
+        for (int halvings = 0; halvings < 3; halvings++) {
+            int count = 4 >> halvings;
+            if (!(depth & (int64_t)count * LANES)) continue;
+            add_vectors(sums, f, h, at, count, slope);
+            at += (int64_t)count * LANES;
+        }
+        __builtin_prefetch(h.next + depth - 1);
+        if (rest->count) sums[3] = add_term(sums[3], f, h, at, slope, rest);
+    }
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+/* What is not prefetched on the way through a's row. */
+INLINE void prefetch_others(const dots *d, const gather *b, int64_t i, int64_t b_count) {
+    if (d->written) __builtin_prefetch(row_at(d->written, i), 1);
+    if (d->b_is_far && b_count) prefetch_elems(row_at(b, i), b_count);
+    if (d->b_in_runs) __builtin_prefetch(row_at(b, i) + ew_min(i % 8 * LINE_ELEMS, b_count));
+}
+
+/* One head of whole panels, where runs of edges share b: a panel of it stays in registers. */
+static void fill_by_panels(real *tile, const dots *shared, const stretch *edges) {
     const dots d = *shared;
+    const int64_t count = edges->count, ahead = lookahead(*edges, count);
+    vec sums[EW_BATCH + LANES];
+    for (int64_t at = 0; at < d.depth; at += (int64_t)EW_PANEL * LANES) {
+        const gather a = {d.a->base + at, d.a->stride, d.a->index},
+                     b = {d.b->base + at, d.b->stride, d.b->index};
+        for (int64_t i = 0; i < count;) {
+            int32_t node = b.index[i];
+            vec own[EW_PANEL];
+            UNROLL
+            for (int64_t j = 0; j < EW_PANEL; j++) own[j] = vec_load(row_at(&b, i) + j * LANES);
+            if (d.b_in_runs) prefetch_elems(row_at(&b, i + ahead), (int64_t)EW_PANEL * LANES);
+            do {
+                const elem *row = row_at(&a, i), *next = row_at(&a, i + ahead);
+                if (at == 0) __builtin_prefetch(row_at(d.written, i + ahead), 1);
+                vec pair[2] = {at ? sums[i] : vec_splat(0), vec_splat(0)};
+                UNROLL
+                for (int64_t j = 0; j < EW_PANEL; j++) {
+                    if (j * LANES % LINE_ELEMS == 0) __builtin_prefetch(next + j * LANES);
+                    pair[j % 2] = vec_fma(vec_load(row + j * LANES), own[j], pair[j % 2]);
+                }
+                sums[i++] = pair[0] + pair[1];
+            } while (i < count && b.index[i] == node);
+        }
+    }
+    for (int64_t i = count; i % LANES; i++) sums[i] = vec_splat(0);
+    for (int64_t i = 0; i < count; i += LANES) real_store(tile + i, vec_sum_each(sums + i));
+}
+
+INLINE void fill_tile(real *tile, const dots *shared, const stretch *shared_edges, form f) {
+    const dots d = *shared;
+    const stretch edges = *shared_edges;
+    const gather a = *d.a, b = *d.b;
+    const bool prefetches = d.written || d.b_is_far || d.b_in_runs;
+    const bool full = f.heads == LANES;
     const int64_t depth = f.vectors ? (int64_t)f.vectors * LANES : d.depth;
-    const int64_t heads = f.full ? LANES : d.heads, pitch = f.full ? LANES : d.pitch;
-    const int64_t a_step = f.full ? depth : d.a_step, b_step = f.full ? depth : d.b_step;
+    const int64_t heads = f.heads ? f.heads : d.heads, pitch = f.heads ? f.heads : d.pitch;
+    const int64_t a_step = full ? depth : d.a_step, b_step = full ? depth : d.b_step;
+    const int64_t ahead = lookahead(edges, edges.count);
     const tail rest = tail_of((int)(depth % LANES));
     const vec slope = vec_splat(d.slope);
     for (int64_t i = 0; i < edges.count; tile += LANES) {
         vec sums[LANES];
-        if (!f.full) {
+        if (!full && (heads < pitch || (edges.count - i) * pitch < LANES)) {
             UNROLL
             for (int l = 0; l < LANES; l++) sums[l] = vec_splat(0);
         }
-        for (int64_t lane = 0; lane < LANES && (f.full || i < edges.count); lane += pitch, i++) {
-            if (edges.ahead && depth) {
-                int64_t next = later(edges, i);
-                if (!d.a_is_near) prefetch_elems(row_at(&d.a, next), (heads - 1) * a_step + depth);
-                if (!d.b_is_near) prefetch_elems(row_at(&d.b, next), (heads - 1) * b_step + depth);
-                if (f.extra) prefetch_elems(row_at(&d.extra, next), heads * depth);
-            }
-            head h = {row_at(&d.a, i), row_at(&d.b, i), f.extra ? row_at(&d.extra, i) : NULL,
-                      d.attn};
-            if (f.full) {
+        for (int64_t lane = 0; lane < LANES && (full || i < edges.count); lane += pitch, i++) {
+            if (prefetches) prefetch_others(&d, &b, i + ahead, (heads - 1) * b_step + depth);
+            if (f.extra && depth) prefetch_elems(row_at(d.extra, i + ahead), heads * depth);
+            head h = {row_at(&a, i), row_at(&b, i), f.extra ? row_at(d.extra, i) : NULL, d.attn,
+                      row_at(&a, i + ahead)};
+            if (full) {
                 UNROLL
                 for (int64_t k = 0; k < LANES; k++)
                     sums[k] =
@@ -86,25 +141,32 @@ INLINE void fill_tile(real *tile, const dots *shared, stretch edges, form f) {
     }
 }
 
-INLINE void pick_depth(real *tile, const dots *d, stretch edges, bool leaky) {
+INLINE void pick_depth(real *tile, const dots *d, const stretch *edges, bool leaky) {
     bool full = d->heads == LANES && d->a_step == d->depth && d->b_step == d->depth;
-    if (d->extra.base)
+    int64_t vectors = d->depth % LANES ? 0 : d->depth / LANES;
+    if (d->extra)
         fill_tile(tile, d, edges, (form){leaky, .extra = true});
-    else if (d->depth == LANES && full)
-        fill_tile(tile, d, edges, (form){leaky, .vectors = 1, .full = true});
-    else if (d->depth == (int64_t)2 * LANES && full)
-        fill_tile(tile, d, edges, (form){leaky, .vectors = 2, .full = true});
-    else if (d->depth == LANES)
+    else if (vectors == 1 && full)
+        fill_tile(tile, d, edges, (form){leaky, .vectors = 1, .heads = LANES});
+    else if (vectors == 2 && full)
+        fill_tile(tile, d, edges, (form){leaky, .vectors = 2, .heads = LANES});
+    else if (vectors == 2 && d->pitch == 1 && !leaky)
+        fill_tile(tile, d, edges, (form){.vectors = 2, .heads = 1});
+    else if (vectors == 1)
         fill_tile(tile, d, edges, (form){leaky, .vectors = 1});
-    else if (d->depth == (int64_t)2 * LANES)
+    else if (vectors == 2)
         fill_tile(tile, d, edges, (form){leaky, .vectors = 2});
-    else if (d->depth == (int64_t)4 * LANES)
+    else if (vectors == 4)
         fill_tile(tile, d, edges, (form){leaky, .vectors = 4});
+    else if (d->pitch == 1 && d->written && vectors && vectors % EW_PANEL == 0 && !leaky)
+        fill_by_panels(tile, d, edges);
+    else if (d->pitch == 1 && !leaky)
+        fill_tile(tile, d, edges, (form){.heads = 1});
     else
         fill_tile(tile, d, edges, (form){.leaky = leaky});
 }
 
-void dots_into(real *tile, const dots *d, stretch edges) {
+void dots_into(real *tile, const dots *d, const stretch *edges) {
     if (d->attn)
         pick_depth(tile, d, edges, true);
     else

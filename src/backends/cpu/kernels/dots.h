@@ -6,10 +6,14 @@
 
 /* (a + extra) . b, or with `attn`, attn . leaky_relu(a + b + extra). */
 typedef struct dots {
-    gather a, b, extra;
-    bool a_is_near, b_is_near; /* it needs no prefetching */
-    int64_t a_step, b_step;    /* from one head to the next; for `extra`, the depth */
-    const real *attn;          /* [heads][depth] */
+    const gather *a, *b, *extra; /* extra may be NULL */
+    /* a and extra are always prefetched. So is b if it is far, and a little of it if its edges come
+     * in runs that share a row. */
+    bool b_is_far, b_in_runs;
+    const gather
+        *written; /* optional: where the caller will put the results of at most EW_BATCH edges */
+    int64_t a_step, b_step; /* from one head to the next; for `extra`, the depth */
+    const real *attn;       /* [heads][depth] */
     real slope;
     int heads, pitch; /* at most LANES */
     int64_t depth;
@@ -17,6 +21,6 @@ typedef struct dots {
 
 /* The tile's spare lanes get zeros. The bits of a result do not depend on its place in the list. */
 #define dots_into VARIANT(dots_into)
-void dots_into(real *tile, const dots *d, stretch edges);
+void dots_into(real *tile, const dots *d, const stretch *edges);
 
 #endif

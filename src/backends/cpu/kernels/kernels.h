@@ -27,14 +27,25 @@ typedef struct stretch {
     int64_t count, last, ahead;
 } stretch;
 
-INLINE const elem *row_at(const gather *g, int64_t i) { return g->base + g->index[i] * g->stride; }
+/* The empty statement stops the compiler from folding the row's address into each vector's offset,
+ * which would cost an instruction and a register for every one of them. */
+INLINE const elem *row_at(const gather *g, int64_t i) {
+    const elem *row = g->base + g->index[i] * g->stride;
+    __asm__("" : "+r"(row));
+    return row;
+}
 
-INLINE int64_t later(stretch edges, int64_t i) { return ew_min(i + edges.ahead, edges.last); }
+/* How far ahead every edge before `end` may look. */
+INLINE int64_t lookahead(stretch edges, int64_t end) {
+    return ew_min(edges.ahead, edges.last + 1 - end);
+}
+
+INLINE int64_t later(stretch edges, int64_t i) { return i + lookahead(edges, edges.count); }
 
 /* `count` elements, at least one. */
 INLINE void prefetch_elems(const elem *first, int64_t count) {
-    for (int64_t d = 0; d < count; d += LINE_ELEMS) __builtin_prefetch(first + d);
     __builtin_prefetch(first + count - 1);
+    for (int64_t d = 0; d < count - 1; d += LINE_ELEMS) __builtin_prefetch(first + d);
 }
 
 INLINE bool may_stream(const ew_cpu_common *common, const void *out) {

@@ -4,10 +4,6 @@
 
 #include "backends/cpu/kernels/panel.h"
 
-/* Kernels that are not specialised keep this many vectors, with as many again for the second
- * operand or the winners. */
-enum { GENERAL_PANEL = 4 };
-
 typedef struct form {
     int count, spread; /* as in a panel */
     bool partial;      /* the vectors are not whole */
@@ -88,16 +84,18 @@ INLINE void form_message(vec *m, form f, const panel *p, tail lanes, const elem 
 }
 
 INLINE void store_panel(elem *row, const vec *v, form f, const panel *p, int lanes, bool stream) {
+    row += origin(p->out, f.spread);
     if (f.partial) {
         UNROLL
         for (int j = 0; j < f.count; j++) vec_store_tail(row + p->out[j], v[j], lanes);
     } else if (stream) {
         UNROLL
         for (int j = 0; j < f.count; j++)
-            if (f.spread || j < p->count) vec_stream(row + out_offset(p, f.spread, j), v[j]);
+            if (f.spread || j < p->count)
+                vec_stream(row + vector_offset(p->out, f.spread, j), v[j]);
     } else {
         UNROLL
-        for (int j = 0; j < f.count; j++) vec_store(row + out_offset(p, f.spread, j), v[j]);
+        for (int j = 0; j < f.count; j++) vec_store(row + vector_offset(p->out, f.spread, j), v[j]);
     }
 }
 

@@ -1,10 +1,13 @@
 #include "backends/cpu/kernels/panel.h"
 
+/* A half panel has a spread only for one b. */
 static int32_t spread_of(const panel *p) {
     int32_t spread = 1;
     while (spread < EW_PANEL && p->b[spread] == p->b[0]) spread++;
-    if (EW_PANEL % spread) return 0;
-    for (int32_t j = 0; j < EW_PANEL; j++)
+    if (EW_PANEL % spread ||
+        p->count != (p->count == EW_HALF_PANEL && spread == EW_PANEL ? EW_HALF_PANEL : EW_PANEL))
+        return 0;
+    for (int32_t j = 0; j < p->count; j++)
         if (p->out[j] - p->out[0] != j * LANES || p->a[j] - p->a[0] != j * LANES ||
             p->b[j] - p->b[0] != j / spread)
             return 0;
@@ -32,6 +35,6 @@ bool next_panel(panel_cursor *cursor, int most, panel *p) {
         p->b[j] = p->b[count - 1];
     }
     p->count = count;
-    p->spread = count == EW_PANEL ? spread_of(p) : 0;
+    p->spread = spread_of(p);
     return true;
 }

@@ -12,8 +12,8 @@
 
 typedef struct panel {
     int32_t count;
-    /* If not 0, the panel is full, its vectors are consecutive in a and out, and each `spread` of
-     * them take the next element of b. Kernels then need no offsets but the first. */
+    /* If not 0, the panel is full or half full, its vectors are consecutive in a and out, and each
+     * `spread` of them take the next element of b. Kernels then need no offsets but the first. */
     int32_t spread;
     /* Where each vector is in a row. Those past `count` repeat the last. */
     int32_t out[EW_PANEL], a[EW_PANEL], b[EW_PANEL];
@@ -35,24 +35,24 @@ INLINE panel_cursor panels_of(const ew_broadcast *broadcast) {
 #define next_panel VARIANT(next_panel)
 bool next_panel(panel_cursor *cursor, int most, panel *p);
 
-INLINE int64_t a_offset(const panel *p, int spread, int64_t j) {
-    return spread ? p->a[0] + j * LANES : p->a[j];
+/* A kernel for a `spread` adds this to its operand's base, once. Its offsets are then constants. */
+INLINE int64_t origin(const int32_t *offsets, int spread) { return spread ? offsets[0] : 0; }
+
+INLINE int64_t vector_offset(const int32_t *offsets, int spread, int64_t j) {
+    return spread ? j * LANES : offsets[j];
 }
-INLINE int64_t b_offset(const panel *p, int spread, int64_t j) {
-    return spread ? p->b[0] + j / spread : p->b[j];
-}
-INLINE int64_t out_offset(const panel *p, int spread, int64_t j) {
-    return spread ? p->out[0] + j * LANES : p->out[j];
+INLINE int64_t scalar_offset(const int32_t *offsets, int spread, int64_t j) {
+    return spread ? j / spread : offsets[j];
 }
 
-/* The cache lines under a panel's `count` vectors of `lanes` elements. */
+/* The cache lines under a panel's `count` vectors of `lanes` elements. In a spread, a last line
+ * that is only partly used is left to the next panel or to the hardware. */
 INLINE void prefetch_panel(const elem *row, const int32_t *offsets, int count, int spread,
                            int lanes) {
     UNROLL
     for (int64_t j = 0; j < count; j += LINE_ELEMS / LANES)
-        __builtin_prefetch(row + (spread ? offsets[0] + j * LANES : offsets[j]));
-    __builtin_prefetch(row + (spread ? offsets[0] + (count - 1) * LANES : offsets[count - 1]) +
-                       lanes - 1);
+        __builtin_prefetch(row + vector_offset(offsets, spread, j));
+    if (!spread) __builtin_prefetch(row + offsets[count - 1] + lanes - 1);
 }
 
 #endif

@@ -12,7 +12,7 @@ typedef struct batch {
     const int32_t *select;
     elem *out;
     bool by_rows; /* rather than in the order of the edge ids */
-    bool stream;
+    bool reordered, stream;
 } batch;
 
 INLINE const int32_t *select_row(const batch *w, int64_t i) {
@@ -47,11 +47,11 @@ static void write_vectors(const batch *w) {
     ew_broadcast shape = panel_shape(problem);
     panel p;
     for (panel_cursor cursor = panels_of(&shape);
-         next_panel(&cursor, copy ? EW_PANEL : GENERAL_PANEL, &p);) {
-        if (p.count > GENERAL_PANEL)
+         next_panel(&cursor, copy ? EW_PANEL : EW_HALF_PANEL, &p);) {
+        if (p.count > EW_HALF_PANEL)
             write_panel(w, &p, (form){.count = EW_PANEL});
         else if (p.count > 2)
-            write_panel(w, &p, general_form(problem, GENERAL_PANEL));
+            write_panel(w, &p, general_form(problem, EW_HALF_PANEL));
         else if (p.count == 2)
             write_panel(w, &p, general_form(problem, 2));
         else
@@ -89,20 +89,26 @@ static void write_dots(const batch *w) {
     const int32_t *edge_ids = w->index[EW_BY_EDGE];
     int outer = shape->rank - 2;
     int64_t in_line = outer < 0 ? 1 : shape->shape[outer], width = problem->width;
-    dots d = {.a = w->a,
-              .b = w->b,
-              .a_is_near = w->by_rows && problem->a.by == EW_BY_ROW,
-              .b_is_near = w->by_rows && problem->b.by == EW_BY_ROW,
-              .a_step = outer < 0 ? 0 : shape->strides[0][outer],
-              .b_step = outer < 0 ? 0 : shape->strides[1][outer],
-              .depth = shape->shape[shape->rank - 1]};
     real tile[(EW_BATCH + 1) * LANES];
-    for (int32_t run = 0; run < width; run += d.heads) {
-        d.heads = (int)ew_min(in_line - run % in_line, LANES);
-        for (d.pitch = 1; d.pitch < d.heads;) d.pitch *= 2;
-        d.a.base = w->a.base + ew_broadcast_start(shape, 0, run);
-        d.b.base = w->b.base + ew_broadcast_start(shape, 1, run);
-        dots_into(tile, &d, w->edges);
+    for (int32_t run = 0, heads; run < width; run += heads) {
+        heads = (int32_t)ew_min(in_line - run % in_line, LANES);
+        gather operands[2] = {w->a, w->b}, written = {w->out + run, width, edge_ids};
+        for (int o = 0; o < 2; o++) operands[o].base += ew_broadcast_start(shape, o, run);
+        /* The operand that is gathered from afar goes first. By rows, the output is scattered too.
+         */
+        int far = problem->a.by == EW_BY_EDGE || (w->by_rows && problem->a.by == EW_BY_ROW);
+        dots d = {.a = &operands[far],
+                  .b = &operands[!far],
+                  .b_is_far = !w->by_rows && w->edges.ahead,
+                  .b_in_runs = w->reordered,
+                  .written = w->by_rows ? &written : NULL,
+                  .a_step = outer < 0 ? 0 : shape->strides[far][outer],
+                  .b_step = outer < 0 ? 0 : shape->strides[!far][outer],
+                  .heads = heads,
+                  .pitch = 1,
+                  .depth = shape->shape[shape->rank - 1]};
+        while (d.pitch < heads) d.pitch *= 2;
+        dots_into(tile, &d, &w->edges);
         elem *out = w->out + run;
         if (d.heads == 1)
             for (int64_t i = 0; i < w->edges.count; i++)
@@ -135,23 +141,17 @@ static void write_selected_dots(const batch *w) {
         }
 }
 
-/* The node of each of `count` positions from `first` on. Each row's own operand is prefetched
- * here, once, rather than by every edge. Returns the row of the first position. */
-static int64_t list_rows(int32_t *nodes, void *const *args, const batch *w, int64_t row,
-                         int64_t first, int64_t count) {
-    const ew_message_problem *problem = &w->tiling->problem;
+/* The node of each of `count` positions from `first` on, written a vector at a time so that most
+ * rows need no loop: `nodes` has that much to spare. Returns the row of the first position. */
+static int64_t list_rows(int32_t *nodes, void *const *args, int64_t row, int64_t first,
+                         int64_t count) {
     const int32_t *offsets = args[EW_ROWS_OFFSETS];
-    const gather *own = problem->a.by == EW_BY_ROW ? &w->a : &w->b;
-    bool prefetch = w->tiling->key == EW_KEY_DOT && w->edges.ahead && args[EW_ROWS_ROW_IDS] &&
-                    (problem->a.by == EW_BY_ROW || problem->b.by == EW_BY_ROW);
     while (offsets[row + 1] <= first) row++;
-    for (int64_t r = row, i = 0; i < count; r++) {
-        int32_t node = (int32_t)ew_id_at(args[EW_ROWS_ROW_IDS], r);
-        int64_t stop = ew_min(offsets[r + 1] - first, count);
-        if (prefetch && i < stop)
-            prefetch_elems(own->base + node * own->stride,
-                           ew_min(ew_max(own->stride, 1), (int64_t)8 * LINE_ELEMS));
-        for (; i < stop; i++) nodes[i] = node;
+    for (int64_t r = row, i = 0, stop; i < count; r++, i = stop) {
+        idvec node = (idvec){0} + (int32_t)ew_id_at(args[EW_ROWS_ROW_IDS], r);
+        stop = ew_min(offsets[r + 1] - first, count);
+        do memcpy(nodes + i, &node, sizeof node);
+        while ((i += LANES) < stop);
     }
     return row;
 }
@@ -169,15 +169,16 @@ ew_status VARIANT(sddmm)(const void *tiling, void *const *args, ew_block block, 
                .select = args[EW_MESSAGE_SELECT],
                .out = args[EW_MESSAGE_OUT],
                .by_rows = offsets != NULL,
+               .reordered = offsets && row_ids,
                .stream = may_stream(&t->common, args[EW_MESSAGE_OUT])};
-    int32_t nodes[EW_BATCH + EW_MAX_AHEAD], counting[EW_BATCH + EW_MAX_AHEAD];
+    int32_t nodes[EW_BATCH + EW_MAX_AHEAD + LANES], counting[EW_BATCH + EW_MAX_AHEAD];
     int64_t edges = problem->rows.edges, first = ew_block_begin(block, edges);
     int64_t row = offsets ? ew_row_at(offsets, problem->rows.rows, first) : 0;
     for (int64_t end = ew_block_end(block, edges); first < end; first += EW_BATCH) {
         w.edges.count = ew_min(end - first, EW_BATCH);
         int64_t listed = ew_min(w.edges.count + w.edges.ahead, edges - first);
         w.edges.last = listed - 1;
-        if (offsets) row = list_rows(nodes, args, &w, row, first, listed);
+        if (offsets) row = list_rows(nodes, args, row, first, listed);
         for (int32_t i = 0; !edge_ids && i < listed; i++) counting[i] = (int32_t)first + i;
         w.index[EW_BY_ROW] = offsets ? nodes : row_ids + first;
         w.index[EW_BY_COLUMN] = columns ? columns + first : NULL;

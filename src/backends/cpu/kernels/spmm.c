@@ -6,34 +6,29 @@ enum { BATCH_EDGES = 256, BATCH_ROWS = 64 };
 
 typedef struct job {
     const ew_message_tiling *tiling;
-    const int32_t *columns, *edge_ids, *row_ids;
-    gather a, b; /* here an absent index counts up */
-    const int32_t *select;
+    void *const *args;
+    const int32_t *row_ids;
     elem *out;
     int32_t *winners;
     real *slots;
-    stretch edges;
     int lanes;
     bool stream;
+    const int32_t
+        *counting; /* 0, 1, 2, ...: the index of a batch whose edge ids are its positions */
 } job;
 
-/* Whole rows, or one piece of a hub, whose result goes to `slot`. */
+/* Whole rows, or one piece of a hub, whose result goes to `slot`. Its edges count from `first`. */
 typedef struct batch {
     const int32_t *bounds; /* [rows + 1] positions */
-    int64_t first_row, rows;
+    int64_t first, first_row, rows;
     real *slot;
+    stretch edges;
+    gather a, b;
+    const int32_t *edge_ids; /* to each of which `first_id` is added */
+    int32_t first_id;
 } batch;
 
 typedef void panel_kernel(const job *, const panel *, const batch *);
-
-INLINE int64_t look_up(const job *w, ew_lookup by, int64_t node, int64_t position) {
-    return by == EW_BY_ROW ? node
-                           : ew_id_at(by == EW_BY_COLUMN ? w->columns : w->edge_ids, position);
-}
-
-INLINE const elem *operand_at(const gather *g, bool by_row, int64_t node, int64_t position) {
-    return g->base + (by_row ? node : ew_id_at(g->index, position)) * g->stride;
-}
 
 /* Min is max with every sign turned. */
 INLINE ivec sign_for(ew_reduce reduce) {
@@ -51,7 +46,7 @@ INLINE void add_hot_edge(vec *acc, ivec *winner, form f, const panel *p, tail la
                          const elem *b, ivec id, ivec sign) {
     UNROLL
     for (int j = 0; j < f.count; j++) {
-        vec m = load_vector(a + a_offset(p, f.spread, j), f.partial, lanes);
+        vec m = load_vector(a + vector_offset(p->a, f.spread, j), f.partial, lanes);
         if (f.winners)
             challenge(&acc[j], &winner[j], (vec)((ivec)m ^ sign), id);
         else if (f.reduce == EW_REDUCE_MAX)
@@ -59,60 +54,72 @@ INLINE void add_hot_edge(vec *acc, ivec *winner, form f, const panel *p, tail la
         else if (f.reduce == EW_REDUCE_MIN)
             acc[j] = (vec)((ivec)vec_min(m, acc[j]) | vec_is_nan(m));
         else if (f.op == EW_OP_MUL)
-            acc[j] = vec_fma(m, vec_splat(elem_load(b + b_offset(p, f.spread, j))), acc[j]);
+            acc[j] = vec_fma(m, vec_splat(elem_load(b + scalar_offset(p->b, f.spread, j))), acc[j]);
         else
             acc[j] += m;
     }
 }
 
-INLINE void add_edges(vec *acc, ivec *winner, const job *w, form f, const panel *p, tail lanes,
-                      int64_t node, int64_t begin, int64_t end) {
-    const ew_message_problem *problem = &w->tiling->problem;
-    bool a_by_row = f.general && problem->a.by == EW_BY_ROW, has_b = f.op != EW_OP_COPY_LHS;
-    bool b_by_row = f.general && problem->b.by == EW_BY_ROW;
-    ivec sign = sign_for(problem->reduce);
+INLINE void add_hot_edges(vec *acc, ivec *winner, const batch *rows, form f, const panel *p,
+                          tail lanes, ivec sign, int64_t begin, int64_t end) {
+    const int64_t ahead = lookahead(rows->edges, end);
+    const bool has_b = f.op != EW_OP_COPY_LHS;
     for (int64_t i = begin; i < end; i++) {
-        if (w->edges.ahead) {
-            int64_t next = later(w->edges, i);
-            prefetch_panel(operand_at(&w->a, a_by_row, node, next), p->a, f.count, f.spread,
-                           lanes.count);
-            if (has_b && f.general)
-                prefetch_panel(operand_at(&w->b, b_by_row, node, next), p->b, f.count, 0, 1);
-            else if (has_b)
-                __builtin_prefetch(operand_at(&w->b, false, node, next) + p->b[0]);
+        if (ahead) {
+            prefetch_panel(row_at(&rows->a, i + ahead), p->a, f.count, f.spread, lanes.count);
+            if (has_b)
+                __builtin_prefetch(row_at(&rows->b, i + ahead) + scalar_offset(p->b, f.spread, 0));
         }
-        const elem *a = operand_at(&w->a, a_by_row, node, i);
-        const elem *b = has_b ? operand_at(&w->b, b_by_row, node, i) : NULL;
-        int64_t edge = f.winners || f.general ? ew_id_at(w->edge_ids, i) : 0;
-        if (!f.general) {
-            add_hot_edge(acc, winner, f, p, lanes, a, b, ivec_splat((lane_int)edge), sign);
-            continue;
+        ivec id = ivec_splat(f.winners ? rows->first_id + rows->edge_ids[i] : 0);
+        add_hot_edge(acc, winner, f, p, lanes, row_at(&rows->a, i),
+                     has_b ? row_at(&rows->b, i) : NULL, id, sign);
+    }
+}
+
+/* The row of winners that edge i is checked against. */
+INLINE const int32_t *select_row(const job *w, const batch *rows, int64_t node, int64_t i) {
+    ew_operand select = w->tiling->problem.select;
+    const int32_t *columns = w->args[EW_ROWS_COLUMNS], *base = w->args[EW_MESSAGE_SELECT];
+    return base + (select.by == EW_BY_ROW ? node : columns[rows->first + i]) * select.stride;
+}
+
+INLINE void add_general_edges(vec *acc, ivec *winner, const job *w, const batch *rows, form f,
+                              const panel *p, tail lanes, ivec sign, int64_t node, int64_t begin,
+                              int64_t end) {
+    const ew_message_problem *problem = &w->tiling->problem;
+    const int64_t ahead = lookahead(rows->edges, end);
+    const bool has_b = f.op != EW_OP_COPY_LHS, selects = w->args[EW_MESSAGE_SELECT];
+    gather a = rows->a, b = rows->b;
+    if (problem->a.by == EW_BY_ROW) a.base += node * problem->a.stride;
+    if (has_b && problem->b.by == EW_BY_ROW) b.base += node * problem->b.stride;
+    for (int64_t i = begin; i < end; i++) {
+        prefetch_panel(row_at(&a, i + ahead), p->a, f.count, 0, 1);
+        if (has_b) prefetch_panel(row_at(&b, i + ahead), p->b, f.count, 0, 1);
+        if (selects) {
+            const int32_t *next = select_row(w, rows, node, i + ahead);
+            UNROLL
+            for (int j = 0; j < f.count; j++) __builtin_prefetch(next + p->out[j]);
         }
-        const int32_t *select = w->select;
-        if (select) {
-            ew_operand s = problem->select;
-            __builtin_prefetch(select + look_up(w, s.by, node, later(w->edges, i)) * s.stride +
-                               p->out[f.count - 1]);
-            select += look_up(w, s.by, node, i) * s.stride;
-        }
-        vec m[GENERAL_PANEL];
-        form_message(m, f, p, lanes, a, b, select, edge);
+        int32_t edge = rows->first_id + rows->edge_ids[i];
+        vec m[EW_HALF_PANEL];
+        form_message(m, f, p, lanes, row_at(&a, i), has_b ? row_at(&b, i) : NULL,
+                     selects ? select_row(w, rows, node, i) : NULL, edge);
         UNROLL
         for (int j = 0; j < f.count; j++) {
             if (f.winners)
-                challenge(&acc[j], &winner[j], (vec)((ivec)m[j] ^ sign),
-                          ivec_splat((lane_int)edge));
+                challenge(&acc[j], &winner[j], (vec)((ivec)m[j] ^ sign), ivec_splat(edge));
             else
                 acc[j] += m[j];
         }
     }
 }
 
-INLINE void reduce_row(vec *acc, ivec *winner, const job *w, form f, const panel *p, tail lanes,
-                       int64_t node, int64_t begin, int64_t end) {
+INLINE void reduce_row(vec *acc, ivec *winner, const job *w, const batch *rows, form f,
+                       const panel *p, tail lanes, int64_t node, int64_t begin, int64_t end) {
     bool sum = !f.winners && f.reduce == EW_REDUCE_SUM;
     real start = sum ? 0 : f.reduce == EW_REDUCE_MIN ? INFINITY : -INFINITY;
-    lane_int first = f.winners && begin < end ? (lane_int)ew_id_at(w->edge_ids, begin) : -1;
+    lane_int first = f.winners && begin < end ? rows->first_id + rows->edge_ids[begin] : -1;
+    ivec sign = sign_for(f.winners ? w->tiling->problem.reduce : EW_REDUCE_MAX);
     UNROLL
     for (int j = 0; j < f.count; j++) {
         acc[j] = vec_splat(begin < end ? start : 0);
@@ -122,35 +129,41 @@ INLINE void reduce_row(vec *acc, ivec *winner, const job *w, form f, const panel
     begin_chunks(&total);
     for (int64_t at = begin, stop; at < end; at = stop) {
         stop = sum ? ew_min(at + EW_SUM_CHUNK, end) : end;
-        add_edges(acc, winner, w, f, p, lanes, node, at, stop);
+        if (f.general)
+            add_general_edges(acc, winner, w, rows, f, p, lanes, sign, node, at, stop);
+        else
+            add_hot_edges(acc, winner, rows, f, p, lanes, sign, at, stop);
         if (sum) end_chunk(acc, &total, f.count, at == begin, stop == end);
     }
     if (!f.winners || begin == end) return;
     UNROLL
-    for (int j = 0; j < f.count; j++)
-        acc[j] = (vec)((ivec)acc[j] ^ sign_for(w->tiling->problem.reduce));
+    for (int j = 0; j < f.count; j++) acc[j] = (vec)((ivec)acc[j] ^ sign);
 }
 
-INLINE void reduce_batch(const job *shared, const panel *shared_panel, const batch *rows, form f) {
+INLINE void reduce_batch(const job *shared, const panel *shared_panel, const batch *shared_rows,
+                         form f) {
     /* Local copies, which the compiler knows that no store can change. */
     const job w = *shared;
     const panel p = *shared_panel;
+    batch rows = *shared_rows;
+    rows.a.base += origin(p.a, f.spread);
+    if (f.op != EW_OP_COPY_LHS) rows.b.base += origin(p.b, f.spread);
     const tail lanes = tail_of(f.partial ? w.lanes : LANES);
     const int64_t width = w.tiling->problem.width;
-    const bool mean = w.tiling->problem.reduce == EW_REDUCE_MEAN;
-    for (int64_t r = 0; r < rows->rows; r++) {
-        int64_t begin = rows->bounds[r], end = rows->bounds[r + 1];
-        int64_t node = ew_id_at(w.row_ids, rows->first_row + r);
+    const bool mean = f.reduce == EW_REDUCE_SUM && w.tiling->problem.reduce == EW_REDUCE_MEAN;
+    for (int64_t r = 0; r < rows.rows; r++) {
+        int64_t begin = rows.bounds[r] - rows.first, end = rows.bounds[r + 1] - rows.first;
+        int64_t node = ew_id_at(w.row_ids, rows.first_row + r);
         vec acc[EW_PANEL];
         ivec winner[EW_PANEL];
-        reduce_row(acc, winner, &w, f, &p, lanes, node, begin, end);
-        if (rows->slot) {
+        reduce_row(acc, winner, &w, &rows, f, &p, lanes, node, begin, end);
+        if (rows.slot) {
             /* In ascending order, so that each vector overwrites the spare lanes of the last. */
             UNROLL
             for (int j = 0; j < f.count; j++) {
-                real_store(rows->slot + p.out[j], acc[j]);
+                real_store(rows.slot + p.out[j], acc[j]);
                 if (f.winners)
-                    real_store(rows->slot + w.tiling->common.slot / 2 + p.out[j], (vec)winner[j]);
+                    real_store(rows.slot + w.tiling->common.slot / 2 + p.out[j], (vec)winner[j]);
             }
             return;
         }
@@ -167,35 +180,36 @@ INLINE void reduce_batch(const job *shared, const panel *shared_panel, const bat
     }
 }
 
-INLINE real scalar_message(const job *w, bool weighted, int64_t i) {
-    real a = elem_load(operand_at(&w->a, false, 0, i));
-    return weighted ? a * elem_load(operand_at(&w->b, false, 0, i)) : a;
+INLINE real scalar_message(const batch *rows, bool weighted, int64_t i) {
+    real a = elem_load(rows->a.base + rows->a.index[i] * rows->a.stride);
+    return weighted ? a * elem_load(rows->b.base + rows->b.index[i] * rows->b.stride) : a;
 }
 
 /* With one number an edge, the latency of the addition is the limit, so four sums take turns. */
-INLINE void sum_scalars(const job *shared, const batch *rows, bool weighted) {
-    const job w = *shared;
-    for (int64_t r = 0; r < rows->rows; r++) {
-        int64_t begin = rows->bounds[r], end = rows->bounds[r + 1], i = begin;
+INLINE void sum_scalars(const job *w, const batch *shared, bool weighted) {
+    const batch rows = *shared;
+    for (int64_t r = 0; r < rows.rows; r++) {
+        int64_t begin = rows.bounds[r] - rows.first, end = rows.bounds[r + 1] - rows.first,
+                i = begin;
         real sums[4] = {0};
         for (; i + 4 <= end; i += 4) {
             UNROLL
-            for (int k = 0; k < 4; k++) sums[k] += scalar_message(&w, weighted, i + k);
+            for (int k = 0; k < 4; k++) sums[k] += scalar_message(&rows, weighted, i + k);
         }
-        for (; i < end; i++) sums[0] += scalar_message(&w, weighted, i);
+        for (; i < end; i++) sums[0] += scalar_message(&rows, weighted, i);
         real sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-        if (rows->slot) {
-            *rows->slot = sum;
+        if (rows.slot) {
+            *rows.slot = sum;
             return;
         }
-        if (w.tiling->problem.reduce == EW_REDUCE_MEAN && end > begin) sum /= (real)(end - begin);
-        elem_store(w.out + ew_id_at(w.row_ids, rows->first_row + r), sum);
+        if (w->tiling->problem.reduce == EW_REDUCE_MEAN && end > begin) sum /= (real)(end - begin);
+        elem_store(w->out + ew_id_at(w->row_ids, rows.first_row + r), sum);
     }
 }
 
 static void scalars(const job *w, const panel *p, const batch *rows) {
     (void)p;
-    if (w->b.base)
+    if (rows->b.base)
         sum_scalars(w, rows, true);
     else
         sum_scalars(w, rows, false);
@@ -213,9 +227,9 @@ INLINE void reduce_general(const job *w, const panel *p, const batch *rows, int 
         reduce_general(w, p, rows, count, winners);                                                \
     }
 GENERAL(general_sum_1, 1, false)
-GENERAL(general_sum_4, GENERAL_PANEL, false)
+GENERAL(general_sum_4, EW_HALF_PANEL, false)
 GENERAL(general_winners_1, 1, true)
-GENERAL(general_winners_4, GENERAL_PANEL, true)
+GENERAL(general_winners_4, EW_HALF_PANEL, true)
 
 #define HOT(name, ...)                                                                             \
     static void name(const job *w, const panel *p, const batch *rows) {                            \
@@ -224,14 +238,15 @@ GENERAL(general_winners_4, GENERAL_PANEL, true)
 
 /* Kernels for one kind of message, by the size of the panel. */
 typedef struct family {
-    panel_kernel *partial, *by_count[EW_PANEL + 1], *by_spread[EW_PANEL + 1];
+    panel_kernel *partial, *half, *by_count[EW_PANEL + 1], *by_spread[EW_PANEL + 1];
 } family;
 
 #define SIZES(name, ...)                                                                           \
     HOT(name##_partial, 1, .partial = true, __VA_ARGS__)                                           \
     HOT(name##_1, 1, __VA_ARGS__)                                                                  \
     HOT(name##_2, 2, __VA_ARGS__)                                                                  \
-    HOT(name##_4, 4, __VA_ARGS__)
+    HOT(name##_4, 4, __VA_ARGS__)                                                                  \
+    HOT(name##_half, 4, 8, __VA_ARGS__)
 #define WIDE_SIZES(name, ...)                                                                      \
     SIZES(name, __VA_ARGS__)                                                                       \
     HOT(name##_5, 5, __VA_ARGS__)                                                                  \
@@ -251,13 +266,15 @@ HOT(weighted_spread_4, 8, 4, .op = EW_OP_MUL)
 HOT(weighted_partial_4, 4, .partial = true, .op = EW_OP_MUL)
 
 static const family families[] = {
-    [EW_KEY_COPY] = {sum_partial, BY_COUNT(sum), {[8] = sum_spread_8}},
-    [EW_KEY_COPY_MAX] = {max_partial, BY_COUNT(max), {[8] = max_spread_8}},
-    [EW_KEY_COPY_MIN] = {min_partial, BY_COUNT(min), {[8] = min_spread_8}},
+    [EW_KEY_COPY] = {sum_partial, sum_half, BY_COUNT(sum), {[8] = sum_spread_8}},
+    [EW_KEY_COPY_MAX] = {max_partial, max_half, BY_COUNT(max), {[8] = max_spread_8}},
+    [EW_KEY_COPY_MIN] = {min_partial, min_half, BY_COUNT(min), {[8] = min_spread_8}},
     [EW_KEY_COPY_WINNERS] = {winners_partial,
+                             winners_half,
                              {NULL, winners_1, winners_2, winners_4, winners_4},
                              {0}},
     [EW_KEY_WEIGHTED] = {weighted_partial,
+                         weighted_half,
                          BY_COUNT(weighted),
                          {[1] = weighted_spread_1,
                           [2] = weighted_spread_2,
@@ -272,29 +289,97 @@ static panel_kernel *kernel_for(const job *w, const panel *p) {
         return p->count == 1 ? general_winners_1 : general_winners_4;
     if (key == EW_KEY_GENERAL) return p->count == 1 ? general_sum_1 : general_sum_4;
     if (w->lanes < LANES) return p->count == 1 ? families[key].partial : weighted_partial_4;
+    if (p->spread && p->count == EW_HALF_PANEL) return families[key].half;
     return p->spread ? families[key].by_spread[p->spread] : families[key].by_count[p->count];
 }
 
-static void reduce_rows(const job *w, ew_walk walk) {
+static gather operand(const job *w, const batch *rows, int arg, ew_operand o) {
+    const elem *base = w->args[arg];
+    const int32_t *columns = w->args[EW_ROWS_COLUMNS];
+    if (!base || o.by == EW_BY_ROW) return (gather){base, 0, rows->edge_ids};
+    if (o.by == EW_BY_COLUMN) return (gather){base, o.stride, columns + rows->first};
+    return (gather){base + rows->first_id * o.stride, o.stride, rows->edge_ids};
+}
+
+/* `bounds` is room for those of a hub's piece. */
+static bool next_batch(const job *w, ew_walk *walk, int32_t bounds[2], batch *rows) {
     const ew_message_tiling *t = w->tiling;
-    bool narrow = t->key == EW_KEY_GENERAL || t->key == EW_KEY_COPY_WINNERS || w->lanes < LANES;
-    ew_broadcast shape = panel_shape(&t->problem);
     ew_piece piece;
-    while (ew_walk_next(&walk, &piece)) {
-        int32_t bounds[2] = {(int32_t)piece.begin, (int32_t)piece.end};
-        batch rows = {bounds, piece.row, 1, NULL};
-        if (piece.slot >= 0) {
-            rows.slot = w->slots + piece.slot * t->common.slot;
-        } else {
-            int64_t row = walk.at.row, stop = ew_min(walk.end.row, piece.row + BATCH_ROWS);
-            while (row < stop && walk.offsets[row + 1] - piece.begin <= BATCH_EDGES) row++;
-            walk.at = (ew_point){row, walk.offsets[row]};
-            rows = (batch){walk.offsets + piece.row, piece.row, row - piece.row, NULL};
-        }
+    if (!ew_walk_next(walk, &piece)) return false;
+    *rows = (batch){bounds, piece.begin, piece.row, 1};
+    if (piece.slot >= 0) {
+        bounds[0] = (int32_t)piece.begin;
+        bounds[1] = (int32_t)piece.end;
+        rows->slot = w->slots + piece.slot * t->common.slot;
+    } else {
+        int64_t row = walk->at.row, stop = ew_min(walk->end.row, piece.row + BATCH_ROWS);
+        while (row < stop && walk->offsets[row + 1] - piece.begin <= BATCH_EDGES) row++;
+        walk->at = (ew_point){row, walk->offsets[row]};
+        rows->bounds = walk->offsets + piece.row;
+        rows->rows = row - piece.row;
+    }
+    const int32_t *edge_ids = w->args[EW_ROWS_EDGE_IDS];
+    rows->edges =
+        (stretch){.last = t->problem.rows.edges - 1 - piece.begin, .ahead = t->common.ahead};
+    rows->edge_ids = edge_ids ? edge_ids + piece.begin : w->counting;
+    rows->first_id = edge_ids ? 0 : (int32_t)piece.begin;
+    rows->a = operand(w, rows, EW_MESSAGE_A, t->problem.a);
+    rows->b = operand(w, rows, EW_MESSAGE_B, t->problem.b);
+    return true;
+}
+
+static void reduce_rows(const job *w, ew_walk walk, panel *panels) {
+    ew_broadcast shape = panel_shape(&w->tiling->problem);
+    int64_t count = 0;
+    for (panel_cursor cursor = panels_of(&shape);
+         next_panel(&cursor, w->tiling->panel, &panels[count]);)
+        count++;
+    int32_t bounds[2];
+    for (batch rows; next_batch(w, &walk, bounds, &rows);)
+        for (const panel *p = panels; p < panels + count; p++) kernel_for(w, p)(w, p, &rows);
+}
+
+static elem *first_slice(const job *w) {
+    char *room = w->args[EW_MESSAGE_SLICES];
+    return (elem *)(room + (uintptr_t)room % EW_SLICE_BYTES);
+}
+
+/* On a dense graph a row of a is read so often that it pays to copy a first, a panel's columns at a
+ * time. A narrow copy fits a nearer cache, and lies on a few huge pages. */
+static void pack_slices(const job *w, ew_block block) {
+    const ew_message_tiling *t = w->tiling;
+    ew_broadcast shape = panel_shape(&t->problem);
+    int64_t nodes = t->problem.rows.columns, size = (int64_t)t->panel * LANES,
+            end = ew_block_end(block, nodes);
+    for (int64_t first = ew_block_begin(block, nodes); first < end; first += BATCH_ROWS) {
+        elem *slice = first_slice(w);
         panel p;
-        for (panel_cursor cursor = panels_of(&shape);
-             next_panel(&cursor, narrow ? GENERAL_PANEL : EW_PANEL, &p);)
-            kernel_for(w, &p)(w, &p, &rows);
+        for (panel_cursor cursor = panels_of(&shape); next_panel(&cursor, t->panel, &p);
+             slice += nodes * size)
+            for (int64_t node = first; node < ew_min(first + BATCH_ROWS, end); node++) {
+                const elem *row = (const elem *)w->args[EW_MESSAGE_A] + node * t->problem.a.stride;
+                for (int64_t j = 0; j < t->panel; j++)
+                    memcpy(slice + node * size + j * LANES, row + p.a[j], LANES * sizeof(elem));
+            }
+    }
+}
+
+/* All blocks go through the slices in the same order, so the last cache holds few at a time. */
+static void reduce_slices(const job *w, ew_block block) {
+    const ew_message_tiling *t = w->tiling;
+    ew_broadcast shape = panel_shape(&t->problem);
+    panel_cursor cursor = panels_of(&shape);
+    int32_t shares = block.count / t->slices, slice = block.index / shares, bounds[2];
+    panel p;
+    for (int32_t s = 0; s <= slice; s++) next_panel(&cursor, t->panel, &p);
+    for (int32_t j = 0; j < EW_PANEL; j++) p.a[j] = (int32_t)ew_min(j, p.count - 1) * LANES;
+    int64_t size = (int64_t)t->panel * LANES;
+    const elem *base = first_slice(w) + slice * t->problem.rows.columns * size;
+    ew_walk walk = ew_walk_of(w->args[EW_ROWS_OFFSETS], &t->problem.rows,
+                              (ew_block){block.index % shares, shares, 0});
+    for (batch rows; next_batch(w, &walk, bounds, &rows);) {
+        rows.a = (gather){base, size, rows.a.index};
+        kernel_for(w, &p)(w, &p, &rows);
     }
 }
 
@@ -336,29 +421,28 @@ static void merge_hubs(const job *w, ew_walk walk) {
     }
 }
 
-static gather operand(void *const *args, int arg, ew_operand o) {
-    return (gather){args[arg], o.stride,
-                    args[o.by == EW_BY_COLUMN ? EW_ROWS_COLUMNS : EW_ROWS_EDGE_IDS]};
-}
-
 ew_status VARIANT(spmm)(const void *tiling, void *const *args, ew_block block, void *scratch) {
-    (void)scratch;
     const ew_message_tiling *t = tiling;
+    int32_t counting[EW_PIECE + EW_MAX_AHEAD];
+    for (int32_t i = 0;
+         !args[EW_ROWS_EDGE_IDS] && i < ew_min(EW_COUNT_OF(counting), t->problem.rows.edges); i++)
+        counting[i] = i;
     job w = {.tiling = t,
-             .columns = args[EW_ROWS_COLUMNS],
-             .edge_ids = args[EW_ROWS_EDGE_IDS],
+             .args = args,
              .row_ids = args[EW_ROWS_ROW_IDS],
-             .a = operand(args, EW_MESSAGE_A, t->problem.a),
-             .b = operand(args, EW_MESSAGE_B, t->problem.b),
-             .select = args[EW_MESSAGE_SELECT],
              .out = args[EW_MESSAGE_OUT],
              .winners = args[EW_MESSAGE_WINNERS],
              .slots = args[EW_MESSAGE_SLOTS],
-             .edges = {.last = t->problem.rows.edges - 1, .ahead = t->common.ahead},
              .lanes = lanes_of(&t->problem.broadcast),
-             .stream = may_stream(&t->common, args[EW_MESSAGE_OUT])};
+             .stream = may_stream(&t->common, args[EW_MESSAGE_OUT]),
+             .counting = counting};
     ew_walk walk = ew_walk_of(args[EW_ROWS_OFFSETS], &t->problem.rows, block);
-    (t->common.phase == EW_PHASE_ROWS ? reduce_rows : merge_hubs)(&w, walk);
+    switch (t->common.phase) {
+    case EW_PHASE_ROWS: reduce_rows(&w, walk, scratch); break;
+    case EW_PHASE_PACK: pack_slices(&w, block); break;
+    case EW_PHASE_SLICES: reduce_slices(&w, block); break;
+    default: merge_hubs(&w, walk);
+    }
     if (w.stream) stream_fence();
     return EW_OK;
 }
