@@ -39,11 +39,11 @@ test-tsan: env
 
 # Needs Debian's gcc-aarch64-linux-gnu and qemu-user.
 test-neon: env
-	$(call c_suite,neon,--toolchain cmake/aarch64-qemu.cmake -DEDGEWISE_ISAS=neon,-R 'conformance|contract')
+	$(call c_suite,neon,--toolchain cmake/aarch64-qemu.cmake -DEDGEWISE_ISAS=neon,-R 'conformance|contract|slices')
 
 # For a processor without AVX-512; on one with it, `make test` runs those kernels. Needs libsimde-dev.
 test-avx512: env
-	$(call c_suite,avx512,$(CHECKED) -DEDGEWISE_EMULATE_AVX512=ON -DEDGEWISE_ISAS=avx512,-R 'conformance|contract')
+	$(call c_suite,avx512,$(CHECKED) -DEDGEWISE_EMULATE_AVX512=ON -DEDGEWISE_ISAS=avx512,-R 'conformance|contract|slices')
 
 lint: install
 	clang-format --dry-run --Werror $(C_FILES)

@@ -5,6 +5,7 @@ Between them the two variants take both branches on the dtype, and both kinds of
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -12,11 +13,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 VARIANTS = ("avx2_bf16", "neon_bf16", "portable_f64")
+# One flag is GCC's alone, and the other would hide the assertions from the analyser.
+LEFT_OUT = r" (-mstringop-strategy=\S+|-DNDEBUG)"
 
 
 def tidy(entry: dict[str, str]) -> bool:
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "compile_commands.json").write_text(json.dumps([entry]))
+        for_clang = entry | {"command": re.sub(LEFT_OUT, "", entry["command"])}
+        Path(folder, "compile_commands.json").write_text(json.dumps([for_clang]))
         command = ["clang-tidy", "--quiet", "-p", folder, entry["file"]]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode:

@@ -115,10 +115,12 @@ class Session:
         result = timing.race(works.table(**entry.sizes or {})[entry.work](forms), forms)
         torch.set_num_threads(self.args.threads)
         share = result.moved / result.reused / self.record["bandwidth"]
-        line = f"{label}{result.fresh * 1e3:9.3f} ms fresh {result.reused * 1e3:9.3f} reused {share:5.0%} of copy"
+        line = f"{label}{result.fresh * 1e3:9.3f} ms fresh {result.reused * 1e3:9.3f} reused"
+        line += f" {share:5.0%} of copy"
         if result.peer_seconds:
-            ratios = result.peer_seconds / result.fresh, result.peer_seconds / result.reused
-            line += f" {ratios[0]:6.2f}x {ratios[1]:6.2f}x {result.peer} ({result.peer_seconds * 1e3:.3f})"
+            for ours in (result.fresh, result.reused):
+                line += f" {result.peer_seconds / ours:6.2f}x"
+            line += f" {result.peer} ({result.peer_seconds * 1e3:.3f})"
         print(line, flush=True)
         self.record["races"].append(
             {"graph": entry.graph, "work": entry.work, "variant": entry.variant}

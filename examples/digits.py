@@ -1,6 +1,7 @@
 """Writes scikit-learn's handwritten digits as a nearest-neighbour graph for `edgewise train`.
 
-The images are the test set of E. Alpaydin and C. Kaynak's Optical Recognition of Handwritten Digits.
+The images are the test set of Optical Recognition of Handwritten Digits, by E. Alpaydin and
+C. Kaynak.
 """
 
 import sys

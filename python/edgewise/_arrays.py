@@ -73,7 +73,7 @@ def view(ids: "_C._Ids") -> Tensor:
 @contextlib.contextmanager
 def ordinary() -> Iterator[None]:
     """For making tensors that a graph keeps, and that so outlive whatever mode is on now."""
-    with _disable_current_modes(), torch._C._DisableFuncTorch(), torch.inference_mode(False):  # type: ignore[no-untyped-call]
+    with _disable_current_modes(), torch._C._DisableFuncTorch(), torch.inference_mode(False):
         yield
 
 
@@ -111,5 +111,5 @@ def owner_of(arrays: Sequence[Tensor]) -> object | None:
 
 
 def handle_of(arrays: Sequence[Tensor]) -> object:
-    """That, or else one that checks and borrows the arrays, for as long as the caller holds them."""
+    """That, or else one that checks and borrows the arrays, while the caller holds them."""
     return owner_of(arrays) or _C.graph_borrow(*arrays)[0]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -99,13 +100,11 @@ def fit(task: Task, recipe: Recipe, seed: int, on_epoch: Callable[[Epoch], None]
     graph = task.graph.remove_self_loops()[0].add_self_loops() if recipe.self_loops else task.graph
     model = recipe.build(task.x.shape[1], task.classes, recipe.dropout)
     second_decay = recipe.weight_decay if recipe.decay_second_layer else 0
-    optimiser = torch.optim.Adam(
-        [
-            {"params": model.first.parameters(), "weight_decay": recipe.weight_decay},
-            {"params": model.second.parameters(), "weight_decay": second_decay},
-        ],
-        recipe.learning_rate,
-    )
+    groups: list[dict[str, Any]] = [
+        {"params": model.first.parameters(), "weight_decay": recipe.weight_decay},
+        {"params": model.second.parameters(), "weight_decay": second_decay},
+    ]
+    optimiser = torch.optim.Adam(groups, recipe.learning_rate)
     noisy_input = _input_dropout(task, recipe.dropout)
     best, top_accuracy, last_gain = Epoch(0, math.inf, 0, 0), 0.0, 0
     for number in range(1, recipe.epochs + 1):

@@ -2,6 +2,7 @@
 #ifndef EW_BASE_STATUS_H
 #define EW_BASE_STATUS_H
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdbool.h>
 

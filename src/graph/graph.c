@@ -59,6 +59,7 @@ ew_status ew_graph_create(const ew_runtime *runtime, const ew_tensor *src, const
 
 static ew_status check_offsets(const ew_runtime *runtime, const int32_t *offsets, int64_t rows,
                                int64_t edges, int64_t *max_degree) {
+    assert(offsets);
     if (offsets[0] != 0 || offsets[rows] != edges)
         return EW_FAIL(EW_ERROR_INDEX, "offsets must run from 0 to %" PRId64 ", got %d to %d",
                        edges, offsets[0], offsets[rows]);

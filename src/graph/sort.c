@@ -21,11 +21,17 @@ typedef struct workspace {
     int64_t pitch;
     int32_t *totals; /* [block of buckets] */
     int32_t *starts; /* [buckets + 1]; the offsets themselves when buckets are keys */
+    int32_t *shares; /* [block of items][2][key of a bucket]: its counts in up to two giants */
+    int32_t *places; /* [block of items][key of a bucket] */
     bucketed_item *items;
 } workspace;
 
 static int64_t cursor_pitch(const ew_sort_tiling *t) {
     return ew_round_up(t->buckets, EW_CACHE_LINE / 4);
+}
+
+static int64_t giant_table(const ew_sort_tiling *t) {
+    return (int64_t)t->blocks[EW_SORT_GIANTS] << t->shift;
 }
 
 ew_sort_tiling ew_sort_tile(int64_t items, int64_t keys, int32_t threads) {
@@ -37,16 +43,23 @@ ew_sort_tiling ew_sort_tile(int64_t items, int64_t keys, int32_t threads) {
     t.blocks[EW_SORT_COUNT] = t.blocks[EW_SORT_PLACE] = team;
     t.blocks[EW_SORT_TOTAL] = t.blocks[EW_SORT_CURSORS] = ew_block_count(threads, t.buckets * team);
     t.blocks[EW_SORT_REFINE] = t.shift ? blocks : 0;
+    t.blocks[EW_SORT_GIANTS] = t.shift && team > 1 ? team : 0;
     t.workspace_bytes = 4 * (cursor_pitch(&t) * team + t.blocks[EW_SORT_TOTAL]);
-    if (t.shift) t.workspace_bytes += 4 * (t.buckets + 1) + items * (int64_t)sizeof(bucketed_item);
+    if (t.shift)
+        t.workspace_bytes +=
+            4 * (t.buckets + 1 + 3 * giant_table(&t)) + items * (int64_t)sizeof(bucketed_item);
     return t;
 }
 
 static workspace carve(const ew_sort_tiling *t, const ew_sort_arrays *arrays) {
     workspace w = {.cursors = arrays->workspace, .pitch = cursor_pitch(t)};
     w.totals = w.cursors + w.pitch * t->blocks[EW_SORT_COUNT];
-    w.starts = t->shift ? w.totals + t->blocks[EW_SORT_TOTAL] : arrays->offsets;
-    if (t->shift) w.items = (bucketed_item *)(w.starts + t->buckets + 1);
+    w.starts = arrays->offsets;
+    if (!t->shift) return w;
+    w.starts = w.totals + t->blocks[EW_SORT_TOTAL];
+    w.shares = w.starts + t->buckets + 1;
+    w.places = w.shares + 2 * giant_table(t);
+    w.items = (bucketed_item *)(w.places + giant_table(t));
     return w;
 }
 
@@ -115,14 +128,75 @@ static void refine_bucket(const ew_sort_tiling *t, ew_sort_arrays a, workspace w
     }
 }
 
+static bool is_giant(const ew_sort_tiling *t, workspace w, int64_t bucket) {
+    int64_t team = t->blocks[EW_SORT_GIANTS];
+    return team && w.starts[bucket + 1] - w.starts[bucket] > ew_ceil_div(t->items, team);
+}
+
+/* The part of a giant that lies in one member's equal share of the bucketed items. A share is too
+ * short to meet more than two giants: one that holds its start, and one that begins later. */
+typedef struct giant_part {
+    int64_t begin, end;
+    int32_t *counts;
+} giant_part;
+
+static giant_part part_of(const ew_sort_tiling *t, workspace w, int64_t bucket, int64_t member) {
+    int64_t team = t->blocks[EW_SORT_GIANTS], first = ew_share(t->items, member, team);
+    return (giant_part){ew_max(first, w.starts[bucket]),
+                        ew_min(ew_share(t->items, member + 1, team), w.starts[bucket + 1]),
+                        w.shares + ((2 * member + (w.starts[bucket] > first)) << t->shift)};
+}
+
+static void count_giant(const ew_sort_tiling *t, workspace w, int64_t bucket, int64_t member) {
+    giant_part part = part_of(t, w, bucket, member);
+    if (part.begin >= part.end) return;
+    memset(part.counts, 0, (size_t)4 << t->shift);
+    int64_t first = bucket << t->shift;
+    for (int64_t i = part.begin; i < part.end; i++) part.counts[w.items[i].key - first]++;
+}
+
+static void place_giant(const ew_sort_tiling *t, ew_sort_arrays a, workspace w, int64_t bucket,
+                        int64_t member) {
+    giant_part own = part_of(t, w, bucket, member);
+    if (own.begin >= own.end) return;
+    int64_t first = bucket << t->shift, keys = ew_min(INT64_C(1) << t->shift, t->keys - first);
+    int32_t *restrict places = w.places + (member << t->shift);
+    /* Before its items of a key come earlier members' of that key, and all items of lower keys. */
+    memset(places, 0, (size_t)keys * 4);
+    for (int64_t other = 0; other < t->blocks[EW_SORT_GIANTS]; other++) {
+        giant_part part = part_of(t, w, bucket, other);
+        int64_t later = other >= member;
+        for (int64_t k = later; part.begin < part.end && k < keys; k++)
+            places[k] += part.counts[k - later];
+    }
+    /* Those were the steps from each key's place to the next. */
+    places[0] += w.starts[bucket];
+    for (int64_t k = 1; k < keys; k++) places[k] += places[k - 1];
+    if (own.begin == w.starts[bucket]) memcpy(a.offsets + first, places, (size_t)keys * 4);
+    for (int64_t i = own.begin; i < own.end; i++) {
+        int32_t to = places[w.items[i].key - first]++;
+        a.order[to] = w.items[i].position;
+        if (a.payload) a.sorted[to] = w.items[i].payload;
+    }
+}
+
 /* Buckets are shared out by the items and keys that come before them. */
 static void refine(const ew_sort_tiling *t, ew_sort_arrays a, workspace w, ew_block block) {
     int64_t work = t->items + t->keys;
     int64_t begin = ew_block_begin(block, work), end = ew_block_end(block, work);
     for (int64_t bucket = 0; bucket < t->buckets; bucket++) {
         int64_t before = w.starts[bucket] + (bucket << t->shift);
-        if (before >= begin && before < end) refine_bucket(t, a, w, bucket);
+        if (!is_giant(t, w, bucket)) {
+            if (before >= begin && before < end) refine_bucket(t, a, w, bucket);
+        } else if (block.index < t->blocks[EW_SORT_GIANTS]) {
+            count_giant(t, w, bucket, block.index);
+        }
     }
+}
+
+static void place_giants(const ew_sort_tiling *t, ew_sort_arrays a, workspace w, ew_block block) {
+    for (int64_t bucket = 0; bucket < t->buckets; bucket++)
+        if (is_giant(t, w, bucket)) place_giant(t, a, w, bucket, block.index);
 }
 
 void ew_sort_block(const ew_sort_tiling *tiling, const ew_sort_arrays *arrays, ew_sort_phase phase,
@@ -133,7 +207,9 @@ void ew_sort_block(const ew_sort_tiling *tiling, const ew_sort_arrays *arrays, e
     case EW_SORT_TOTAL: total(tiling, w, block); break;
     case EW_SORT_CURSORS: set_cursors(tiling, arrays->offsets, w, block); break;
     case EW_SORT_PLACE: place(tiling, *arrays, w, block); break;
-    default: refine(tiling, *arrays, w, block);
+    default:
+        if (tiling->shift)
+            (phase == EW_SORT_REFINE ? refine : place_giants)(tiling, *arrays, w, block);
     }
 }
 

@@ -2,8 +2,9 @@
  *
  * With few keys every thread counts them all and places its items directly. With many, those
  * tables would outgrow the caches and the items themselves, so items first go to a few hundred
- * buckets by their key's high bits, and each bucket is then sorted in cache.
- * The phases are exposed so that a back end can run them as launches. */
+ * buckets by their key's high bits, and each bucket is then sorted in cache. A bucket larger than
+ * a thread's share, a giant, is sorted by several. The phases are exposed so that a back end can
+ * run them as launches. */
 #ifndef EW_GRAPH_SORT_H
 #define EW_GRAPH_SORT_H
 
@@ -15,6 +16,7 @@ typedef enum ew_sort_phase {
     EW_SORT_CURSORS,
     EW_SORT_PLACE,
     EW_SORT_REFINE,
+    EW_SORT_GIANTS,
     EW_SORT_PHASES
 } ew_sort_phase;
 

@@ -31,6 +31,15 @@ typedef struct ew_group_problem {
 } ew_group_problem;
 enum { EW_GROUP_KEYS, EW_GROUP_OFFSETS, EW_GROUP_ORDER, EW_GROUP_ARGS };
 
+/* Scatter of one number for each entry of a user's index, which is checked on the way. */
+typedef struct ew_tally_problem {
+    ew_id_list index;
+    ew_dtype dtype;
+    ew_reduce reduce;
+    int64_t stride;
+} ew_tally_problem;
+enum { EW_TALLY_INDEX, EW_TALLY_VALUE, EW_TALLY_OUT, EW_TALLY_WINNERS, EW_TALLY_ARGS };
+
 /* The problems below walk edges in rows, given by the first four arguments as in an ew_layout.
  * Absent edge ids or row ids count up from 0. Without offsets each edge is a row of its own. */
 typedef struct ew_rows {
@@ -128,6 +137,8 @@ typedef struct ew_solvers {
     void (*softmax)(ew_context *, const ew_softmax_problem *, const ew_ref *args);
     void (*attention)(ew_context *, const ew_attention_problem *, const ew_ref *args);
     void (*attention_backward)(ew_context *, const ew_attention_problem *, const ew_ref *args);
+    /* Optional: without it, a tally is solved as ids, group and spmm. */
+    void (*tally)(ew_context *, const ew_tally_problem *, const ew_ref *args);
 } ew_solvers;
 
 #endif

@@ -58,7 +58,23 @@ static ew_rows group_by_index(ew_context *context, const ew_tensor *index, int64
     return (ew_rows){groups, group.items, group.items};
 }
 
+static void declare_tally(ew_context *context, const ew_call *call) {
+    const ew_tensor *value = call->inputs[VALUE], *index = call->inputs[GROUPS];
+    ew_tally_problem problem = {ew_id_list_of(index, call->attrs[ROWS].i), value->dtype,
+                                (ew_reduce)call->attrs[REDUCE].i};
+    ew_ref args[EW_TALLY_ARGS] = {ew_stage_raw(context, index)};
+    args[EW_TALLY_VALUE] = ew_stage_input(context, value, &problem.stride);
+    ew_stage_outputs(context, call, 2, &args[EW_TALLY_OUT]);
+    context->backend->solvers->tally(context, &problem, args);
+    ew_stage_finish(context, call, 2, &args[EW_TALLY_OUT]);
+}
+
 static ew_status declare_reduce(ew_context *context, const ew_call *call) {
+    if (call->op == &ew_scatter_operator && context->backend->solvers->tally &&
+        ew_tensor_width(call->inputs[VALUE]) == 1 && !call->inputs[SELECT]) {
+        declare_tally(context, call);
+        return EW_OK;
+    }
     ew_message_tensors tensors = {.a = call->inputs[VALUE], .select = call->inputs[SELECT]};
     ew_message_problem problem = {
         .reduce = (ew_reduce)call->attrs[REDUCE].i, .a.by = EW_BY_EDGE, .select.by = EW_BY_ROW};

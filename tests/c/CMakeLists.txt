@@ -1,7 +1,13 @@
 add_library(harness STATIC harness.c cases.c)
 target_link_libraries(harness PUBLIC edgewise_internal edgewise_static m Threads::Threads)
 
-foreach(name conformance contract context errors graph memory threads)
+add_executable(test_conformance test_conformance.c)
+target_link_libraries(test_conformance PRIVATE harness)
+foreach(shard RANGE 3)
+  add_test(NAME conformance_${shard} COMMAND test_conformance ${shard} 4)
+endforeach()
+
+foreach(name contract context errors graph memory slices threads)
   add_executable(test_${name} test_${name}.c)
   target_link_libraries(test_${name} PRIVATE harness)
   add_test(NAME ${name} COMMAND test_${name})

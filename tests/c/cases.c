@@ -209,6 +209,13 @@ void each_case(void (*visit)(const call_spec *spec, void *user), void *user) {
     attention_cases(&v);
 }
 
+void each_scalar_scatter(void (*visit)(const call_spec *spec, void *user), void *user) {
+    for (int reduce = EW_REDUCE_SUM; reduce <= EW_REDUCE_MIN; reduce++)
+        for (fill how = PLAIN; how <= HARD; how++)
+            visit(&(call_spec){"scatter", {{0}, {reduce}}, {{how, EW_EDGE}, {INDEX, EW_EDGE}}},
+                  user);
+}
+
 static double draw(fill how) {
     static const double special[] = {NAN, INFINITY, -INFINITY};
     switch (how) {

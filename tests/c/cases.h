@@ -44,7 +44,8 @@ typedef struct call_spec {
 } call_spec;
 
 /* Calls `visit` for each entry of the table. */
-void each_case(void (*visit)(const call_spec *spec, void *user), void *user);
+typedef void case_table(void (*visit)(const call_spec *spec, void *user), void *user);
+case_table each_case, each_scalar_scatter;
 
 /* A call with tensors of its own. */
 typedef struct trial {

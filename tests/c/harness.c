@@ -32,6 +32,40 @@ double random_signed(void) { return ((double)random_below(INT32_MAX) + 0.5) * 0x
 
 static size_t page_size(void) { return (size_t)sysconf(_SC_PAGESIZE); }
 
+/* Buffers that were freed, and so are all sentinels again. Mapping is slow, above all in qemu. */
+enum { SIZE_CLASSES = 40, SPARES = 48 };
+static _Thread_local struct spares {
+    int count;
+    char *buffers[SPARES];
+} spares[SIZE_CLASSES];
+
+static struct spares *spares_of(size_t bytes) { return &spares[__builtin_ctzll(bytes)]; }
+
+/* `bytes` is a power of two. */
+static char *take_buffer(size_t bytes) {
+    struct spares *list = spares_of(bytes);
+    if (list->count) return list->buffers[--list->count];
+    size_t page = page_size();
+    char *mapped = mmap(NULL, bytes + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(mapped != MAP_FAILED && mprotect(mapped + page, bytes, PROT_READ | PROT_WRITE) == 0);
+    return memset(mapped + page, SENTINEL, bytes);
+}
+
+static void return_buffer(char *buffer, size_t bytes) {
+    struct spares *list = spares_of(bytes);
+    if (list->count < SPARES)
+        list->buffers[list->count++] = buffer;
+    else
+        munmap(buffer - page_size(), bytes + 2 * page_size());
+}
+
+int64_t run_length(const ew_tensor *tensor) {
+    int64_t run = 1;
+    for (int d = tensor->rank - 1; d >= 0 && tensor->strides[d] == run; d--)
+        run *= tensor->shape[d];
+    return ew_max(run, 1);
+}
+
 guarded guarded_like(const ew_tensor *like, memory_layout layout) {
     ew_tensor view = ew_tensor_view(NULL, like->dtype, like->rank, like->shape);
     int64_t size = ew_dtype_size(view.dtype), rows = view.shape[0], width = ew_tensor_width(&view);
@@ -41,10 +75,9 @@ guarded guarded_like(const ew_tensor *like, memory_layout layout) {
         view.strides[0] = 1;
     }
     int64_t used = rows * width * size + (layout == DENSE ? 0 : MARGIN) + (layout == MISALIGNED);
-    size_t page = page_size(), bytes = (size_t)ew_round_up(used + MARGIN, (int64_t)page);
-    char *mapped = mmap(NULL, bytes + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    CHECK(mapped != MAP_FAILED && mprotect(mapped + page, bytes, PROT_READ | PROT_WRITE) == 0);
-    view.buffer = memset(mapped + page, SENTINEL, bytes);
+    size_t bytes = page_size();
+    while (bytes < (size_t)(used + MARGIN)) bytes *= 2;
+    view.buffer = take_buffer(bytes);
     view.offset = (int64_t)bytes - used;
     if (layout == REVERSED && rows > 0) {
         view.offset += (rows - 1) * width * size;
@@ -55,8 +88,10 @@ guarded guarded_like(const ew_tensor *like, memory_layout layout) {
 
 guarded guarded_copy(const ew_tensor *from, memory_layout layout) {
     guarded copy = guarded_like(from, layout);
-    for (int64_t i = 0, count = ew_tensor_elements(from); i < count; i++)
-        memcpy(element_at(&copy.view, i), element_at(from, i), (size_t)ew_dtype_size(from->dtype));
+    int64_t run = ew_min(run_length(from), run_length(&copy.view));
+    for (int64_t i = 0, count = ew_tensor_elements(from); i < count; i += run)
+        memcpy(element_at(&copy.view, i), element_at(from, i),
+               (size_t)(run * ew_dtype_size(from->dtype)));
     return copy;
 }
 
@@ -67,10 +102,14 @@ bool guarded_untouched(const guarded *tensor) {
 
 void guarded_free(guarded *tensor) {
     if (!tensor->bytes) return;
-    for (int64_t i = 0, count = ew_tensor_elements(&tensor->view); i < count; i++)
-        memset(element_at(&tensor->view, i), SENTINEL, (size_t)ew_dtype_size(tensor->view.dtype));
+    const ew_tensor *view = &tensor->view;
+    int64_t count = ew_tensor_elements(view);
+    /* A transposed view fills its span too. */
+    int64_t run = view->strides[0] == 1 ? count : run_length(view);
+    for (int64_t i = 0; i < count; i += run)
+        memset(element_at(view, i), SENTINEL, (size_t)(run * ew_dtype_size(view->dtype)));
     CHECK_THAT(guarded_untouched(tensor), "a sentinel was overwritten");
-    munmap((char *)tensor->view.buffer - page_size(), tensor->bytes + 2 * page_size());
+    return_buffer(view->buffer, tensor->bytes);
     *tensor = (guarded){0};
 }
 

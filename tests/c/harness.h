@@ -53,6 +53,8 @@ void guarded_free(guarded *tensor);
 
 /* Element `i` in row-major order, of any dtype and layout. */
 void *element_at(const ew_tensor *tensor, int64_t i);
+/* How many elements at a time follow each other in memory. */
+int64_t run_length(const ew_tensor *tensor);
 double get(const ew_tensor *tensor, int64_t i);
 void put(const ew_tensor *tensor, int64_t i, double value);
 

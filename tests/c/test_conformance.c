@@ -7,6 +7,7 @@ typedef struct suite {
     /* A graph that takes long runs each case in one dtype, the next one for the next case, and
      * only every `skip`-th case. */
     int skip;
+    case_table *cases; /* NULL for the whole table */
 } suite;
 
 static const suite suites[] = {
@@ -18,13 +19,20 @@ static const suite suites[] = {
     /* Hubs at the limit of a whole row, one past it, and of several pieces. */
     {{"hubs", 60, 60, 300, {1025, 2500, 1024, 2100}}, .skip = 1},
     {{"communities", 9000, 9000, 30000, {1100, 0, 1100, 0}, .community = 30}, .skip = 11},
+    {{"long index", 60, 60, 70000, {9000, 0, 0, 0}}, .cases = each_scalar_scatter},
 };
 
 typedef struct progress {
     const suite *suite;
     ew_graph *graph, *reordered;
-    int number, compared;
+    int shard, shards, number, compared;
 } progress;
+
+static double dense_value(const ew_tensor *tensor, int64_t i) {
+    const void *data = ew_tensor_address(tensor);
+    return ew_dtype_is_float(tensor->dtype) ? ew_load_float(data, tensor->dtype, i)
+                                            : (double)ew_load_id(data, tensor->dtype, i);
+}
 
 /* Results are rounded once, so they may differ by one unit of their dtype. Beyond that the error is
  * that of sums in float32 or float64, relative to the largest value of the tensor. */
@@ -34,11 +42,11 @@ static void check_close(const ew_tensor *got, const ew_tensor *want, const char 
     int64_t count = ew_tensor_elements(want);
     double scale = 1;
     for (int64_t i = 0; i < count; i++) {
-        double size = fabs(get(want, i));
-        if (isfinite(size)) scale = fmax(scale, size);
+        double size = fabs(dense_value(want, i));
+        if (size > scale && isfinite(size)) scale = size;
     }
     for (int64_t i = 0; i < count; i++) {
-        double a = get(got, i), b = get(want, i);
+        double a = dense_value(got, i), b = dense_value(want, i);
         bool close = isfinite(b)
                          ? fabs(a - b) <= unit[want->dtype] * fabs(b) + sums[want->dtype] * scale
                          : a == b || (isnan(a) && isnan(b));
@@ -47,10 +55,14 @@ static void check_close(const ew_tensor *got, const ew_tensor *want, const char 
 }
 
 static void check_identical(const ew_tensor *got, const ew_tensor *want, const char *name) {
-    for (int64_t i = 0, count = ew_tensor_elements(want); i < count; i++)
-        CHECK_THAT(memcmp(element_at(got, i), element_at(want, i),
-                          (size_t)ew_dtype_size(want->dtype)) == 0,
-                   "%s[%" PRId64 "] changed from %a to %a", name, i, get(want, i), get(got, i));
+    int64_t run = ew_min(run_length(got), run_length(want));
+    size_t size = (size_t)ew_dtype_size(want->dtype);
+    for (int64_t i = 0, count = ew_tensor_elements(want); i < count; i += run) {
+        if (memcmp(element_at(got, i), element_at(want, i), (size_t)run * size) == 0) continue;
+        while (memcmp(element_at(got, i), element_at(want, i), size) == 0) i++;
+        CHECK_THAT(false, "%s[%" PRId64 "] changed from %a to %a", name, i, get(want, i),
+                   get(got, i));
+    }
 }
 
 static void run(trial *t, const char *backend, int32_t threads) {
@@ -94,20 +106,24 @@ static void run_dtype(progress *p, const call_spec *spec, ew_dtype dtype) {
 static void run_case(const call_spec *spec, void *user) {
     progress *p = user;
     int number = ++p->number, skip = p->suite->skip;
+    if (number / ew_max(skip, 1) % p->shards != p->shard) return;
     if (skip && number % skip == 0)
         run_dtype(p, spec, (number + number / 4 + number / 16) % EW_FLOAT_DTYPES);
     for (int dtype = 0; !skip && dtype < EW_FLOAT_DTYPES; dtype++) run_dtype(p, spec, dtype);
 }
 
-int main(void) {
+/* The arguments are which share of the cases to run, and of how many. */
+int main(int argc, char **argv) {
+    int shard = argc > 2 ? (int)strtol(argv[1], NULL, 10) : 0;
+    int shards = argc > 2 ? (int)strtol(argv[2], NULL, 10) : 1;
     for (int32_t b = 0; ew_backend_name(b); b++) printf("back end %s\n", ew_backend_name(b));
     for (int s = 0; s < EW_COUNT_OF(suites); s++) {
         const graph_spec *spec = &suites[s].graph;
-        progress p = {&suites[s], make_graph(NULL, spec), make_graph(NULL, spec)};
+        progress p = {&suites[s], make_graph(NULL, spec), make_graph(NULL, spec), shard, shards};
         CHECK_OK(ew_graph_reorder(NULL, p.reordered));
         CHECK(!spec->community || ew_graph_peek(p.reordered, EW_LAYOUT_REORDERED, EW_SRC));
         p.graph->reorder_tried = true;
-        each_case(run_case, &p);
+        (suites[s].cases ? suites[s].cases : each_case)(run_case, &p);
         CHECK(p.compared > 0);
         printf("%s: %d comparisons\n", spec->name, p.compared);
         ew_graph_destroy(p.graph);

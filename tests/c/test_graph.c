@@ -49,6 +49,29 @@ static void layouts(void) {
         }
 }
 
+/* Several buckets of the sort that are each more than a thread's share, side by side and apart. */
+static void giants(void) {
+    enum { NODES = 70001, EDGES = 120000 };
+    static int32_t ids[EDGES];
+    static const int32_t crowds[] = {0, 256, 40000, NODES - 100};
+    seed_random(1);
+    for (int e = 0; e < EDGES; e++)
+        ids[e] = (int32_t)(random_below(9) ? crowds[random_below(4)] + random_below(100)
+                                           : random_below(NODES));
+    ew_tensor ends = VIEW(ids, EW_INT32, EDGES);
+    for (int32_t threads = 2; threads < 40; threads += 3) {
+        CONTEXT("giants, %d threads", threads);
+        ew_runtime *runtime = runtime_for("cpu", threads);
+        ew_graph *graph = NULL;
+        const ew_layout *layout = NULL;
+        CHECK_OK(ew_graph_create(runtime, &ends, &ends, NODES, NODES, &graph));
+        CHECK_OK(ew_graph_plain(runtime, graph, EW_DST, &layout));
+        check_layout(graph, layout, EW_DST, false);
+        ew_graph_destroy(graph);
+        ew_runtime_destroy(runtime);
+    }
+}
+
 static int calls_until_reordered(const ew_graph *graph, int64_t gathered) {
     const ew_layout *layout = NULL;
     for (int calls = 1; calls < 1000; calls++) {
@@ -76,6 +99,7 @@ static void reordering_is_earned(void) {
 
 int main(void) {
     layouts();
+    giants();
     reordering_is_earned();
     return 0;
 }

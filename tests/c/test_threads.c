@@ -17,7 +17,7 @@ static void reduce_to(const ew_runtime *runtime, const ew_graph *graph, ew_targe
 }
 
 static void check_sums(const ew_runtime *runtime, const ew_graph *graph, int rounds) {
-    char *out = malloc(sizeof x);
+    void *out = malloc(sizeof x);
     CHECK(out);
     for (int round = 0; round < rounds; round++) {
         reduce_to(runtime, graph, round % 2, out);

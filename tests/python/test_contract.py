@@ -124,10 +124,16 @@ def test_same_bits_at_any_thread_count_and_row_order(threads, dtype):
     def everything(g):
         torch.manual_seed(1)
         outs = [
-            ops.u_mul_e_mean(g, x, w), ops.u_add_e_max(g, x, w), ops.u_dot_v(g, x, y), ops.edge_softmax(g, w),
-            ops.gat_attention(g, x[..., 0], y[..., 0], x, dropout=0.5), ops.gatv2_attention(g, x, y, y[0]),
-            ops.dot_attention(g, x, y, x), ops.scatter(w, dst, nodes), ops.gather(x, src),
-        ]  # fmt: skip
+            ops.u_mul_e_mean(g, x, w),
+            ops.u_add_e_max(g, x, w),
+            ops.u_dot_v(g, x, y),
+            ops.edge_softmax(g, w),
+            ops.gat_attention(g, x[..., 0], y[..., 0], x, dropout=0.5),
+            ops.gatv2_attention(g, x, y, y[0]),
+            ops.dot_attention(g, x, y, x),
+            ops.scatter(w, dst, nodes),
+            ops.gather(x, src),
+        ]
         return [*outs, *torch.autograd.grad(outs, (x, y, w), [out.detach() for out in outs])]
 
     threads(1)

@@ -98,3 +98,18 @@ def test_differentiates_twice(number):
     operator, x = list(operators())[number], dense.features(7, 2)
     assert torch.autograd.gradcheck(operator, x)
     assert torch.autograd.gradgradcheck(operator, x)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_a_long_scatter_of_numbers_does_not_drift(dtype):
+    count, index = 1 << 20, torch.zeros(1 << 20, dtype=torch.int32)
+    tenth = torch.tensor(0.1, dtype=dtype)
+    assert ew.ops.scatter(tenth.expand(count), index, 1) == tenth * count
+    assert ew.ops.scatter(tenth.expand(count), index, 1, "mean") == tenth
+
+
+def test_a_scatter_of_numbers_blames_the_first_bad_index():
+    index = torch.zeros(100_000, dtype=torch.int64)
+    index[70_000], index[99_999] = 3, -1
+    with pytest.raises(ValueError, match=r"index\[70000\] must be in \[0, 3\), got 3"):
+        ew.ops.scatter(torch.ones(100_000), index, 3)

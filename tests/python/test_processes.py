@@ -123,7 +123,8 @@ def test_openmp_is_shared_except_after_a_fork():
 
 
 def test_choosing_the_instruction_set():
-    code = "import sys, edgewise; print(edgewise._C.set_backend('cpu'), 'torch._dynamo' in sys.modules)"
+    code = "import sys, edgewise as ew; print(ew._C.set_backend('cpu'), end=' ')\n"
+    code += "print('torch._dynamo' in sys.modules)"
     assert python(code, EDGEWISE_ISA="portable").stdout.split() == ["cpu:portable", "False"]
     assert "EDGEWISE_ISA must be one that runs here" in python(code, EDGEWISE_ISA="mmx").stderr
 

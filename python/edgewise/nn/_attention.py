@@ -130,7 +130,7 @@ class GATConv(_GraphAttention):
             return value, (value * self.attn_l).sum(-1), (x_dst * self.attn_r).sum(-1)
         # attn . (W x) is (attn W) x: a thin product, with no [nodes, heads, depth] temporaries.
         left, right = (
-            (fc.weight.unflatten(0, attn.shape[1:]) * attn[0, :, :, None]).sum(1)
+            (torch.unflatten(fc.weight, 0, attn.shape[1:]) * attn[0, :, :, None]).sum(1)
             for fc, attn in ((fc_src, self.attn_l), (fc_dst, self.attn_r))
         )
         if src is dst:
@@ -165,7 +165,7 @@ class GATConv(_GraphAttention):
         else:
             out = ops.gat_attention(graph, el, er, value, **self._options())
         if len(heads_shape) > 2:
-            out = out.unflatten(1, heads_shape[:-1])
+            out = torch.unflatten(out, 1, heads_shape[:-1])
         if self.bias is not None:
             out = out.add_(self._by_head(self.bias))
         return self._finish(out, dst, weights if get_attention else None)

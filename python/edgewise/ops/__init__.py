@@ -30,4 +30,5 @@ __all__ += _shorthands
 
 if _TYPE_CHECKING:
 
-    def __getattr__(name: str) -> _Callable[..., _Tensor]: ...
+    def __getattr__(name: str) -> _Callable[..., _Tensor]:
+        return _shorthands[name]

@@ -101,7 +101,7 @@ class _Backward(_Fused):
     ) -> Tensors:
         """Second derivatives come from differentiating the unfused operators twice."""
         deeper = torch.is_grad_enabled()
-        with torch.enable_grad():  # type: ignore[no-untyped-call]
+        with torch.enable_grad():
             inputs = tuple(
                 _apart(t, grad is not None) for t, grad in zip(kept, grads, strict=False)
             )
@@ -246,7 +246,8 @@ def gatv2_attention(
     """GATv2: as `gat_attention`, with the logit `attn . leaky_relu(x_src[u] + x_dst[v] +
     edge_feat[e]) + bias[e]`.
 
-    `x_src`, `x_dst` and `edge_feat` are [rows, H, D], and `attn` [H, D]. `value` defaults to `x_src`.
+    `x_src`, `x_dst` and `edge_feat` are [rows, H, D], and `attn` [H, D]. `value` defaults to
+    `x_src`.
     """
     inputs = (x_src, x_dst, x_src if value is None else value, attn, edge_feat, bias)
     return _gatv2.attend(g, inputs, mask, (negative_slope, dropout), return_weights)

@@ -56,7 +56,7 @@ def reduce(rows: Tensor, group: Tensor, groups: int, how: int) -> tuple[Tensor, 
 
 
 def softmax(logits: Tensor, group: Tensor, groups: int) -> Tensor:
-    wide = widened(logits)
+    wide: Tensor = widened(logits)
     largest = _group_extreme(wide.detach(), group, groups, "amax", -torch.inf)
     powers = (wide - largest.masked_fill(largest == -torch.inf, 0)[group]).exp()
     sums = _group_sum(powers, group, groups)

@@ -93,20 +93,24 @@ class _Propagate(Primitive):
         if attrs[1] >= MAX:
             select = outputs[1]
         if attrs[0] <= COPY_RHS:
-            return (select,), None
+            return () if select is None else (select,), None
         return (select, lhs, rhs) if attrs[0] >= MUL else (select,), (lhs.shape, rhs.shape)
 
     def backward(
         self, graph: Any, attrs: Attrs, kept: Tensors, note: Any, grads: Tensors, needs: Attrs
     ) -> Tensors:
         op, reduce, target, lhs_target, rhs_target, side = attrs
-        grad, dtype = grads[0], grads[0].dtype
+        grad = grads[0]
+        if op == COPY_LHS and reduce == SUM and not kept and target != EDGE:  # by far the commonest
+            back = (COPY_LHS, SUM, lhs_target, target, EDGE, side)
+            return self(graph, back, 1, grad, None, None)[0], None, None
+        dtype, select = grad.dtype, kept[0] if kept else None
         if reduce == MEAN or op == DIV:
             grad = widened(grad)
         if reduce == MEAN:
             grad = grad / per_row(graph._degrees(target).to(grad.device).clamp(min=1), grad)
         pull = _Pullback(
-            graph, _Placed(grad, target), _Placed(kept[0], target if reduce >= MAX else side)
+            graph, _Placed(grad, target), _Placed(select, target if reduce >= MAX else side)
         )
         lhs_shape, rhs_shape = note or (None, None)
         lhs, rhs = kept[1:] or (None, None)
@@ -119,14 +123,16 @@ class _Propagate(Primitive):
             by_rhs = pull(MUL, _Placed(lhs, lhs_target), rhs_target, rhs_shape)
             if op == DIV:
                 divisor = widened(rhs)
-                if rhs_target != EDGE:  # a node with no edge divides nothing, and may well hold 0
+                if rhs_target != EDGE:  # a node with no edge divides nothing, and may hold 0
                     divisor = divisor.where(
                         per_row(graph._degrees(rhs_target).to(grad.device) > 0, divisor), 1
                     )
                 by_rhs = by_rhs / divisor / divisor
             if op in (SUB, DIV):
                 by_rhs = -by_rhs
-        return *(None if g is None else g.to(dtype) for g in (by_lhs, by_rhs)), None
+        return *(
+            g if g is None or g.dtype is dtype else g.to(dtype) for g in (by_lhs, by_rhs)
+        ), None
 
 
 class _Pullback:
@@ -136,10 +142,12 @@ class _Pullback:
         self.graph, self.grad, self.select = graph, grad, select
 
     def __call__(self, op: int, other: _Placed, target: int, shape: Sequence[int] | None) -> Tensor:
-        """The sum of op(grad, other), or of grad if there is no other, for an operand of `shape`."""
+        """The sum of op(grad, other), or of grad with no other, for an operand of `shape`."""
         grad, partner, select = self.grad.tensor, other.tensor, self.select.tensor
         op = COPY_LHS if partner is None else op
-        trailing = grad.shape[1:] if shape is None else _padded(shape, grad.dim())[1:]
+        if shape is None or shape[1:] == grad.shape[1:]:  # nothing was broadcast
+            return self._carry(op, other.target, target, grad, partner, select)
+        trailing = _padded(shape, grad.dim())[1:]
         summed = [size == 1 and grad.shape[d] != 1 for d, size in enumerate(trailing, 1)]
         tail = 0
         while tail < len(trailing) and trailing[-1 - tail] == 1:
@@ -147,23 +155,32 @@ class _Pullback:
         if op == MUL and target == EDGE and any(summed[len(trailing) - tail :]):
             # A weight for each edge: a dot keeps the full message from ever being stored.
             op, lead, rank = DOT, grad.dim() - tail, grad.dim()
-            partner = partner.reshape(_padded(partner.shape, rank))
-            grad, partner, select = (
-                None if t is None else t.reshape(*t.shape[:lead], math.prod(t.shape[lead:]))
-                for t in (grad, partner, select)
-            )
+            if partner.dim() < rank:
+                partner = partner.reshape(_padded(partner.shape, rank))
+            if tail > 1:
+                grad, partner, select = (
+                    None if t is None else t.reshape(*t.shape[:lead], math.prod(t.shape[lead:]))
+                    for t in (grad, partner, select)
+                )
             trailing, summed = (*trailing[: lead - 1], 1), summed[: lead - 1]
         if any(summed):
             grad = widened(grad)
             if op == COPY_LHS and select is None:
                 grad = _sum_to(grad, trailing)
+        result = self._carry(op, other.target, target, grad, partner, select)
+        result = _sum_to(result, trailing)
+        return result if result.dim() == len(shape) and tail < 2 else result.reshape(shape)
+
+    def _carry(
+        self, op: int, partner_target: int, target: int, grad: Tensor, partner: Any, select: Any
+    ) -> Tensor:
         if op == COPY_LHS and select is None and target == self.grad.target == EDGE:
-            result = grad
-        else:
-            attrs = (op, SUM, target, self.grad.target, other.target, self.select.target)
-            partner = None if partner is None else partner.to(grad.dtype)
-            result = propagate(self.graph, attrs, 1, grad, partner, select)[0]
-        return result if shape is None else _sum_to(result, trailing).reshape(shape)
+            return grad
+        if partner is not None and partner.dtype is not grad.dtype:
+            partner = partner.to(grad.dtype)
+        attrs = (op, SUM, target, self.grad.target, partner_target, self.select.target)
+        result: Tensor = propagate(self.graph, attrs, 1, grad, partner, select)[0]
+        return result
 
 
 propagate = _Propagate(
@@ -187,7 +204,7 @@ def _send(g: Graph, attrs: Attrs, lhs: Any, rhs: Any) -> Tensor:
     return out
 
 
-_SPMM_ATTRS = {
+_SPMM_ATTRS: dict[tuple[str, str], Attrs] = {
     (op, reduce): (op_code, reduce_code, DST, SRC, EDGE, DST)
     for op, op_code in _SPMM_OPS.items()
     for reduce, reduce_code in REDUCERS.items()

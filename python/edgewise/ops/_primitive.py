@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import torch
@@ -92,7 +92,7 @@ class Primitive:
             or forward_ad._current_level >= 0
         ):
             call = (self, graph, graph and graph._native(), attrs, wanted)
-            return _Transformable.apply(_Opaque(call), *inputs)  # type: ignore[no-any-return,no-untyped-call]
+            return _Transformable.apply(_Opaque(call), *inputs)  # type: ignore[no-any-return]
         if torch.is_grad_enabled():
             wanted |= self.kept_outputs
         arrays = [graph._prepared()] if self.on_graph else []
@@ -100,7 +100,7 @@ class Primitive:
         return (outputs,) if self.output_count == 1 else tuple(outputs)
 
     def _device_of(self, inputs: Tensors) -> torch.device:
-        device = None
+        device: torch.device | None = None
         for declared, tensor in zip(self.input_schema, inputs, strict=True):
             name = declared.split()[1]
             if tensor is None and "?" in declared:
@@ -125,17 +125,19 @@ def expect_tensor(name: str, tensor: object) -> None:
 
 
 def differentiate(ctx: Any, grads: Tensors, kept: Tensors, graph: Any, needs: Attrs) -> Tensors:
-    if all(grad is None for grad in grads):
+    if grads[0] is None and all(grad is None for grad in grads):
         return (None,) * len(needs)
-    primitive: Primitive = ctx.call[0]
-    return primitive.backward(graph, ctx.call[3], kept, ctx.note, grads, needs)
+    call = ctx.call
+    primitive: Primitive = call[0]
+    return primitive.backward(graph, call[3], kept, ctx.note, grads, needs)
 
 
 def _remember(ctx: Any, call: Attrs, inputs: Tensors, outputs: Tensors) -> None:
     ctx.call = call
     ctx.set_materialize_grads(False)
     kept, ctx.note = call[0].keep(call[3], inputs, outputs)
-    ctx.save_for_backward(*kept)
+    if kept:
+        ctx.save_for_backward(*kept)
 
 
 def _backward(ctx: Any, *grads: Tensor | None) -> Tensors:
@@ -155,7 +157,7 @@ class _Eager(torch.autograd.Function):
 
 
 # Function.apply only adds the handling of torch.func, and those calls never come this way.
-_apply: Any = super(torch.autograd.Function, _Eager).apply  # type: ignore[misc]
+_apply: Callable[..., Tensors] = super(torch.autograd.Function, _Eager).apply
 
 
 class _Opaque(tuple[Any, ...]):

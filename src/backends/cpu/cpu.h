@@ -10,7 +10,7 @@ extern const ew_solvers ew_cpu_solvers;
 
 /* The kernels of one instruction set and dtype. Their tiling says which phase to run. */
 typedef struct ew_cpu_kernels {
-    ew_kernel spmm, sddmm, softmax, attention, attention_backward;
+    ew_kernel spmm, sddmm, softmax, attention, attention_backward, tally;
 } ew_cpu_kernels;
 
 #endif

@@ -6,8 +6,7 @@ static const ew_cpu_kernels *kernels_for(const ew_context *context, ew_dtype dty
     return ((const ew_cpu_kernels *const *)context->backend->kernels)[dtype];
 }
 
-/* `launch` is complete but for what its tiling's common part says: scratch, and blocks if it has 0.
- */
+/* The tiling's common part gives the launch its scratch, and its blocks if it has 0. */
 static void add_phase(ew_context *context, ew_launch launch, ew_cpu_common *common,
                       ew_cpu_phase phase) {
     common->phase = phase;
@@ -98,5 +97,21 @@ static void attention_backward(ew_context *context, const ew_attention_problem *
         add_phase(context, launch, &t.common, EW_PHASE_MERGE_SOURCES);
 }
 
-const ew_solvers ew_cpu_solvers = {ew_host_copy, ew_host_ids, ew_host_group, spmm,
-                                   sddmm,        softmax,     attention,     attention_backward};
+static void tally(ew_context *context, const ew_tally_problem *problem, const ew_ref *args) {
+    ew_tally_tiling t = ew_tile_tally(problem, &context->capabilities);
+    ew_ref all[EW_TALLY_CPU_ARGS];
+    memcpy(all, args, EW_TALLY_ARGS * sizeof *args);
+    all[EW_TALLY_TABLES] =
+        ew_context_workspace(context, t.table_size * t.tables * (int64_t)sizeof(double));
+    all[EW_TALLY_SOUND] = ew_context_workspace(context, t.tables);
+    ew_launch launch = {&kernels_for(context, problem->dtype)->tally, t.tables, EW_TILING(t),
+                        EW_ARGS(all)};
+    add_phase(context, launch, &t.common, EW_PHASE_ROWS);
+    launch.blocks = 1;
+    add_phase(context, launch, &t.common, EW_PHASE_JUDGE);
+    launch.blocks = 0;
+    add_phase(context, launch, &t.common, EW_PHASE_MERGE);
+}
+
+const ew_solvers ew_cpu_solvers = {ew_host_copy, ew_host_ids, ew_host_group,      spmm, sddmm,
+                                   softmax,      attention,   attention_backward, tally};

@@ -7,12 +7,15 @@ enum {
     BYTES_AHEAD = 8 << 10,
     /* A larger output would only push the operands out of the last cache. */
     STREAM_BYTES = 16 << 20,
-    /* Slices pay once each row is read
-     * dozens of times and the whole is beyond the reach of the TLB's small pages. */
-
-    MOST_SLICES = 256,
+    /* Slices pay once each row is read dozens of times, and the whole is beyond the reach of the
+     * TLB's small pages. */
     DENSE_DEGREE = 40,
     SLICED_FROM_BYTES = 4 << 20,
+    MOST_SLICES = 256,
+    /* A tally's table must be cleared and joined, so it needs this many items, and as many for
+     * each of its rows as the second says. */
+    TABLE_ITEMS = 8 << 10,
+    TABLE_DEGREE = 2,
     CYCLES_PER_EDGE = 2,
     CYCLES_PER_EXP = 12,
 };
@@ -70,7 +73,7 @@ static bool worth_slicing(const ew_message_problem *p, ew_message_key key, int64
     int64_t row_bytes = p->width * ew_dtype_size(p->dtype);
     return key >= EW_KEY_COPY && key <= EW_KEY_COPY_WINNERS && p->a.by == EW_BY_COLUMN &&
            p->width % lanes == 0 && row_bytes > EW_SLICE_BYTES &&
-           row_bytes <= MOST_SLICES * EW_SLICE_BYTES &&
+           row_bytes <= (int64_t)MOST_SLICES * EW_SLICE_BYTES &&
            p->rows.edges >= DENSE_DEGREE * ew_max(p->rows.columns, p->rows.rows) &&
            row_bytes * p->rows.columns > SLICED_FROM_BYTES;
 }
@@ -115,6 +118,17 @@ ew_message_tiling ew_tile_sddmm(const ew_message_problem *problem, const ew_capa
         t.key = EW_KEY_SCALAR;
     else if (problem->op == EW_OP_COPY_LHS)
         t.key = EW_KEY_COPY;
+    return t;
+}
+
+ew_tally_tiling ew_tile_tally(const ew_tally_problem *problem, const ew_capabilities *device) {
+    int64_t rows = problem->index.bound, least = ew_max(TABLE_ITEMS, TABLE_DEGREE * rows);
+    bool doubles = problem->dtype == EW_FLOAT64, mean = problem->reduce == EW_REDUCE_MEAN;
+    int64_t fields = problem->reduce >= EW_REDUCE_MAX ? 2 : 1 + doubles + mean;
+    ew_tally_tiling t = {
+        .problem = *problem, .tables = 1, .table_size = whole_lines(rows * fields, EW_FLOAT64)};
+    while (t.tables < EW_MAX_THREADS && least * 2 * t.tables <= problem->index.count) t.tables *= 2;
+    t.common.blocks = ew_block_count(device->workers, rows * (t.tables + 1) * fields);
     return t;
 }
 

@@ -37,6 +37,7 @@ typedef enum ew_cpu_phase {
     EW_PHASE_MERGE_SOURCES,
     EW_PHASE_ATTN_RUNS, /* GATv2 backward: the gradient of attn */
     EW_PHASE_ATTN_TOTAL,
+    EW_PHASE_JUDGE, /* tally: report a bad index */
 } ew_cpu_phase;
 
 /* What every tiling has. */
@@ -70,6 +71,14 @@ typedef struct ew_message_tiling {
     int64_t slices_bytes;
 } ew_message_tiling;
 enum { EW_MESSAGE_SLOTS = EW_MESSAGE_ARGS, EW_MESSAGE_SLICES, EW_MESSAGE_CPU_ARGS };
+
+typedef struct ew_tally_tiling {
+    ew_cpu_common common; /* its blocks are those that join the tables */
+    ew_tally_problem problem;
+    int32_t tables;
+    int64_t table_size; /* in doubles */
+} ew_tally_tiling;
+enum { EW_TALLY_TABLES = EW_TALLY_ARGS, EW_TALLY_SOUND, EW_TALLY_CPU_ARGS };
 
 /* Softmax and attention hold a piece's numbers in tiles of [edges][pitch], for a group of heads at
  * a time. The pitch is a power of two, so with few heads a vector holds several edges. */
@@ -107,6 +116,7 @@ ew_message_tiling ew_tile_spmm(const ew_message_problem *problem, const ew_capab
                                bool select, bool winners);
 ew_message_tiling ew_tile_sddmm(const ew_message_problem *problem, const ew_capabilities *device,
                                 bool select);
+ew_tally_tiling ew_tile_tally(const ew_tally_problem *problem, const ew_capabilities *device);
 ew_softmax_tiling ew_tile_softmax(const ew_softmax_problem *problem, const ew_capabilities *device);
 ew_attention_tiling ew_tile_attention(const ew_attention_problem *problem,
                                       const ew_capabilities *device, bool backward);

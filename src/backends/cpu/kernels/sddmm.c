@@ -177,6 +177,7 @@ ew_status VARIANT(sddmm)(const void *tiling, void *const *args, ew_block block, 
     for (int64_t end = ew_block_end(block, edges); first < end; first += EW_BATCH) {
         w.edges.count = ew_min(end - first, EW_BATCH);
         int64_t listed = ew_min(w.edges.count + w.edges.ahead, edges - first);
+        assert(w.edges.count > 0 && listed >= w.edges.count);
         w.edges.last = listed - 1;
         if (offsets) row = list_rows(nodes, args, row, first, listed);
         for (int32_t i = 0; !edge_ids && i < listed; i++) counting[i] = (int32_t)first + i;

@@ -72,6 +72,7 @@ INLINE void run_pieces(const job *shared, ew_walk walk, int heads, bool merged) 
                   .index = w.edge_ids ? w.edge_ids + piece.begin : NULL,
                   .first_row = w.edge_ids ? 0 : piece.begin};
         int64_t slot = merged ? ew_slot_of(walk.offsets[piece.row], 0) : piece.slot;
+        assert(!merged || slot >= 0);
         for (int64_t group = 0; group < t->groups.count; group++) {
             p.first_head = group * LANES;
             p.shape.heads = heads ? heads : (int)ew_min(t->problem.width - p.first_head, LANES);

@@ -370,7 +370,7 @@ static void reduce_slices(const job *w, ew_block block) {
     ew_broadcast shape = panel_shape(&t->problem);
     panel_cursor cursor = panels_of(&shape);
     int32_t shares = block.count / t->slices, slice = block.index / shares, bounds[2];
-    panel p;
+    panel p = {0};
     for (int32_t s = 0; s <= slice; s++) next_panel(&cursor, t->panel, &p);
     for (int32_t j = 0; j < EW_PANEL; j++) p.a[j] = (int32_t)ew_min(j, p.count - 1) * LANES;
     int64_t size = (int64_t)t->panel * LANES;

@@ -7,4 +7,5 @@ const ew_cpu_kernels VARIANT(kernels) = {
     {"softmax", VARIANT(softmax)},
     {"attention", VARIANT(attention)},
     {"attention_backward", VARIANT(attention_backward)},
+    {"tally", VARIANT(tally)},
 };
