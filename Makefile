@@ -7,9 +7,9 @@ export PATH := $(BIN):$(PATH)
 WERROR ?= $(if $(CI),ON,OFF)
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS) --test-dir
-C_FILES = $(shell find include src python tests examples -name '*.[ch]')
+C_FILES = $(shell find include src python tests examples bench -name '*.[ch]')
 
-.PHONY: demo test test-slow test-asan test-tsan test-neon test-avx512 lint format bench env install
+.PHONY: demo test test-slow test-asan test-tsan test-neon test-avx512 lint format bench bench-plans env install
 
 demo: install
 	$(BIN)/python examples/digits.py build/digits.npz
@@ -35,7 +35,7 @@ test-asan: env
 	$(call c_suite,asan,$(CHECKED) '-DEDGEWISE_SANITIZE=address;undefined')
 
 test-tsan: env
-	$(call c_suite,tsan,$(CHECKED) -DEDGEWISE_SANITIZE=thread -DEDGEWISE_ISAS=portable,-R 'threads|graph|contract')
+	$(call c_suite,tsan,$(CHECKED) -DEDGEWISE_SANITIZE=thread -DEDGEWISE_ISAS=portable,-R 'threads|graph|contract|plan_r')
 
 # Needs Debian's gcc-aarch64-linux-gnu and qemu-user.
 test-neon: env
@@ -58,6 +58,9 @@ format: env
 
 bench: install
 	$(BIN)/python bench/race.py $(BENCH_ARGS)
+
+bench-plans: install
+	build/release/tests/c/bench_plans
 
 env:
 	@test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)

@@ -24,7 +24,9 @@ typedef enum ew_status {
     EW_ERROR_INDEX = 4,       /* a node id, edge id or index out of range */
     EW_ERROR_LIMIT = 5,       /* a size past a documented limit */
     EW_ERROR_MEMORY = 6,      /* the allocator returned NULL */
-    EW_ERROR_UNSUPPORTED = 7, /* a device or instruction set that is not there */
+    EW_ERROR_UNSUPPORTED = 7, /* a device, instruction set, library or operator not there */
+    EW_ERROR_FILE = 8,        /* a file that cannot be opened, read or written */
+    EW_ERROR_FORMAT = 9,      /* a file that is damaged, of another kind, or from a newer release */
 } ew_status;
 
 /* What went wrong in this thread's latest failed call. Valid until its next failure. */
@@ -46,7 +48,10 @@ typedef enum ew_dtype {
     EW_INT64 = 5,
 } ew_dtype;
 
-typedef enum ew_device_kind { EW_DEVICE_CPU = 0 } ew_device_kind;
+typedef enum ew_device_kind {
+    EW_DEVICE_CPU = 0,
+    EW_DEVICE_PLAN = 1, /* symbolic: see plan.h */
+} ew_device_kind;
 
 typedef struct ew_device {
     ew_device_kind kind;
@@ -75,7 +80,7 @@ typedef struct ew_allocator {
 } ew_allocator;
 
 /* `run` calls `work(argument)` once on each of one or more threads, of which `threads` would be
- * best, and returns when all have finished. The calls never wait for each other. */
+ * best, and returns when all have finished. No call ever waits for another to start. */
 typedef struct ew_launcher {
     void (*run)(void *user, int32_t threads, void (*work)(void *argument), void *argument);
     void *user;

@@ -4,6 +4,8 @@
 
 #include "edgewise/base.h"
 #include "edgewise/graph.h"
+#include "edgewise/operator.h"
 #include "edgewise/ops.h"
+#include "edgewise/plan.h"
 
 #endif

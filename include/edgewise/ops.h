@@ -138,6 +138,17 @@ EW_API ew_status ew_segment_softmax_backward(const ew_runtime *runtime, const ew
                                              const ew_tensor *grad_out, const ew_tensor *lengths,
                                              const ew_tensor *grad_logits);
 
+/* The kinds of the operator "activation", which is called by name (see operator.h) with the
+ * attributes kind, a and b. */
+typedef enum ew_activation {
+    EW_ACTIVATION_RELU = 0,
+    EW_ACTIVATION_LEAKY_RELU = 1, /* a is the negative slope */
+    EW_ACTIVATION_ELU = 2,        /* a is alpha */
+    EW_ACTIVATION_SIGMOID = 3,
+    EW_ACTIVATION_TANH = 4,
+    EW_ACTIVATION_CLAMP = 5, /* to [a, b] */
+} ew_activation;
+
 #ifdef __cplusplus
 }
 #endif

@@ -7,6 +7,7 @@
 
 #include <Python.h>
 
+#include "edgewise/plan.h"
 #include "ops/operator.h"
 
 typedef PyObject *ew_py_function(PyObject *module, PyObject *const *args, Py_ssize_t count);
@@ -15,6 +16,11 @@ typedef PyObject *ew_py_function(PyObject *module, PyObject *const *args, Py_ssi
 bool ew_py_arity(const char *name, Py_ssize_t count, Py_ssize_t expected);
 /* Raises the exception for a failed status, and returns NULL. */
 PyObject *ew_py_raise(ew_status status);
+
+/* None, or the same. */
+PyObject *ew_py_outcome(ew_status status);
+/* The text of a bytes object with no NUL in it. */
+const char *ew_py_path(PyObject *bytes);
 
 /* tensors.c */
 bool ew_py_import_torch(void);
@@ -42,7 +48,7 @@ typedef struct ew_py_section {
 /* Around a library call. Unless it is `tiny`, it gets PyTorch's threads and lets go of the GIL. */
 bool ew_py_enter(ew_py_section *section, bool tiny);
 void ew_py_leave(ew_py_section *section);
-ew_py_function ew_py_use_threads, ew_py_set_backend, ew_py_backends;
+ew_py_function ew_py_use_threads, ew_py_use_blas, ew_py_set_backend, ew_py_backends;
 
 /* graphs.c */
 const ew_graph *ew_py_graph(PyObject *handle);
@@ -50,6 +56,27 @@ ew_py_function ew_py_graph_create, ew_py_graph_from_csr, ew_py_graph_borrow, ew_
     ew_py_graph_unbatch, ew_py_graph_call;
 
 /* operators.c */
+const ew_operator *ew_py_operator_of(PyObject *capsule);
+bool ew_py_read_attrs(PyObject *tuple, ew_call *call);
 ew_py_function ew_py_operator, ew_py_dispatch, ew_py_run, ew_py_check;
+
+/* calls.c. With a `plan`, tensors are its symbolic ones. */
+typedef struct ew_py_call {
+    ew_call call;
+    ew_tensor *tensors[EW_MAX_INPUTS];
+} ew_py_call;
+
+/* It must be freed even if reading fails. */
+bool ew_py_read_call(PyObject *op, PyObject *attrs, PyObject *inputs, ew_plan *plan, ew_py_call *c);
+void ew_py_free_call(ew_py_call *c);
+bool ew_py_read_tensor(const char *name, PyObject *object, ew_plan *plan, ew_tensor *view);
+/* (shape, the dtype's name), or None for rank 0. */
+PyObject *ew_py_spec(const ew_tensor *tensor);
+ew_py_function ew_py_invoke, ew_py_signature, ew_py_load_operators;
+
+/* plans.c */
+ew_py_function ew_py_plan_open, ew_py_plan_add_tensor, ew_py_plan_add_graph, ew_py_plan_add_call,
+    ew_py_plan_add_output, ew_py_plan_compile, ew_py_plan_save, ew_py_plan_ports, ew_py_plan_print,
+    ew_py_runner_create, ew_py_runner_run;
 
 #endif

@@ -7,12 +7,27 @@ bool ew_py_arity(const char *name, Py_ssize_t count, Py_ssize_t expected) {
 }
 
 PyObject *ew_py_raise(ew_status status) {
-    PyErr_SetString(status == EW_ERROR_DTYPE         ? PyExc_TypeError
+    /* A message may hold a path in any encoding, or be cut in the middle of a character. */
+    PyObject *message =
+        PyUnicode_DecodeUTF8(ew_last_error(), (Py_ssize_t)strlen(ew_last_error()), "replace");
+    if (!message) return NULL;
+    PyErr_SetObject(status == EW_ERROR_DTYPE         ? PyExc_TypeError
                     : status == EW_ERROR_MEMORY      ? PyExc_MemoryError
                     : status == EW_ERROR_UNSUPPORTED ? PyExc_RuntimeError
+                    : status == EW_ERROR_FILE        ? PyExc_OSError
                                                      : PyExc_ValueError,
-                    ew_last_error());
+                    message);
+    Py_DECREF(message);
     return NULL;
+}
+
+PyObject *ew_py_outcome(ew_status status) {
+    return status == EW_OK ? Py_NewRef(Py_None) : ew_py_raise(status);
+}
+
+const char *ew_py_path(PyObject *bytes) {
+    char *path = NULL;
+    return PyBytes_AsStringAndSize(bytes, &path, NULL) == 0 ? path : NULL;
 }
 
 #define FUNCTION(name)                                                                             \
@@ -20,11 +35,16 @@ PyObject *ew_py_raise(ew_status status) {
 
 /* python/edgewise/_C.pyi describes them. */
 static PyMethodDef functions[] = {
-    FUNCTION(use_threads),  FUNCTION(set_backend),    FUNCTION(backends),
-    FUNCTION(graph_create), FUNCTION(graph_from_csr), FUNCTION(graph_borrow),
-    FUNCTION(graph_batch),  FUNCTION(graph_unbatch),  FUNCTION(graph_call),
-    FUNCTION(operator),     FUNCTION(dispatch),       FUNCTION(run),
-    FUNCTION(check),        {NULL, NULL, 0, NULL},
+    FUNCTION(use_threads),     FUNCTION(set_backend),    FUNCTION(backends),
+    FUNCTION(graph_create),    FUNCTION(graph_from_csr), FUNCTION(graph_borrow),
+    FUNCTION(graph_batch),     FUNCTION(graph_unbatch),  FUNCTION(graph_call),
+    FUNCTION(operator),        FUNCTION(dispatch),       FUNCTION(run),
+    FUNCTION(check),           FUNCTION(use_blas),       FUNCTION(invoke),
+    FUNCTION(signature),       FUNCTION(load_operators), FUNCTION(plan_open),
+    FUNCTION(plan_add_tensor), FUNCTION(plan_add_graph), FUNCTION(plan_add_call),
+    FUNCTION(plan_add_output), FUNCTION(plan_compile),   FUNCTION(plan_save),
+    FUNCTION(plan_ports),      FUNCTION(plan_print),     FUNCTION(runner_create),
+    FUNCTION(runner_run),      {NULL, NULL, 0, NULL},
 };
 
 PyMODINIT_FUNC PyInit__C(void);

@@ -24,8 +24,12 @@ PyObject *ew_py_operator(PyObject *module, PyObject *const *args, Py_ssize_t cou
     return PyCapsule_New((void *)op, capsule_name, NULL);
 }
 
-static bool read_attrs(PyObject *tuple, ew_call *call) {
-    for (Py_ssize_t i = 0; call->op->attrs[i]; i++) {
+const ew_operator *ew_py_operator_of(PyObject *capsule) {
+    return PyCapsule_GetPointer(capsule, capsule_name);
+}
+
+bool ew_py_read_attrs(PyObject *tuple, ew_call *call) {
+    for (Py_ssize_t i = 0; call->op->attrs && call->op->attrs[i]; i++) {
         PyObject *item = PyTuple_GetItem(tuple, i);
         if (item && call->op->attrs[i] == 'i')
             call->attrs[i].i = PyLong_AsLongLong(item);
@@ -38,9 +42,9 @@ static bool read_attrs(PyObject *tuple, ew_call *call) {
 
 static bool infer(PyObject *const *args, Py_ssize_t count, bool with_data, invocation *v) {
     if (count <= FIRST_INPUT) return ew_py_arity("an operator", count, FIRST_INPUT + 1);
-    v->call = (ew_call){.op = PyCapsule_GetPointer(args[OPERATOR], capsule_name)};
+    v->call = (ew_call){.op = ew_py_operator_of(args[OPERATOR])};
     const ew_operator *op = v->call.op;
-    if (!op || !read_attrs(args[ATTRS], &v->call)) return false;
+    if (!op || !ew_py_read_attrs(args[ATTRS], &v->call)) return false;
     if (op->on_graph && !(v->call.graph = ew_py_graph(args[GRAPH]))) return false;
     for (Py_ssize_t i = 0; i < count - FIRST_INPUT; i++) {
         if (i == EW_MAX_INPUTS || !op->inputs[i])

@@ -5,6 +5,8 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
+#include "backends/host/blas.h"
+
 typedef void gomp_parallel_fn(void (*work)(void *), void *argument, unsigned threads,
                               unsigned flags);
 
@@ -37,6 +39,14 @@ PyObject *ew_py_use_threads(PyObject *module, PyObject *const *args, Py_ssize_t 
     if (symbol && pthread_atfork(NULL, NULL, forget_openmp) == 0)
         memcpy(&gomp_parallel, &symbol, sizeof symbol);
     return PyBool_FromLong(gomp_parallel != NULL);
+}
+
+PyObject *ew_py_use_blas(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    (void)module;
+    const char *path = ew_py_arity("use_blas", count, 1) ? ew_py_path(args[0]) : NULL;
+    if (!path) return NULL;
+    ew_blas_prefer(dlopen(path, RTLD_LAZY | RTLD_NOLOAD));
+    Py_RETURN_NONE;
 }
 
 PyObject *ew_py_set_backend(PyObject *module, PyObject *const *args, Py_ssize_t count) {

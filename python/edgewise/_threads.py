@@ -20,6 +20,7 @@ def _is_forked_child() -> bool:
 
 
 def share_with_torch() -> bool:
-    """Use PyTorch's thread count, and its OpenMP threads where they are there and safe to enter."""
+    """Use PyTorch's BLAS and thread count, and its OpenMP threads where they are safe to enter."""
+    _C.use_blas(os.fsencode(torch._C.__file__))
     library = None if _is_forked_child() else os.fsencode(torch._C.__file__)
     return _C.use_threads(torch.get_num_threads, library)

@@ -1,5 +1,6 @@
 """Full-graph node classification."""
 
+import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,8 +22,9 @@ _SPARSE_SHARE = 0.1
 class Task:
     graph: Graph
     x: Tensor
+    normalise: Callable[[Tensor], Tensor]  # what made x of the file's features
     y: Tensor  # classes from 0; only the entries of the three lists below mean anything
-    classes: int
+    labels: Tensor  # the file's number for each class
     train: Tensor
     val: Tensor
     test: Tensor
@@ -35,6 +37,15 @@ class Epoch:
     val_loss: float
     val_accuracy: float
     test_accuracy: float
+
+
+@dataclass(frozen=True)
+class Trained:
+    """As it was at the epoch with the lowest validation loss."""
+
+    best: Epoch
+    model: torch.nn.Module
+    graph: Graph  # with the recipe's self-loops
 
 
 def _nodes_of(name: str, mask: Tensor | None, y: Tensor) -> Tensor:
@@ -72,13 +83,23 @@ def task_of(data: GraphData) -> Task:
     names, numbers = y[used].unique(return_inverse=True)  # type: ignore[no-untyped-call]
     classes = torch.zeros(len(y), dtype=torch.int64).index_put((used,), numbers)
     sparse = bool(x.count_nonzero() < _SPARSE_SHARE * x.numel()) and bool(x.min() >= 0)
-    if sparse:
-        x = x / x.sum(1, keepdim=True).clamp(min=1e-12)
-    else:
-        spread, mean = torch.std_mean(x.double(), 0)
-        x = ((x - mean) / spread).where(x.amax(0) > x.amin(0), 0).float()
+    normalise = _to_shares if sparse else _standardiser(x)
     train, val, test = splits.values()
-    return Task(data.graph, x, classes, len(names), train, val, test, sparse)
+    return Task(
+        data.graph, normalise(x), normalise, classes, names.long(), train, val, test, sparse
+    )
+
+
+def _to_shares(counts: Tensor) -> Tensor:
+    return counts / counts.sum(1, keepdim=True).clamp(min=1e-12)
+
+
+def _standardiser(sample: Tensor) -> Callable[[Tensor], Tensor]:
+    """A column that never changes becomes zeros."""
+    spread, mean = torch.std_mean(sample.double(), 0)
+    varies = (sample.amax(0) > sample.amin(0)) & (spread.float() > 0)
+    centre, divisor = mean.float(), spread.float().where(varies, torch.inf)
+    return lambda x: (x - centre) / divisor
 
 
 def _input_dropout(task: Task, rate: float) -> Callable[[], Tensor]:
@@ -94,11 +115,10 @@ def _accuracy(scores: Tensor, task: Task, nodes: Tensor) -> float:
     return float((scores[nodes].argmax(1) == task.y[nodes]).double().mean())
 
 
-def fit(task: Task, recipe: Recipe, seed: int, on_epoch: Callable[[Epoch], None]) -> Epoch:
-    """Trains, and returns the epoch with the lowest validation loss."""
+def fit(task: Task, recipe: Recipe, seed: int, on_epoch: Callable[[Epoch], None]) -> Trained:
     torch.manual_seed(seed)
     graph = task.graph.remove_self_loops()[0].add_self_loops() if recipe.self_loops else task.graph
-    model = recipe.build(task.x.shape[1], task.classes, recipe.dropout)
+    model = recipe.build(task.x.shape[1], len(task.labels), recipe.dropout)
     second_decay = recipe.weight_decay if recipe.decay_second_layer else 0
     groups: list[dict[str, Any]] = [
         {"params": model.first.parameters(), "weight_decay": recipe.weight_decay},
@@ -107,6 +127,7 @@ def fit(task: Task, recipe: Recipe, seed: int, on_epoch: Callable[[Epoch], None]
     optimiser = torch.optim.Adam(groups, recipe.learning_rate)
     noisy_input = _input_dropout(task, recipe.dropout)
     best, top_accuracy, last_gain = Epoch(0, math.inf, 0, 0), 0.0, 0
+    weights = model.state_dict()
     for number in range(1, recipe.epochs + 1):
         model.train()
         optimiser.zero_grad()
@@ -122,9 +143,10 @@ def fit(task: Task, recipe: Recipe, seed: int, on_epoch: Callable[[Epoch], None]
         )
         on_epoch(epoch)
         if val_loss < best.val_loss:
-            best, last_gain = epoch, number
+            best, last_gain, weights = epoch, number, copy.deepcopy(model.state_dict())
         if epoch.val_accuracy > top_accuracy:
             top_accuracy, last_gain = epoch.val_accuracy, number
         if number - last_gain >= recipe.patience:
             break
-    return best
+    model.load_state_dict(weights)
+    return Trained(best, model, graph)

@@ -3,10 +3,14 @@
 import argparse
 import contextlib
 import dataclasses
+import os
 import sys
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
-from edgewise import _train, io
+from torch import Tensor
+
+from edgewise import _train, io, plan
 from edgewise._models import RECIPES
 
 
@@ -30,6 +34,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--epochs", type=_whole_number(1), metavar="N", help="at most; default: the model's recipe"
     )
+    parser.add_argument(
+        "--export", type=Path, metavar="FILE", help="save the trained model and the graph as a plan"
+    )
 
 
 @contextlib.contextmanager
@@ -50,8 +57,26 @@ def _progress(epochs: int) -> Iterator[Callable[[_train.Epoch], None]]:
         yield advance
 
 
+def _check_target(target: Path, data: Path) -> None:
+    """Before training, whose result would otherwise be lost."""
+    if target.is_dir() or not target.parent.is_dir() or not os.access(target.parent, os.W_OK):
+        raise OSError(f"--export must name a file in a folder that can be written, got {target}")
+    if target.exists() and target.samefile(data):
+        raise ValueError(f"--export must name another file than the data, got {target}")
+
+
+def _export(task: _train.Task, trained: _train.Trained, target: Path) -> None:
+    def classify(x: Tensor) -> dict[str, Tensor]:
+        return {"scores": trained.model(trained.graph, task.normalise(x)), "classes": task.labels}
+
+    plan.compile(classify, task.x).save(target)
+    print(f"plan: {target}")
+
+
 def run(args: argparse.Namespace) -> None:
     data = io.read_graph(args.data)
+    if args.export:
+        _check_target(args.export, Path(args.data))
     try:
         task = _train.task_of(data)
     except ValueError as error:
@@ -60,10 +85,15 @@ def run(args: argparse.Namespace) -> None:
     recipe = dataclasses.replace(recipe, epochs=args.epochs or recipe.epochs)
     print(
         f"{args.model} on {task.graph.num_nodes:,} nodes, {task.graph.num_edges:,} edges, "
-        f"{task.x.shape[1]:,} features, {task.classes} classes",
+        f"{task.x.shape[1]:,} features, {len(task.labels)} classes",
         flush=True,
     )
     with _progress(recipe.epochs) as advance:
-        best = _train.fit(task, recipe, args.seed, advance)
+        trained = _train.fit(task, recipe, args.seed, advance)
+    best = trained.best
     print(f"best epoch: {best.number}, validation accuracy: {best.val_accuracy:.3f}")
-    print(f"test accuracy: {best.test_accuracy:.3f}")
+    try:
+        if args.export:
+            _export(task, trained, args.export)
+    finally:
+        print(f"test accuracy: {best.test_accuracy:.3f}")

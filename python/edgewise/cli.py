@@ -13,6 +13,7 @@ import edgewise
 
 _COMMANDS = {
     "train": ("edgewise._train_command", "train a node classifier"),
+    "plan": ("edgewise.plan._command", "print or trace a saved plan"),
 }
 
 
@@ -40,6 +41,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("edgewise: interrupted", file=sys.stderr)
         return 130
-    except (OSError, ValueError, MemoryError, ImportError) as error:
+    except (OSError, ValueError, MemoryError, ImportError, RuntimeError) as error:
         print(f"edgewise: error: {error}", file=sys.stderr)
         return 1

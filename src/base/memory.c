@@ -1,6 +1,7 @@
 #include "base/memory.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
 /* A smaller block may hold no whole 2 MiB page. */
@@ -30,6 +31,12 @@ void *ew_allocate(const ew_allocator *allocator, int64_t bytes) {
     }
     if (!memory) ew_set_error("out of memory: could not allocate %" PRId64 " bytes", bytes);
     return memory;
+}
+
+void *ew_allocate_zeros(const ew_allocator *allocator, int64_t count, size_t size) {
+    int64_t bytes = ew_size_product(count, (int64_t)size);
+    void *memory = ew_allocate(allocator, bytes);
+    return memory ? memset(memory, 0, (size_t)bytes) : NULL;
 }
 
 void ew_release(const ew_allocator *allocator, void *memory) {

@@ -12,6 +12,14 @@ static inline const ew_allocator *ew_allocator_of(const ew_runtime *runtime) {
     return &ew_runtime_or_default(runtime)->allocator;
 }
 
+/* The first cache line in a block that has EW_CACHE_LINE - 1 bytes to spare. */
+static inline char *ew_line_up(void *memory) {
+    return (char *)memory + -(uintptr_t)memory % EW_CACHE_LINE;
+}
+
+/* As ew_allocate, for `count` items that start as zeros. */
+void *ew_allocate_zeros(const ew_allocator *allocator, int64_t count, size_t size);
+
 /* Asks for huge pages under a large block that has not been written yet. Faulting such a block in
  * page by page can cost as much as the kernel that fills it. */
 void ew_advise_fresh(void *memory, int64_t bytes);

@@ -12,6 +12,14 @@ int32_t ew_block_count(int32_t threads, int64_t cycles) {
     return (int32_t)(team * ew_min(1 + cycles / team / CYCLES_PER_BLOCK, EW_BLOCKS_PER_THREAD));
 }
 
+void ew_run_team(const ew_runtime *runtime, int32_t threads, void (*work)(void *), void *argument) {
+    const ew_launcher *launcher = &ew_runtime_or_default(runtime)->launcher;
+    if (threads == 1)
+        work(argument);
+    else
+        (launcher->run ? launcher->run : ew_pool_run)(launcher->user, threads, work, argument);
+}
+
 typedef struct team {
     void (*body)(void *job, ew_block block);
     void *job;
@@ -35,9 +43,9 @@ void ew_parallel(const ew_runtime *runtime, int32_t blocks, void (*body)(void *j
         for (int32_t b = 0; b < blocks; b++) body(job, (ew_block){.index = b, .count = blocks});
         return;
     }
-    const ew_launcher *launcher = &ew_runtime_or_default(runtime)->launcher;
+
     team shared = {.body = body, .job = job, .blocks = blocks, .threads = threads};
-    (launcher->run ? launcher->run : ew_pool_run)(launcher->user, threads, take_blocks, &shared);
+    ew_run_team(runtime, threads, take_blocks, &shared);
 }
 
 typedef struct item_loop {

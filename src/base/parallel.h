@@ -4,14 +4,10 @@
 
 #include "base/pool.h"
 #include "base/runtime.h"
+#include "edgewise/operator.h"
 
 /* Several blocks a thread even out what the estimate of their cost misses. */
 enum { EW_BLOCKS_PER_THREAD = 8, EW_MAX_BLOCKS = EW_BLOCKS_PER_THREAD * EW_MAX_THREADS };
-
-typedef struct ew_block {
-    int32_t index, count;
-    int32_t worker; /* below min(threads, count); no two blocks that run at once share it */
-} ew_block;
 
 /* The block's equal share of `total` items is [ew_block_begin, ew_block_end). */
 static inline int64_t ew_block_begin(ew_block block, int64_t total) {
@@ -24,7 +20,11 @@ static inline int64_t ew_block_end(ew_block block, int64_t total) {
 /* How many blocks to cut work of about `cycles` processor cycles into: 1 to EW_MAX_BLOCKS. */
 int32_t ew_block_count(int32_t threads, int64_t cycles);
 
-/* Runs every block once, in any order. A single block runs on the calling thread. */
+/* Calls `work` on up to `threads` threads of the runtime's launcher, or on more. */
+void ew_run_team(const ew_runtime *runtime, int32_t threads, void (*work)(void *), void *argument);
+
+/* Runs every block once, in any order. A single block runs on the calling thread. A block's worker
+ * is below both the thread count and the block count. */
 void ew_parallel(const ew_runtime *runtime, int32_t blocks, void (*body)(void *job, ew_block block),
                  void *job);
 

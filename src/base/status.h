@@ -4,11 +4,37 @@
 
 #include <assert.h>
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 
 #include "edgewise/base.h"
 
+enum { EW_MESSAGE_BYTES = 512 };
+
 void ew_set_error(const char *format, ...) __attribute__((format(printf, 1, 2), cold));
+
+/* Puts some context, and a colon, in front of this thread's message. */
+void ew_prefix_error(const char *format, ...) __attribute__((format(printf, 1, 2), cold));
+
+/* How many messages this thread has set. */
+uint32_t ew_error_count(void);
+
+/* Passes on the status of a user's callback, with its name in the message, which is made up if
+ * the callback set none. `errors` is the count from before the call. */
+ew_status ew_blame(ew_status status, uint32_t errors, const char *kind, const char *name);
+
+/* Carries the first failure among several threads to the one that waits for them. */
+typedef struct ew_first_error {
+    atomic_int status;
+    char message[EW_MESSAGE_BYTES];
+} ew_first_error;
+
+static inline void ew_first_error_clear(ew_first_error *error) {
+    atomic_init(&error->status, EW_OK);
+}
+static inline bool ew_first_error_is_set(ew_first_error *error) { return error->status != EW_OK; }
+void ew_first_error_offer(ew_first_error *error, ew_status status);
+ew_status ew_first_error_raise(ew_first_error *error);
 
 /* Sets this thread's message and evaluates to `status`. */
 #define EW_FAIL(status, ...) (ew_set_error(__VA_ARGS__), (status))
@@ -39,6 +65,8 @@ static inline int64_t ew_size_product(int64_t a, int64_t b) {
     int64_t product;
     return __builtin_mul_overflow(a, b, &product) ? ceiling : ew_min(product, ceiling);
 }
+
+static inline int64_t ew_size_sum(int64_t a, int64_t b) { return ew_size_product(a + b, 1); }
 
 /* Where share `part` of `parts` equal shares of `total` begins. */
 static inline int64_t ew_share(int64_t total, int64_t part, int64_t parts) {

@@ -15,6 +15,11 @@ ew_tensor ew_tensor_view(void *data, ew_dtype dtype, int32_t rank, const int64_t
     return view;
 }
 
+void *ew_nowhere(void) {
+    static _Alignas(EW_CACHE_LINE) char nothing[1];
+    return nothing;
+}
+
 ew_shape_text ew_tensor_shape_text(const ew_tensor *tensor) {
     ew_shape_text shape = {"["};
     size_t used = 1;
@@ -27,6 +32,9 @@ ew_shape_text ew_tensor_shape_text(const ew_tensor *tensor) {
 
 ew_status ew_tensor_check(const char *name, const ew_tensor *tensor) {
     if (!tensor) return EW_FAIL(EW_ERROR_ARGUMENT, "%s must be a tensor, got none", name);
+    if (tensor->device.kind == EW_DEVICE_PLAN)
+        return EW_FAIL(EW_ERROR_ARGUMENT, "%s must have elements, got a plan's symbolic tensor",
+                       name);
     if (tensor->device.kind != EW_DEVICE_CPU)
         return EW_FAIL(EW_ERROR_UNSUPPORTED, "%s must be on the CPU, got device kind %d", name,
                        (int)tensor->device.kind);
@@ -86,8 +94,8 @@ ew_status ew_tensor_expect(const char *name, const ew_tensor *tensor, const ew_t
 
 bool ew_tensor_is_dense(const ew_tensor *tensor, int first) {
     if (ew_tensor_elements(tensor) == 0) return true;
-    if ((uintptr_t)ew_tensor_address(tensor) & (uintptr_t)(ew_dtype_size(tensor->dtype) - 1))
-        return false;
+    uintptr_t address = (uintptr_t)tensor->buffer + (uintptr_t)tensor->offset;
+    if (address & (uintptr_t)(ew_dtype_size(tensor->dtype) - 1)) return false;
     int64_t stride = 1;
     for (int d = tensor->rank - 1; d >= first; d--) {
         if (tensor->shape[d] != 1 && tensor->strides[d] != stride) return false;

@@ -26,6 +26,15 @@ static inline int64_t ew_tensor_elements(const ew_tensor *tensor) {
     return ew_size_product(tensor->shape[0], ew_tensor_width(tensor));
 }
 
+/* Of a dense tensor with this dtype and shape. */
+static inline int64_t ew_tensor_bytes(const ew_tensor *tensor) {
+    return ew_size_product(ew_tensor_elements(tensor), ew_dtype_size(tensor->dtype));
+}
+
+/* An aligned address that is never read: the buffer of an empty tensor, or of one with no elements
+ * yet. */
+void *ew_nowhere(void);
+
 /* For host memory only. */
 static inline void *ew_tensor_address(const ew_tensor *tensor) {
     return tensor->buffer ? (char *)tensor->buffer + tensor->offset : NULL;

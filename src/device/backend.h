@@ -2,9 +2,9 @@
 #ifndef EW_DEVICE_BACKEND_H
 #define EW_DEVICE_BACKEND_H
 
-#include "base/parallel.h"
+#include <string.h>
 
-enum { EW_MAX_ARGS = 28 };
+#include "base/parallel.h"
 
 /* A place in a device's memory. Only the back end knows how to make an address of it. */
 typedef struct ew_buffer {
@@ -12,16 +12,21 @@ typedef struct ew_buffer {
     int64_t offset;
 } ew_buffer;
 
-/* A kernel for the host's processors. It is called once for each block, with one address for each
- * argument and `scratch` memory that no block running at the same time has. Only a launch of a
- * single block may fail, for messages belong to the calling thread. */
-typedef ew_status ew_host_kernel(const void *tiling, void *const *args, ew_block block,
-                                 void *scratch);
+/* One block of a host kernel. A user's may fail without a message, and gets one. */
+static inline ew_status ew_kernel_run(const ew_kernel *kernel, const void *tiling,
+                                      void *const *args, ew_block block, void *scratch) {
+    uint32_t errors = ew_error_count();
+    ew_status status = kernel->host(tiling, args, block, scratch);
+    if (status == EW_OK || errors != ew_error_count()) return status;
+    return ew_blame(status, errors, "kernel", kernel->name);
+}
 
-typedef struct ew_kernel {
-    const char *name;
-    ew_host_kernel *host;
-} ew_kernel;
+static inline const ew_kernel *ew_kernel_among(const ew_kernel *kernels, int32_t count,
+                                               const char *name) {
+    for (int32_t k = 0; k < count; k++)
+        if (strcmp(kernels[k].name, name) == 0) return &kernels[k];
+    return NULL;
+}
 
 /* A launch with its arguments resolved. */
 typedef struct ew_bound_launch {
@@ -34,18 +39,14 @@ typedef struct ew_bound_launch {
     int64_t scratch_bytes;
 } ew_bound_launch;
 
-/* What tiling functions may know of a device. */
-typedef struct ew_capabilities {
-    int32_t workers;      /* blocks that run at once */
-    int32_t vector_bytes; /* width of a vector register */
-} ew_capabilities;
-
 typedef struct ew_backend {
     const char *name;
     bool (*available)(void);
     int32_t vector_bytes;
     /* Launches run in the order given. */
     ew_status (*launch)(const ew_runtime *runtime, const ew_bound_launch *launch);
+    /* For saved plans: one of the kernels that its solvers launch, or NULL. */
+    const ew_kernel *(*find_kernel)(const struct ew_backend *backend, const char *name);
     const struct ew_solvers *solvers; /* see ops/problems.h */
     const void *kernels;              /* the back end's own */
 } ew_backend;

@@ -66,6 +66,13 @@ ew_status ew_graph_sorted(const ew_runtime *runtime, const ew_graph *graph, ew_t
 ew_status ew_graph_rows(const ew_runtime *runtime, const ew_graph *graph, ew_target side,
                         int64_t gathered, const ew_layout **layout);
 
+/* From now on the graph counts as having earned its row order. */
+void ew_graph_expect_reuse(ew_graph *graph);
+
+/* Gives `side` a reordered layout, for an `order` that holds each of its nodes once. */
+ew_status ew_graph_permute(const ew_runtime *runtime, const ew_graph *graph, ew_target side,
+                           const int32_t *order);
+
 /* The last row whose offset is at most `position`. */
 static inline int64_t ew_row_at(const int32_t *offsets, int64_t rows, int64_t position) {
     int64_t low = 0, high = rows;

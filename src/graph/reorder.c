@@ -137,8 +137,8 @@ static void copy_rows(void *argument, ew_block block) {
     }
 }
 
-static ew_status permute(const ew_runtime *runtime, const ew_graph *graph, ew_target side,
-                         const int32_t *order) {
+ew_status ew_graph_permute(const ew_runtime *runtime, const ew_graph *graph, ew_target side,
+                           const int32_t *order) {
     permuting job = {.order = order, .rows = graph->counts[side]};
     EW_TRY(ew_graph_plain(runtime, graph, side, &job.plain));
     EW_TRY(ew_layout_allocate(graph, EW_LAYOUT_REORDERED, side, &job.made));
@@ -167,7 +167,7 @@ static ew_status search(const ew_runtime *runtime, const ew_graph *graph, ew_tar
         .keys = labels, .order = labels + c.nodes, .offsets = labels + 2 * c.nodes};
     ew_status status = ew_sort(runtime, c.nodes, c.nodes, by_label);
     if (status == EW_OK && miss_rate(c.layout, by_label.order, c.nodes) < 0.9 * before)
-        status = permute(runtime, graph, side, by_label.order);
+        status = ew_graph_permute(runtime, graph, side, by_label.order);
     ew_release(ew_allocator_of(runtime), labels);
     return status;
 }
@@ -176,7 +176,7 @@ static ew_status search(const ew_runtime *runtime, const ew_graph *graph, ew_tar
 static ew_status reorder_side(const ew_runtime *runtime, const ew_graph *graph, ew_target side) {
     if (ew_graph_peek(graph, EW_LAYOUT_REORDERED, side)) return EW_OK;
     const ew_layout *other = ew_graph_peek(graph, EW_LAYOUT_REORDERED, ew_other_side(side));
-    if (other) return permute(runtime, graph, side, other->row_ids);
+    if (other) return ew_graph_permute(runtime, graph, side, other->row_ids);
     ew_graph *shared = (ew_graph *)graph;
     if (atomic_exchange(&shared->reorder_tried, true)) return EW_OK;
     ew_status status = search(runtime, graph, side);
@@ -189,6 +189,8 @@ ew_status ew_graph_reorder(const ew_runtime *runtime, const ew_graph *graph) {
     EW_TRY(reorder_side(runtime, graph, EW_DST));
     return reorder_side(runtime, graph, EW_SRC);
 }
+
+void ew_graph_expect_reuse(ew_graph *graph) { graph->traffic = TRAFFIC_TO_EARN; }
 
 ew_status ew_graph_rows(const ew_runtime *runtime, const ew_graph *graph, ew_target side,
                         int64_t gathered, const ew_layout **layout) {

@@ -6,7 +6,7 @@
 enum { FACTOR, DROPOUT };
 enum { SRC, DST, VALUE, ATTN, EDGE, BIAS, SEED, STATS, GRAD_OUT, GRAD_WEIGHTS };
 enum { OUT, OUT_STATS, WEIGHTS, FORWARD_OUTPUTS };
-enum { GRADIENTS = BIAS + 1 };
+enum { GRADIENTS = BIAS + 1, OPTIONAL = 1 << ATTN | 1 << EDGE | 1 << BIAS | 1 << SEED };
 
 static ew_attention_kind kind_of(const ew_call *call) {
     int kind = 0;
@@ -94,7 +94,7 @@ static ew_status stage(ew_context *context, const ew_call *call, ew_attention_pr
                                       .value_depth = call->inputs[VALUE]->shape[2],
                                       .factor = call->attrs[FACTOR].f,
                                       .dropout = call->attrs[DROPOUT].f};
-    for (int i = 0; i < EW_MAX_INPUTS; i++)
+    for (int i = 0; i <= GRAD_WEIGHTS; i++)
         if (i != SEED || problem->dropout > 0)
             args[EW_ATTENTION_SRC + i] =
                 ew_stage_input(context, call->inputs[i], &problem->strides[EW_ATTENTION_SRC + i]);
@@ -139,13 +139,13 @@ static ew_status declare_backward(ew_context *context, const ew_call *call) {
 #define FORWARD(name, src, dst)                                                                    \
     {                                                                                              \
         name, true, "ff", {INPUTS(src, dst)}, {"out", "stats", "weights"}, 1, infer_forward,       \
-            declare_forward                                                                        \
+            declare_forward, .optional_inputs = OPTIONAL                                           \
     }
 #define BACKWARD(name, src, dst)                                                                   \
     {                                                                                              \
         name "_backward", true, "ff", {INPUTS(src, dst), "stats", "grad_out", "grad_weights"},     \
             {"grad_" src, "grad_" dst, "grad_value", "grad_attn", "grad_edge_feat", "grad_bias"},  \
-            0, infer_backward, declare_backward                                                    \
+            0, infer_backward, declare_backward, .optional_inputs = OPTIONAL | 1 << GRAD_WEIGHTS   \
     }
 
 const ew_operator ew_attention_operators[3] = {

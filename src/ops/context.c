@@ -1,105 +1,210 @@
 #include "ops/context.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 
-#include "base/memory.h"
-
 /* Workspace up to this size comes from the stack, which spares small calls the allocator. */
-enum { STACK_WORKSPACE = 16 << 10 };
+enum { STACK_WORKSPACE = 16 << 10, MOST_BLOCKS = 1 << 30 };
 
-ew_status ew_context_begin(ew_context *context, const ew_runtime *runtime, const char *name) {
+ew_status ew_context_begin(ew_context *context, const ew_runtime *runtime, const ew_call *call) {
     EW_TRY(ew_backend_of(runtime, &context->backend));
-    context->name = name;
+    context->call = call;
     context->runtime = runtime;
+    context->allocator = ew_allocator_of(runtime);
     context->capabilities = (ew_capabilities){.workers = ew_runtime_threads(runtime),
                                               .vector_bytes = context->backend->vector_bytes};
     context->status = EW_OK;
-    memset(context->slots, 0, sizeof context->slots);
-    context->buffers[EW_SPACE_NONE][0] = (ew_buffer){0};
-    context->slots[EW_SPACE_NONE] = 1;
+    context->recording = false;
+    EW_LIST_START(context->slots, context->few_slots);
+    EW_LIST_START(context->launches, context->few_launches);
+    EW_LIST_START(context->copies, context->few_copies);
+    context->slots.at[context->slots.count++] = (ew_slot){0};
+    context->keys = (ew_numbers){0};
     context->workspace_bytes = context->scratch_bytes = 0;
-    context->launch_count = 0;
-    context->copied_bytes = 0;
+    context->body_begin = context->body_end = 0;
+    context->outputs = NULL;
     return EW_OK;
 }
 
-static void refuse(ew_context *context, const char *what) {
-    if (context->status == EW_OK)
-        context->status =
-            EW_FAIL(EW_ERROR_ARGUMENT, "operator %s declared %s", context->name, what);
+void ew_context_end(ew_context *context) {
+    EW_LIST_FREE(context->allocator, context->slots);
+    EW_LIST_FREE(context->allocator, context->launches);
+    EW_LIST_FREE(context->allocator, context->keys);
+    EW_LIST_FREE(context->allocator, context->copies);
 }
 
-ew_ref ew_context_bind(ew_context *context, ew_space space, ew_buffer buffer) {
-    if (context->slots[space] == EW_MAX_SLOTS) {
-        refuse(context, "too many buffers");
+bool ew_context_note(ew_context *context, ew_status status) {
+    if (context->status == EW_OK) context->status = status;
+    return status == EW_OK;
+}
+
+void ew_context_refuse(ew_context *context, const char *format, ...) {
+    if (context->status != EW_OK) return;
+    char what[EW_MESSAGE_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(what, sizeof what, format, arguments);
+    va_end(arguments);
+    context->status =
+        EW_FAIL(EW_ERROR_ARGUMENT, "operator %s declared %s", context->call->op->name, what);
+}
+
+ew_capabilities ew_context_capabilities(const ew_context *context) { return context->capabilities; }
+
+ew_ref ew_context_bind(ew_context *context, ew_slot slot) {
+    if (!ew_context_note(context, EW_LIST_ADD(context->allocator, context->slots, slot)))
         return (ew_ref){0};
-    }
-    context->buffers[space][context->slots[space]] = buffer;
-    return (ew_ref){(uint8_t)space, (uint8_t)context->slots[space]++};
+    return (ew_ref){(int32_t)context->slots.count - 1, false};
 }
 
 ew_ref ew_context_workspace(ew_context *context, int64_t bytes) {
-    ew_buffer place = {.offset = context->workspace_bytes};
-    context->workspace_bytes += ew_round_up(bytes, EW_CACHE_LINE);
-    return ew_context_bind(context, EW_SPACE_WORKSPACE, place);
+    if (bytes < 0) {
+        ew_context_refuse(context, "a workspace of %" PRId64 " bytes", bytes);
+        return (ew_ref){0};
+    }
+    ew_slot slot = {EW_SPACE_WORKSPACE, (int32_t)context->slots.count,
+                    .buffer.offset = context->workspace_bytes, .bytes = ew_size_product(bytes, 1)};
+    context->workspace_bytes =
+        ew_size_sum(context->workspace_bytes, ew_round_up(slot.bytes, EW_CACHE_LINE));
+    return ew_context_bind(context, slot);
 }
 
-static size_t padded(size_t bytes) {
-    return (size_t)ew_round_up((int64_t)bytes, _Alignof(max_align_t));
+static bool keep(ew_context *context, const void *data, size_t bytes, int64_t *place) {
+    return ew_context_note(context,
+                           ew_bytes_keep(context->allocator, &context->copies, data, bytes, place));
 }
 
-static const void *keep(ew_context *context, const void *data, size_t bytes) {
-    char *copy = context->copies + context->copied_bytes;
-    if (bytes) memcpy(copy, data, bytes);
-    context->copied_bytes += padded(bytes);
-    return copy;
+ew_ref ew_context_value(ew_context *context, const void *data, size_t bytes) {
+    ew_slot slot = {EW_SPACE_VALUE, .bytes = (int64_t)bytes};
+    if (!data && bytes)
+        ew_context_refuse(context, "a value with no data");
+    else if (keep(context, data, bytes, &slot.buffer.offset))
+        return ew_context_bind(context, slot);
+    return (ew_ref){0};
 }
 
-static const char *fault_of(const ew_context *context, const ew_launch *launch) {
-    if (!launch->kernel) return "a launch with no kernel";
-    if (launch->blocks < 1) return "a launch with no blocks";
-    if (launch->arg_count < 0 || launch->arg_count > EW_MAX_ARGS) return "too many arguments";
-    for (int32_t a = 0; a < launch->arg_count; a++)
-        if (launch->args[a].space >= EW_SPACES ||
-            launch->args[a].slot >= context->slots[launch->args[a].space])
-            return "an argument that is not its own";
-    size_t bytes =
-        padded(launch->tiling_bytes) + padded((size_t)launch->arg_count * sizeof(ew_ref));
-    if (context->launch_count == EW_MAX_LAUNCHES ||
-        context->copied_bytes + bytes > EW_CONTEXT_BYTES)
-        return "too many launches";
+static bool owns(const ew_context *context, ew_ref ref) {
+    return ref.slot >= 0 && ref.slot < context->slots.count;
+}
+
+ew_ref ew_context_part(ew_context *context, ew_ref whole, int64_t offset, int64_t bytes) {
+    ew_slot slot = context->slots.at[owns(context, whole) ? whole.slot : 0];
+    if (slot.space != EW_SPACE_INPUT && slot.space != EW_SPACE_OUTPUT &&
+        slot.space != EW_SPACE_WORKSPACE) {
+        ew_context_refuse(context, "a part of what is neither a tensor nor workspace");
+    } else if (offset < 0 || bytes < 0 || offset > slot.bytes - bytes) {
+        ew_context_refuse(context, "%" PRId64 " bytes from %" PRId64 " as a part of %" PRId64,
+                          bytes, offset, slot.bytes);
+    } else {
+        slot.buffer.offset += offset;
+        slot.bytes = bytes;
+        slot.part = true;
+        return (ew_ref){ew_context_bind(context, slot).slot, whole.read_only};
+    }
+    return (ew_ref){0};
+}
+
+int32_t ew_context_attach(ew_context *context, const char *key) {
+    bool custom = context->outputs;
+    if (!key || !*key) {
+        ew_context_refuse(context, "a stream with an empty key");
+        return -1;
+    }
+    if (custom && strncmp(key, "ew.", 3) == 0) {
+        ew_context_refuse(context,
+                          "the stream key '%s', but those that begin with ew. are reserved", key);
+        return -1;
+    }
+    for (int32_t k = 0; k < context->keys.count; k++)
+        if (strcmp(ew_context_copy_at(context, context->keys.at[k]), key) == 0) return k + 1;
+    int64_t place = 0;
+    bool kept = keep(context, key, strlen(key) + 1, &place) &&
+                ew_context_note(context, EW_LIST_ADD(context->allocator, context->keys, place));
+    return kept ? (int32_t)context->keys.count : -1;
+}
+
+static bool lists(const ew_operator *op, const ew_kernel *kernel) {
+    for (int32_t k = 0; k < op->kernel_count; k++)
+        if (kernel == &op->kernels[k]) return true;
+    return !op->kernels;
+}
+
+static const char *fault_in_order(const ew_context *context, const ew_launch *launch) {
+    if (launch->stream < 0 || launch->stream > context->keys.count)
+        return "on a stream that it never requested";
+    if (launch->after_count < 0 || (launch->after_count && !launch->after))
+        return "with no list of predecessors to match their count";
+    for (int32_t i = 0, highest = -1; i < launch->after_count; i++) {
+        int32_t token = launch->after[i];
+        if (token < 0 || token >= context->launches.count - context->body_begin)
+            return "after a token that is not one of its earlier launches";
+        for (int32_t j = 0; token <= highest && j < i; j++)
+            if (launch->after[j] == token) return "after the same token twice";
+        highest = (int32_t)ew_max(highest, token);
+    }
     return NULL;
 }
 
-void ew_context_add(ew_context *context, const ew_launch *launch) {
+static const char *fault_of(const ew_context *context, const ew_launch *launch) {
+    if (!launch || !launch->kernel) return "with no kernel";
+    if (!lists(context->call->op, launch->kernel) && context->outputs)
+        return "of a kernel that is not among its own";
+    if (!launch->kernel->host) return "of a kernel that has no function for the host";
+    if (launch->blocks < 1) return "with no blocks";
+    if (launch->blocks > MOST_BLOCKS) return "with more than 2^30 blocks";
+    if (launch->scratch_bytes < 0) return "with a negative size of scratch";
+    if (launch->tiling_bytes && !launch->tiling) return "with no tiling to match its size";
+    if (launch->arg_count > EW_MAX_ARGS) return "with too many arguments";
+    if (launch->arg_count < 0 || (launch->arg_count && !launch->args))
+        return "with no list of arguments to match their count";
+    for (int32_t a = 0; a < launch->arg_count; a++)
+        if (!owns(context, launch->args[a])) return "with an argument that is not its own";
+    return fault_in_order(context, launch);
+}
+
+int32_t ew_context_add(ew_context *context, const ew_launch *launch) {
+    int32_t token = (int32_t)(context->launches.count - context->body_begin);
     const char *fault = fault_of(context, launch);
     if (fault) {
-        refuse(context, fault);
-        return;
+        ew_context_refuse(context, "launch %d %s", token, fault);
+        return -1;
     }
-    ew_launch *added = &context->launches[context->launch_count++];
-    *added = *launch;
-    added->tiling = keep(context, launch->tiling, launch->tiling_bytes);
-    added->args = keep(context, launch->args, (size_t)launch->arg_count * sizeof(ew_ref));
-    added->scratch_bytes = ew_round_up(launch->scratch_bytes, EW_CACHE_LINE);
+    ew_declared added = {launch->kernel,
+                         launch->blocks,
+                         launch->stream,
+                         launch->arg_count,
+                         launch->after_count,
+                         .scratch_bytes =
+                             ew_round_up(ew_size_product(launch->scratch_bytes, 1), EW_CACHE_LINE),
+                         .tiling_bytes = (int64_t)launch->tiling_bytes};
+    if (!keep(context, launch->tiling, launch->tiling_bytes, &added.tiling) ||
+        !keep(context, launch->args, (size_t)launch->arg_count * sizeof(ew_ref), &added.args) ||
+        !keep(context, launch->after, (size_t)launch->after_count * 4, &added.after) ||
+        !ew_context_note(context, EW_LIST_ADD(context->allocator, context->launches, added)))
+        return -1;
     int64_t at_once = ew_min(launch->blocks, context->capabilities.workers);
     context->scratch_bytes =
-        ew_max(context->scratch_bytes, ew_size_product(added->scratch_bytes, at_once));
+        ew_max(context->scratch_bytes, ew_size_product(added.scratch_bytes, at_once));
+    return token;
 }
 
 static ew_status launch_all(const ew_context *context, ew_buffer workspace) {
-    for (int32_t l = 0; l < context->launch_count; l++) {
-        const ew_launch *launch = &context->launches[l];
+    for (int64_t l = 0; l < context->launches.count; l++) {
+        const ew_declared *launch = &context->launches.at[l];
+        const ew_ref *refs = ew_context_copy_at(context, launch->args);
         ew_buffer args[EW_MAX_ARGS];
         for (int32_t a = 0; a < launch->arg_count; a++) {
-            args[a] = context->buffers[launch->args[a].space][launch->args[a].slot];
-            if (launch->args[a].space == EW_SPACE_WORKSPACE)
+            const ew_slot *slot = &context->slots.at[refs[a].slot];
+            args[a] = slot->buffer;
+            if (slot->space == EW_SPACE_WORKSPACE)
                 args[a] = (ew_buffer){workspace.handle, workspace.offset + args[a].offset};
+            if (slot->space == EW_SPACE_VALUE) args[a].handle = context->copies.at;
         }
         ew_bound_launch bound = {
             .kernel = launch->kernel,
             .blocks = launch->blocks,
-            .tiling = launch->tiling,
+            .tiling = ew_context_copy_at(context, launch->tiling),
             .args = args,
             .arg_count = launch->arg_count,
             .scratch = {workspace.handle, workspace.offset + context->workspace_bytes},
@@ -109,18 +214,15 @@ static ew_status launch_all(const ew_context *context, ew_buffer workspace) {
     return EW_OK;
 }
 
-ew_status ew_context_run(ew_context *context) {
-    EW_TRY(context->status);
+ew_status ew_context_run(const ew_context *context) {
     int64_t bytes = context->workspace_bytes + context->scratch_bytes;
     if (bytes <= STACK_WORKSPACE) {
         _Alignas(EW_CACHE_LINE) char small[STACK_WORKSPACE];
         return launch_all(context, (ew_buffer){small, 0});
     }
-    const ew_allocator *allocator = ew_allocator_of(context->runtime);
-    void *memory = ew_allocate(allocator, bytes + EW_CACHE_LINE - 1);
+    void *memory = ew_allocate(context->allocator, bytes + EW_CACHE_LINE - 1);
     if (!memory) return EW_ERROR_MEMORY;
-    int64_t to_line = (int64_t)(-(uintptr_t)memory % EW_CACHE_LINE);
-    ew_status status = launch_all(context, (ew_buffer){memory, to_line});
-    ew_release(allocator, memory);
+    ew_status status = launch_all(context, (ew_buffer){ew_line_up(memory), 0});
+    ew_release(context->allocator, memory);
     return status;
 }

@@ -1,69 +1,85 @@
-/* The launch context: where an operator declares its workspace and launches.
+/* The launch context: where an operator declares its workspace, streams and launches.
  *
- * Declaring touches no tensor. Arguments are symbolic, and get their addresses when the context
- * runs. The first refused request is remembered and fails the whole call before anything is
- * launched, so code that declares needs no error handling of its own. */
+ * Declaring touches no tensor, and fills the lists below. An eager call then runs them in order,
+ * which on the host is a right order for any streams. A plan copies them out instead. */
 #ifndef EW_OPS_CONTEXT_H
 #define EW_OPS_CONTEXT_H
 
+#include "base/list.h"
 #include "device/backend.h"
 
 typedef enum ew_space {
-    EW_SPACE_NONE, /* an absent argument; all zeros */
+    EW_SPACE_NONE, /* slot 0, the absent argument */
     EW_SPACE_INPUT,
     EW_SPACE_OUTPUT,
-    EW_SPACE_CONSTANT,
+    EW_SPACE_GRAPH,
     EW_SPACE_WORKSPACE,
-    EW_SPACES
+    EW_SPACE_VALUE,
 } ew_space;
 
-typedef struct ew_ref {
-    uint8_t space, slot;
-} ew_ref;
+/* What a reference stands for. Offsets of workspace and values count from the start of all the
+ * call's workspace, and of its copies. */
+typedef struct ew_slot {
+    ew_space space;
+    int32_t owner; /* a tensor's device index, by which a plan knows it; a workspace's first slot */
+    bool part;     /* if not, a launch may touch all that the owner has */
+    ew_buffer buffer;
+    int64_t bytes;
+} ew_slot;
 
-typedef struct ew_launch {
+/* An ew_launch, with places among the copies for its pointers. Its `after` are tokens. */
+typedef struct ew_declared {
     const ew_kernel *kernel;
-    int32_t blocks;
-    int64_t scratch_bytes; /* private to each running block */
-    const void *tiling;    /* plain data, with no address in it */
-    size_t tiling_bytes;
-    const ew_ref *args;
-    int32_t arg_count;
-} ew_launch;
+    int32_t blocks, stream, arg_count, after_count;
+    int64_t scratch_bytes, tiling, tiling_bytes, args, after;
+} ew_declared;
 
-enum { EW_MAX_SLOTS = 24, EW_MAX_LAUNCHES = 32, EW_CONTEXT_BYTES = 8 << 10 };
-
-typedef struct ew_context {
-    const char *name; /* the operator's, for messages */
+struct ew_context {
+    const ew_call *call;
     const ew_runtime *runtime;
+    const ew_allocator *allocator;
     const ew_backend *backend;
     ew_capabilities capabilities;
     ew_status status;
+    bool recording; /* tensors have no addresses, and outputs never overlap inputs */
 
-    ew_buffer buffers[EW_SPACES][EW_MAX_SLOTS];
-    int32_t slots[EW_SPACES];
+    EW_LIST(ew_slot) slots;
+    EW_LIST(ew_declared) launches;
+    ew_numbers keys; /* of streams 1, 2, ..., as places among the copies */
+    ew_bytes copies;
     int64_t workspace_bytes, scratch_bytes;
 
-    ew_launch launches[EW_MAX_LAUNCHES];
-    int32_t launch_count;
-    size_t copied_bytes;
-    _Alignas(max_align_t) char copies[EW_CONTEXT_BYTES]; /* of tilings and argument lists */
-} ew_context;
+    /* A custom operator's own launches, whose tokens count from `body_begin`, lie between copies of
+     * the tensors that are not dense. Its streams fork after the first and join before the last. */
+    int64_t body_begin, body_end;
+    const ew_ref *inputs[EW_MAX_INPUTS], *outputs;
 
-ew_status ew_context_begin(ew_context *context, const ew_runtime *runtime, const char *name);
+    /* Enough for most calls, so that they do not allocate. */
+    ew_slot few_slots[48];
+    ew_declared few_launches[16];
+    _Alignas(max_align_t) char few_copies[6 << 10];
+};
 
-/* Gives a buffer that outlives the call the next slot of `space`. */
-ew_ref ew_context_bind(ew_context *context, ew_space space, ew_buffer buffer);
+/* A context that has begun must be ended, whatever its status. */
+ew_status ew_context_begin(ew_context *context, const ew_runtime *runtime, const ew_call *call);
+void ew_context_end(ew_context *context);
 
-/* Uninitialised memory, aligned to a cache line, that lasts until the last launch ends. */
-ew_ref ew_context_workspace(ew_context *context, int64_t bytes);
+/* Remembers the first failure. True if `status` is none. */
+bool ew_context_note(ew_context *context, ew_status status);
 
-/* Copies the launch, with its tiling and arguments. It runs after those added before it. */
-void ew_context_add(ew_context *context, const ew_launch *launch);
+/* The same for a request that makes no sense: "operator NAME declared ...". */
+void ew_context_refuse(ew_context *context, const char *format, ...)
+    __attribute__((format(printf, 2, 3), cold));
+
+ew_ref ew_context_bind(ew_context *context, ew_slot slot);
 
 /* Gets the workspace in one piece, and runs the launches. */
-ew_status ew_context_run(ew_context *context);
+ew_status ew_context_run(const ew_context *context);
 
-static inline bool ew_ref_present(ew_ref ref) { return ref.space != EW_SPACE_NONE; }
+static inline bool ew_ref_present(ew_ref ref) { return ref.slot != 0; }
+
+static inline const void *ew_context_copy_at(const ew_context *context, int64_t place) {
+    return context->copies.at + place;
+}
 
 #endif

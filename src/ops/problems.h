@@ -127,6 +127,22 @@ typedef struct ew_attention_problem {
     double dropout;
 } ew_attention_problem;
 
+/* out [rows, out] = x [rows, in] times the transpose of weight [out, in], plus a bias. All dense.
+ */
+typedef struct ew_linear_problem {
+    ew_dtype dtype;
+    int64_t rows, in, out;
+} ew_linear_problem;
+enum { EW_LINEAR_X, EW_LINEAR_WEIGHT, EW_LINEAR_BIAS, EW_LINEAR_OUT, EW_LINEAR_ARGS };
+
+typedef struct ew_activation_problem {
+    ew_dtype dtype;
+    ew_activation kind;
+    int64_t count; /* of dense elements */
+    double a, b;
+} ew_activation_problem;
+enum { EW_ACTIVATION_IN, EW_ACTIVATION_OUT, EW_ACTIVATION_ARGS };
+
 /* Each declares the launches that solve its problem. */
 typedef struct ew_solvers {
     void (*copy)(ew_context *, const ew_copy_problem *, const ew_ref *args);
@@ -137,6 +153,8 @@ typedef struct ew_solvers {
     void (*softmax)(ew_context *, const ew_softmax_problem *, const ew_ref *args);
     void (*attention)(ew_context *, const ew_attention_problem *, const ew_ref *args);
     void (*attention_backward)(ew_context *, const ew_attention_problem *, const ew_ref *args);
+    void (*linear)(ew_context *, const ew_linear_problem *, const ew_ref *args);
+    void (*activation)(ew_context *, const ew_activation_problem *, const ew_ref *args);
     /* Optional: without it, a tally is solved as ids, group and spmm. */
     void (*tally)(ew_context *, const ew_tally_problem *, const ew_ref *args);
 } ew_solvers;

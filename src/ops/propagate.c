@@ -109,8 +109,15 @@ static ew_status declare(ew_context *context, const ew_call *call) {
     return EW_OK;
 }
 
-const ew_operator ew_propagate_operator = {
-    "propagate", true, "iiiiii", {"lhs", "rhs", "select"}, {"out", "winners"}, 1, infer, declare};
+const ew_operator ew_propagate_operator = {"propagate",
+                                           true,
+                                           "iiiiii",
+                                           {"lhs", "rhs", "select"},
+                                           {"out", "winners"},
+                                           1,
+                                           infer,
+                                           declare,
+                                           .optional_inputs = 1 << LHS | 1 << RHS | 1 << SELECT};
 
 ew_status ew_propagate(const ew_runtime *runtime, const ew_graph *graph, const ew_message *message,
                        ew_reduce reduce, ew_target target, const ew_tensor *out,

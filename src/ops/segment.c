@@ -103,16 +103,18 @@ static ew_status declare_spread(ew_context *context, const ew_call *call) {
 }
 
 const ew_operator ew_scatter_operator = {
-    "scatter",          false, "ii",         {"value", "index", "select"},
-    {"out", "winners"}, 1,     infer_reduce, declare_reduce};
+    "scatter",    false,          "ii",       {"value", "index", "select"}, {"out", "winners"}, 1,
+    infer_reduce, declare_reduce, 1 << SELECT};
 const ew_operator ew_segment_reduce_operator = {
     "segment_reduce",   false, "ii",         {"value", "lengths", "select"},
-    {"out", "winners"}, 1,     infer_reduce, declare_reduce};
-const ew_operator ew_gather_operator = {"gather", false, "i",          {"value", "index", "select"},
-                                        {"out"},  1,     infer_spread, declare_spread};
+    {"out", "winners"}, 1,     infer_reduce, declare_reduce,
+    1 << SELECT};
+const ew_operator ew_gather_operator = {
+    "gather",     false,          "i",        {"value", "index", "select"}, {"out"}, 1,
+    infer_spread, declare_spread, 1 << SELECT};
 const ew_operator ew_segment_expand_operator = {
-    "segment_expand", false, "i",          {"value", "lengths", "select"},
-    {"out"},          1,     infer_spread, declare_spread};
+    "segment_expand", false,          "i",        {"value", "lengths", "select"}, {"out"}, 1,
+    infer_spread,     declare_spread, 1 << SELECT};
 
 static ew_status invoke(const ew_runtime *runtime, const ew_operator *op, ew_reduce reduce,
                         const ew_tensor *value, const ew_tensor *groups, const ew_tensor *select,

@@ -1,9 +1,11 @@
 #include "ops/stage.h"
 
 /* An empty tensor may have no buffer, yet a kernel must see that the argument is present. */
-static ew_buffer buffer_of(const ew_tensor *tensor) {
-    static _Alignas(EW_CACHE_LINE) char nothing[1];
-    return tensor->buffer ? (ew_buffer){tensor->buffer, tensor->offset} : (ew_buffer){nothing, 0};
+static ew_ref bind(ew_context *context, ew_space space, const ew_tensor *tensor) {
+    ew_buffer buffer = {ew_nowhere(), 0};
+    if (tensor->buffer) buffer = (ew_buffer){tensor->buffer, tensor->offset};
+    return ew_context_bind(context, (ew_slot){space, tensor->device.index, .buffer = buffer,
+                                              .bytes = ew_tensor_bytes(tensor)});
 }
 
 static ew_tensor dense_like(const ew_tensor *tensor) {
@@ -11,12 +13,11 @@ static ew_tensor dense_like(const ew_tensor *tensor) {
 }
 
 static ew_ref room_for(ew_context *context, const ew_tensor *tensor) {
-    return ew_context_workspace(
-        context, ew_size_product(ew_tensor_elements(tensor), ew_dtype_size(tensor->dtype)));
+    return ew_context_workspace(context, ew_tensor_bytes(tensor));
 }
 
-static void declare_copy(ew_context *context, const ew_tensor *from, ew_ref from_ref,
-                         const ew_tensor *to, ew_ref to_ref) {
+void ew_stage_copy(ew_context *context, const ew_tensor *from, ew_ref from_ref, const ew_tensor *to,
+                   ew_ref to_ref) {
     int64_t size = ew_dtype_size(to->dtype);
     ew_copy_problem copy = {.element_bytes = (int32_t)size};
     for (int d = 0; d < to->rank; d++) {
@@ -29,7 +30,7 @@ static void declare_copy(ew_context *context, const ew_tensor *from, ew_ref from
 }
 
 ew_ref ew_stage_raw(ew_context *context, const ew_tensor *input) {
-    return ew_context_bind(context, EW_SPACE_INPUT, buffer_of(input));
+    return bind(context, EW_SPACE_INPUT, input);
 }
 
 ew_ref ew_stage_input(ew_context *context, const ew_tensor *input, int64_t *stride) {
@@ -48,13 +49,25 @@ ew_ref ew_stage_input(ew_context *context, const ew_tensor *input, int64_t *stri
     else
         *stride = dense.strides[0];
     ew_ref staged = room_for(context, &dense);
-    declare_copy(context, input, raw, &dense, staged);
+    ew_stage_copy(context, input, raw, &dense, staged);
     return staged;
 }
 
-static bool writable_in_place(const ew_call *call, const ew_tensor *output) {
-    for (int i = 0; i < EW_MAX_INPUTS; i++)
-        if (call->inputs[i] && ew_tensors_may_overlap(output, call->inputs[i])) return false;
+ew_ref ew_stage_dense(ew_context *context, const ew_tensor *input) {
+    if (!input) return (ew_ref){0};
+    ew_ref raw = ew_stage_raw(context, input);
+    if (ew_tensor_is_dense(input, 0)) return raw;
+    ew_tensor dense = dense_like(input);
+    ew_ref staged = room_for(context, &dense);
+    ew_stage_copy(context, input, raw, &dense, staged);
+    return staged;
+}
+
+static bool writable_in_place(const ew_context *context, const ew_tensor *output) {
+    const ew_call *call = context->call;
+    for (int i = 0; i < EW_MAX_INPUTS && call->op->inputs[i] && !context->recording; i++)
+        for (int32_t item = 0; item < ew_input_count(call, i); item++)
+            if (ew_tensors_may_overlap(output, &call->inputs[i][item])) return false;
     return ew_tensor_is_dense(output, 0);
 }
 
@@ -63,8 +76,8 @@ void ew_stage_outputs(ew_context *context, const ew_call *call, int count, ew_re
         const ew_tensor *output = call->outputs[i];
         if (!output)
             refs[i] = (ew_ref){0};
-        else if (writable_in_place(call, output))
-            refs[i] = ew_context_bind(context, EW_SPACE_OUTPUT, buffer_of(output));
+        else if (writable_in_place(context, output))
+            refs[i] = bind(context, EW_SPACE_OUTPUT, output);
         else
             refs[i] = room_for(context, output);
     }
@@ -72,16 +85,16 @@ void ew_stage_outputs(ew_context *context, const ew_call *call, int count, ew_re
 
 void ew_stage_finish(ew_context *context, const ew_call *call, int count, const ew_ref *refs) {
     for (int i = 0; i < count; i++) {
-        if (refs[i].space != EW_SPACE_WORKSPACE) continue;
+        if (context->slots.at[refs[i].slot].space != EW_SPACE_WORKSPACE) continue;
         const ew_tensor *output = call->outputs[i];
         ew_tensor dense = dense_like(output);
-        declare_copy(context, &dense, refs[i], output,
-                     ew_context_bind(context, EW_SPACE_OUTPUT, buffer_of(output)));
+        ew_stage_copy(context, &dense, refs[i], output, bind(context, EW_SPACE_OUTPUT, output));
     }
 }
 
-static ew_ref constant(ew_context *context, int32_t *array) {
-    return array ? ew_context_bind(context, EW_SPACE_CONSTANT, (ew_buffer){array, 0}) : (ew_ref){0};
+ew_ref ew_stage_array(ew_context *context, int32_t *array) {
+    return array ? ew_context_bind(context, (ew_slot){EW_SPACE_GRAPH, .buffer = {array, 0}})
+                 : (ew_ref){0};
 }
 
 ew_status ew_stage_layout(ew_context *context, const ew_graph *graph, ew_target side,
@@ -90,17 +103,17 @@ ew_status ew_stage_layout(ew_context *context, const ew_graph *graph, ew_target 
     EW_TRY(ew_graph_rows(context->runtime, graph, side, gathered, &layout));
     *rows = (ew_rows){graph->counts[side], graph->counts[EW_EDGE], layout->max_degree,
                       graph->counts[ew_other_side(side)]};
-    args[EW_ROWS_OFFSETS] = constant(context, layout->offsets);
-    args[EW_ROWS_COLUMNS] = constant(context, layout->columns);
-    args[EW_ROWS_EDGE_IDS] = constant(context, layout->edge_ids);
-    args[EW_ROWS_ROW_IDS] = constant(context, layout->row_ids);
+    args[EW_ROWS_OFFSETS] = ew_stage_array(context, layout->offsets);
+    args[EW_ROWS_COLUMNS] = ew_stage_array(context, layout->columns);
+    args[EW_ROWS_EDGE_IDS] = ew_stage_array(context, layout->edge_ids);
+    args[EW_ROWS_ROW_IDS] = ew_stage_array(context, layout->row_ids);
     return EW_OK;
 }
 
 ew_rows ew_stage_edge_list(ew_context *context, const ew_graph *graph, ew_ref *args) {
     args[EW_ROWS_OFFSETS] = args[EW_ROWS_EDGE_IDS] = (ew_ref){0};
-    args[EW_ROWS_COLUMNS] = constant(context, graph->ends[EW_SRC]);
-    args[EW_ROWS_ROW_IDS] = constant(context, graph->ends[EW_DST]);
+    args[EW_ROWS_COLUMNS] = ew_stage_array(context, graph->ends[EW_SRC]);
+    args[EW_ROWS_ROW_IDS] = ew_stage_array(context, graph->ends[EW_DST]);
     return (ew_rows){graph->counts[EW_EDGE], graph->counts[EW_EDGE], 1};
 }
 

@@ -13,6 +13,16 @@ ew_ref ew_stage_raw(ew_context *context, const ew_tensor *input);
 /* With dense rows, `*stride` elements apart. An absent input gives an absent reference. */
 ew_ref ew_stage_input(ew_context *context, const ew_tensor *input, int64_t *stride);
 
+/* Dense throughout. An absent input gives an absent reference. */
+ew_ref ew_stage_dense(ew_context *context, const ew_tensor *input);
+
+/* Declares a copy between two views of one shape. Only their strides are read. */
+void ew_stage_copy(ew_context *context, const ew_tensor *from, ew_ref from_ref, const ew_tensor *to,
+                   ew_ref to_ref);
+
+/* One of the graph's own arrays, which may be NULL. */
+ew_ref ew_stage_array(ew_context *context, int32_t *array);
+
 /* Fills refs[0 .. count) with dense places for the call's first outputs. */
 void ew_stage_outputs(ew_context *context, const ew_call *call, int count, ew_ref *refs);
 

@@ -1,5 +1,7 @@
 #include "cases.h"
 
+#include "backends/host/blas.h"
+
 enum { STATS_INPUT = 7 };
 
 ew_graph *make_graph(const ew_runtime *runtime, const graph_spec *spec) {
@@ -200,6 +202,29 @@ static void attention_cases(visitor *v) {
         }
 }
 
+static void dense_cases(visitor *v) {
+    static const int64_t products[][2] = {{0, 3}, {1, 1}, {7, 33}, {64, 5}};
+    for (int p = 0; p < EW_COUNT_OF(products) && ew_blas_require() == EW_OK; p++) {
+        int64_t in = products[p][0], out = products[p][1];
+        emit(v, (call_spec){"linear",
+                            {{0}},
+                            {row_of(PLAIN, EW_SRC, in),
+                             {PLAIN, HEADS, 2, {out, in}},
+                             row_of(p % 2 ? ABSENT : PLAIN, HEADS, out)}});
+    }
+    for (int kind = EW_ACTIVATION_RELU; kind <= EW_ACTIVATION_CLAMP; kind++)
+        for (int hard = 0; hard < 2; hard++)
+            emit(v, (call_spec){"activation",
+                                {{kind}, {.f = 0.25}, {.f = 1.5}},
+                                {row_of(hard ? HARD : LOGITS, EW_SRC, hard ? 19 : 1)}});
+    for (int op = EW_OP_ADD; op <= EW_OP_DIV; op++)
+        emit(v, (call_spec){"elementwise",
+                            {{op}},
+                            {{HARD, EW_SRC, 2, {3, 1}}, {DIVISOR, HEADS, 2, {op % 2 ? 1 : 3, 9}}}});
+    emit(v, (call_spec){"bias", {{0}}, {row_of(PLAIN, EW_SRC, 33), row_of(PLAIN, HEADS, 33)}});
+    emit(v, (call_spec){"concat", {{1}}, {row_of(PLAIN, EW_SRC, 5)}});
+}
+
 void each_case(void (*visit)(const call_spec *spec, void *user), void *user) {
     visitor v = {visit, user, 0};
     spmm_cases(&v);
@@ -207,6 +232,7 @@ void each_case(void (*visit)(const call_spec *spec, void *user), void *user) {
     group_cases(&v);
     softmax_cases(&v);
     attention_cases(&v);
+    dense_cases(&v);
 }
 
 void each_scalar_scatter(void (*visit)(const call_spec *spec, void *user), void *user) {
@@ -272,6 +298,7 @@ void trial_draw(trial *t, const call_spec *spec, const ew_graph *graph, ew_dtype
     for (int i = 0; i < EW_MAX_INPUTS; i++) {
         if (spec->inputs[i].fill == ABSENT) continue;
         t->inputs[i] = draw_input(&spec->inputs[i], graph, dtype);
+        t->call.input_counts[i] = 1;
         t->call.inputs[i] = &t->inputs[i].view;
     }
     ew_tensor outputs[EW_MAX_OUTPUTS];

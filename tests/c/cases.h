@@ -61,4 +61,10 @@ void trial_copy(trial *t, const trial *from, int shuffle);
 void trial_prime(trial *t, const ew_runtime *runtime);
 void trial_free(trial *t);
 
+/* To within rounding, for dense tensors; and bit for bit, for any. */
+void check_close(const ew_tensor *got, const ew_tensor *want, const char *name);
+void check_identical(const ew_tensor *got, const ew_tensor *want, const char *name);
+void trial_compare(const trial *got, const trial *want,
+                   void (*check)(const ew_tensor *, const ew_tensor *, const char *));
+
 #endif

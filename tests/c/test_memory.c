@@ -1,39 +1,9 @@
 /* Each allocation of each call fails in turn. The call must say so, write nothing, keep nothing
  * that its graph does not free, and succeed once memory is back. */
 #include "cases.h"
+#include "ledger.h"
 
-typedef struct ledger {
-    int64_t live, until_failure; /* negative: never */
-    int64_t failures;
-} ledger;
-
-static ledger books = {.until_failure = -1};
 static ew_runtime *runtime;
-
-static void *allocate(void *user, size_t bytes) {
-    ledger *l = user;
-    if (l->until_failure-- == 0) {
-        l->failures++;
-        return NULL;
-    }
-    l->live++;
-    return malloc(bytes);
-}
-
-static void release(void *user, void *memory) {
-    ((ledger *)user)->live--;
-    free(memory);
-}
-
-/* True if the call met the failure. */
-static bool settle(ew_status status) {
-    bool failed = books.until_failure < 0;
-    books.until_failure = -1;
-    CHECK_THAT(status == (failed ? EW_ERROR_MEMORY : EW_OK), "status %d: %s", status,
-               ew_last_error());
-    CHECK(!failed || strstr(ew_last_error(), "out of memory"));
-    return failed;
-}
 
 static void fail_operator(const call_spec *spec, void *user) {
     static const graph_spec shape = {"hub", 20, 20, 50, {1030, 0, 0, 0}};
@@ -113,8 +83,7 @@ static void fail_structure(int which) {
 }
 
 int main(void) {
-    runtime = runtime_for("cpu", 2);
-    CHECK_OK(ew_runtime_set_allocator(runtime, &(ew_allocator){allocate, release, &books}));
+    runtime = audited_runtime("cpu", 2);
     int number = 0;
     each_case(fail_operator, &number);
     CHECK(books.failures > number / 3);

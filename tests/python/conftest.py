@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import hypothesis
@@ -46,6 +47,15 @@ def threads():
     before = torch.get_num_threads()
     yield torch.set_num_threads
     torch.set_num_threads(before)
+
+
+@pytest.fixture(scope="session")
+def c_library():
+    """The folder with libedgewise.so: `make test` builds it, and EDGEWISE_BUILD names another."""
+    folder = Path(os.environ.get("EDGEWISE_BUILD", Path(__file__).parents[2] / "build" / "release"))
+    if not (folder / "libedgewise.so").exists():
+        pytest.skip(f"needs libedgewise.so in {folder}")
+    return folder
 
 
 @pytest.fixture

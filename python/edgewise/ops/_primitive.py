@@ -17,6 +17,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling
+from torch.utils._python_dispatch import _get_current_dispatch_mode
 
 from edgewise import _C
 from edgewise.graph import Graph
@@ -81,6 +82,13 @@ class Primitive:
         if self.on_graph:
             expect_graph(graph)
         device = self._device_of(inputs)
+        if not is_compiling() and (recorder := plan_recorder()):
+
+            def run(graph: Any, attrs: Attrs, inputs: Tensors) -> Tensors:
+                return self(graph, attrs, wanted, *inputs)
+
+            recorded: Tensors = recorder.call(self.native, graph, attrs, wanted, inputs, run)
+            return recorded
         if device.type not in ("cpu", "meta"):
             _announce_fallback(device.type)
             if not is_compiling():
@@ -112,6 +120,12 @@ class Primitive:
         if device is None:
             raise TypeError(f"{self.name} needs a tensor, got none")
         return device
+
+
+def plan_recorder() -> Any:
+    """What `ew.plan.compile` is watching this thread with, or None."""
+    mode = _get_current_dispatch_mode()
+    return mode if hasattr(mode, "records_plan") else None
 
 
 def expect_graph(graph: object) -> None:

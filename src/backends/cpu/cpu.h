@@ -8,9 +8,18 @@ extern const ew_backend ew_cpu_avx512, ew_cpu_avx2, ew_cpu_neon, ew_cpu_portable
 
 extern const ew_solvers ew_cpu_solvers;
 
-/* The kernels of one instruction set and dtype. Their tiling says which phase to run. */
-typedef struct ew_cpu_kernels {
-    ew_kernel spmm, sddmm, softmax, attention, attention_backward, tally;
-} ew_cpu_kernels;
+const ew_kernel *ew_cpu_find_kernel(const ew_backend *backend, const char *name);
+
+/* A back end's `kernels` are a table of these for each dtype. A tiling says which phase to run. */
+enum {
+    EW_CPU_SPMM,
+    EW_CPU_SDDMM,
+    EW_CPU_SOFTMAX,
+    EW_CPU_ATTENTION,
+    EW_CPU_ATTENTION_BACKWARD,
+    EW_CPU_TALLY,
+    EW_CPU_ACTIVATION,
+    EW_CPU_KERNELS
+};
 
 #endif

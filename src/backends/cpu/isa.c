@@ -2,13 +2,14 @@
 #include "backends/cpu/cpu.h"
 
 #define BACKEND(isa, test, bytes)                                                                  \
-    extern const ew_cpu_kernels ew_cpu_kernels_##isa##_f32, ew_cpu_kernels_##isa##_f64,            \
-        ew_cpu_kernels_##isa##_f16, ew_cpu_kernels_##isa##_bf16;                                   \
-    static const ew_cpu_kernels *const isa##_by_dtype[EW_FLOAT_DTYPES] = {                         \
-        &ew_cpu_kernels_##isa##_f32, &ew_cpu_kernels_##isa##_f64, &ew_cpu_kernels_##isa##_f16,     \
-        &ew_cpu_kernels_##isa##_bf16};                                                             \
-    const ew_backend ew_cpu_##isa = {"cpu:" #isa,     test,          bytes, ew_host_launch,        \
-                                     &ew_cpu_solvers, isa##_by_dtype}
+    extern const ew_kernel ew_cpu_kernels_##isa##_f32[], ew_cpu_kernels_##isa##_f64[],             \
+        ew_cpu_kernels_##isa##_f16[], ew_cpu_kernels_##isa##_bf16[];                               \
+    static const ew_kernel *const isa##_by_dtype[EW_FLOAT_DTYPES] = {                              \
+        ew_cpu_kernels_##isa##_f32, ew_cpu_kernels_##isa##_f64, ew_cpu_kernels_##isa##_f16,        \
+        ew_cpu_kernels_##isa##_bf16};                                                              \
+    const ew_backend ew_cpu_##isa = {                                                              \
+        "cpu:" #isa,     test,          bytes, ew_host_launch, ew_cpu_find_kernel,                 \
+        &ew_cpu_solvers, isa##_by_dtype}
 
 #if defined(EW_HAVE_AVX2)
 /* Every processor with AVX2 and FMA also has F16C. The builtin checks that the operating system

@@ -2,8 +2,19 @@
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/tiling.h"
 
-static const ew_cpu_kernels *kernels_for(const ew_context *context, ew_dtype dtype) {
-    return ((const ew_cpu_kernels *const *)context->backend->kernels)[dtype];
+static const ew_kernel *table_of(const ew_backend *backend, ew_dtype dtype) {
+    return ((const ew_kernel *const *)backend->kernels)[dtype];
+}
+
+static const ew_kernel *kernel_for(const ew_context *context, ew_dtype dtype, int which) {
+    return &table_of(context->backend, dtype)[which];
+}
+
+const ew_kernel *ew_cpu_find_kernel(const ew_backend *backend, const char *name) {
+    const ew_kernel *found = ew_host_find_kernel(name);
+    for (int dtype = 0; !found && dtype < EW_FLOAT_DTYPES; dtype++)
+        found = ew_kernel_among(table_of(backend, dtype), EW_CPU_KERNELS, name);
+    return found;
 }
 
 /* The tiling's common part gives the launch its scratch, and its blocks if it has 0. */
@@ -23,7 +34,8 @@ static void spmm(ew_context *context, const ew_message_problem *problem, const e
     memcpy(all, args, EW_MESSAGE_ARGS * sizeof *args);
     all[EW_MESSAGE_SLOTS] = ew_context_workspace(context, t.common.slots_bytes);
     all[EW_MESSAGE_SLICES] = ew_context_workspace(context, t.slices_bytes);
-    ew_launch launch = {&kernels_for(context, problem->dtype)->spmm, EW_TILING(t), EW_ARGS(all)};
+    ew_launch launch = {kernel_for(context, problem->dtype, EW_CPU_SPMM), EW_TILING(t),
+                        EW_ARGS(all)};
     if (t.slices) {
         add_phase(context, launch, &t.common, EW_PHASE_PACK);
         launch.blocks = t.slices * (int32_t)ew_ceil_div(t.common.blocks,
@@ -39,7 +51,7 @@ static void spmm(ew_context *context, const ew_message_problem *problem, const e
 static void sddmm(ew_context *context, const ew_message_problem *problem, const ew_ref *args) {
     ew_message_tiling t =
         ew_tile_sddmm(problem, &context->capabilities, ew_ref_present(args[EW_MESSAGE_SELECT]));
-    ew_launch launch = {&kernels_for(context, problem->dtype)->sddmm, EW_TILING(t), args,
+    ew_launch launch = {kernel_for(context, problem->dtype, EW_CPU_SDDMM), EW_TILING(t), args,
                         EW_MESSAGE_ARGS};
     add_phase(context, launch, &t.common, EW_PHASE_ROWS);
 }
@@ -49,7 +61,8 @@ static void softmax(ew_context *context, const ew_softmax_problem *problem, cons
     ew_ref all[EW_SOFTMAX_SLOTS + 1];
     memcpy(all, args, EW_SOFTMAX_ARGS * sizeof *args);
     all[EW_SOFTMAX_SLOTS] = ew_context_workspace(context, t.common.slots_bytes);
-    ew_launch launch = {&kernels_for(context, problem->dtype)->softmax, EW_TILING(t), EW_ARGS(all)};
+    ew_launch launch = {kernel_for(context, problem->dtype, EW_CPU_SOFTMAX), EW_TILING(t),
+                        EW_ARGS(all)};
     add_phase(context, launch, &t.common, EW_PHASE_ROWS);
     if (!ew_has_hubs(&problem->rows)) return;
     add_phase(context, launch, &t.common, EW_PHASE_MERGE);
@@ -62,7 +75,7 @@ static void attention(ew_context *context, const ew_attention_problem *problem,
     ew_ref all[EW_ATTENTION_CPU_ARGS] = {0};
     memcpy(all, args, EW_ATTENTION_ARGS * sizeof *args);
     all[EW_ATTENTION_SLOTS] = ew_context_workspace(context, t.common.slots_bytes);
-    ew_launch launch = {&kernels_for(context, problem->dtype)->attention, EW_TILING(t),
+    ew_launch launch = {kernel_for(context, problem->dtype, EW_CPU_ATTENTION), EW_TILING(t),
                         EW_ARGS(all)};
     add_phase(context, launch, &t.common, EW_PHASE_ROWS);
     if (ew_has_hubs(&problem->rows)) add_phase(context, launch, &t.common, EW_PHASE_MERGE);
@@ -79,8 +92,8 @@ static void attention_backward(ew_context *context, const ew_attention_problem *
     all[EW_ATTENTION_SLOTS] = ew_context_workspace(context, t.common.slots_bytes);
     all[EW_ATTENTION_RECORDS] = ew_context_workspace(context, t.records_bytes);
     if (attn) all[EW_ATTENTION_ATTN_TERMS] = ew_context_workspace(context, t.attn_terms_bytes);
-    ew_launch launch = {&kernels_for(context, problem->dtype)->attention_backward, EW_TILING(t),
-                        EW_ARGS(all)};
+    ew_launch launch = {kernel_for(context, problem->dtype, EW_CPU_ATTENTION_BACKWARD),
+                        EW_TILING(t), EW_ARGS(all)};
     if (ew_has_hubs(&problem->rows)) {
         add_phase(context, launch, &t.common, EW_PHASE_HUB_MEANS);
         add_phase(context, launch, &t.common, EW_PHASE_MERGE_MEANS);
@@ -104,7 +117,7 @@ static void tally(ew_context *context, const ew_tally_problem *problem, const ew
     all[EW_TALLY_TABLES] =
         ew_context_workspace(context, t.table_size * t.tables * (int64_t)sizeof(double));
     all[EW_TALLY_SOUND] = ew_context_workspace(context, t.tables);
-    ew_launch launch = {&kernels_for(context, problem->dtype)->tally, t.tables, EW_TILING(t),
+    ew_launch launch = {kernel_for(context, problem->dtype, EW_CPU_TALLY), t.tables, EW_TILING(t),
                         EW_ARGS(all)};
     add_phase(context, launch, &t.common, EW_PHASE_ROWS);
     launch.blocks = 1;
@@ -113,5 +126,14 @@ static void tally(ew_context *context, const ew_tally_problem *problem, const ew
     add_phase(context, launch, &t.common, EW_PHASE_MERGE);
 }
 
-const ew_solvers ew_cpu_solvers = {ew_host_copy, ew_host_ids, ew_host_group,      spmm, sddmm,
-                                   softmax,      attention,   attention_backward, tally};
+static void activation(ew_context *context, const ew_activation_problem *problem,
+                       const ew_ref *args) {
+    ew_context_add(context,
+                   &(ew_launch){kernel_for(context, problem->dtype, EW_CPU_ACTIVATION),
+                                ew_block_count(context->capabilities.workers, problem->count),
+                                EW_TILING(*problem), args, EW_ACTIVATION_ARGS});
+}
+
+const ew_solvers ew_cpu_solvers = {ew_host_copy,   ew_host_ids, ew_host_group, spmm,
+                                   sddmm,          softmax,     attention,     attention_backward,
+                                   ew_host_linear, activation,  tally};

@@ -1,5 +1,5 @@
-/* What the back ends that run on the host's processors share: launching, and the solvers that do
- * no floating-point arithmetic. */
+/* What the back ends that run on the host's processors share: launching, and the solvers that are
+ * the same for every instruction set. */
 #ifndef EW_BACKENDS_HOST_H
 #define EW_BACKENDS_HOST_H
 
@@ -12,6 +12,13 @@ bool ew_host_always(void);
 void ew_host_copy(ew_context *context, const ew_copy_problem *problem, const ew_ref *args);
 void ew_host_ids(ew_context *context, const ew_ids_problem *problem, const ew_ref *args);
 void ew_host_group(ew_context *context, const ew_group_problem *problem, const ew_ref *args);
+
+void ew_host_linear(ew_context *context, const ew_linear_problem *problem, const ew_ref *args);
+
+/* The kernels that those launch, and one of them by name, or NULL. */
+extern const ew_kernel ew_host_copy_kernel, ew_host_ids_kernels[3], ew_host_group_kernel,
+    ew_host_linear_kernel;
+const ew_kernel *ew_host_find_kernel(const char *name);
 
 /* An ew_launch's fields for a tiling struct, and for an array of references. */
 #define EW_TILING(value) .tiling = &(value), .tiling_bytes = sizeof(value)

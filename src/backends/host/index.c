@@ -58,17 +58,19 @@ static ew_status scan_block(const void *tiling, void *const *args, ew_block bloc
     return EW_OK;
 }
 
+const ew_kernel ew_host_ids_kernels[3] = {
+    {"ids_narrow", narrow_block}, {"ids_judge", judge}, {"ids_scan", scan_block}};
+
 void ew_host_ids(ew_context *context, const ew_ids_problem *problem, const ew_ref *args) {
-    static const ew_kernel narrow = {"ids_narrow", narrow_block}, verdict = {"ids_judge", judge},
-                           scan = {"ids_scan", scan_block};
+    const ew_kernel *narrow = ew_host_ids_kernels, *verdict = narrow + 1, *scan = narrow + 2;
     ids_tiling t = {*problem, ew_block_count(context->capabilities.workers,
                                              problem->list.count * CYCLES_PER_ID)};
     ew_ref all[] = {args[EW_IDS_IN], args[EW_IDS_OUT],
                     ew_context_workspace(context, (int64_t)t.blocks * 8)};
-    ew_context_add(context, &(ew_launch){&narrow, t.blocks, EW_TILING(t), EW_ARGS(all)});
-    ew_context_add(context, &(ew_launch){&verdict, 1, EW_TILING(t), EW_ARGS(all)});
+    ew_context_add(context, &(ew_launch){narrow, t.blocks, EW_TILING(t), EW_ARGS(all)});
+    ew_context_add(context, &(ew_launch){verdict, 1, EW_TILING(t), EW_ARGS(all)});
     if (problem->lengths)
-        ew_context_add(context, &(ew_launch){&scan, t.blocks, EW_TILING(t), EW_ARGS(all)});
+        ew_context_add(context, &(ew_launch){scan, t.blocks, EW_TILING(t), EW_ARGS(all)});
 }
 
 typedef struct group_tiling {
@@ -87,14 +89,16 @@ static ew_status group_block(const void *tiling, void *const *args, ew_block blo
     return EW_OK;
 }
 
+const ew_kernel ew_host_group_kernel = {"group", group_block};
+
 void ew_host_group(ew_context *context, const ew_group_problem *problem, const ew_ref *args) {
-    static const ew_kernel kernel = {"group", group_block};
+
     group_tiling t = {ew_sort_tile(problem->items, problem->keys, context->capabilities.workers),
                       0};
     ew_ref all[] = {args[EW_GROUP_KEYS], args[EW_GROUP_OFFSETS], args[EW_GROUP_ORDER],
                     ew_context_workspace(context, t.sort.workspace_bytes)};
     for (; t.phase < EW_SORT_PHASES; t.phase++)
         if (t.sort.blocks[t.phase])
-            ew_context_add(
-                context, &(ew_launch){&kernel, t.sort.blocks[t.phase], EW_TILING(t), EW_ARGS(all)});
+            ew_context_add(context, &(ew_launch){&ew_host_group_kernel, t.sort.blocks[t.phase],
+                                                 EW_TILING(t), EW_ARGS(all)});
 }

@@ -58,7 +58,10 @@ void write_heads(const pass *w, int arg, int64_t depth, const real *sums, const 
 #define draw_mask VARIANT(draw_mask)
 void draw_mask(const pass *w);
 
-INLINE real *tile_of(const pass *w, int name) { return w->tiles + name * w->tiling->groups.tile; }
+INLINE real *tile_of(const pass *w, int name) {
+    assert(w->tiles);
+    return w->tiles + name * w->tiling->groups.tile;
+}
 
 INLINE real *share_of(const pass *w, int64_t slot) {
     if (slot < 0) return w->own_share;

@@ -56,7 +56,7 @@ INLINE void compute_by_weight(const pass *w) {
 /* By destination: leaves w in TILE_LOGIT and p in TILE_GRAD, and returns the piece's sum of w p. */
 INLINE vec weigh(const pass *w, vec *largest, vec *inverse) {
     real *weights = tile_of(w, TILE_LOGIT);
-    assert(weights && w->tiles);
+
     if (w->row_ids && w->piece.row + 2 < w->rows)
         __builtin_prefetch(statistics_of(w, w->row_ids[w->piece.row + 2], 0));
     *largest = heads_load_real(statistics_of(w, w->node, 0), &w->shape);

@@ -10,7 +10,7 @@
 #include "backends/cpu/tiling.h"
 
 ew_host_kernel VARIANT(spmm), VARIANT(sddmm), VARIANT(softmax), VARIANT(attention),
-    VARIANT(attention_backward), VARIANT(tally);
+    VARIANT(attention_backward), VARIANT(tally), VARIANT(activation);
 
 enum { LINE_ELEMS = EW_CACHE_LINE / sizeof(elem) };
 

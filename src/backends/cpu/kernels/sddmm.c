@@ -181,7 +181,7 @@ ew_status VARIANT(sddmm)(const void *tiling, void *const *args, ew_block block, 
         w.edges.last = listed - 1;
         if (offsets) row = list_rows(nodes, args, row, first, listed);
         for (int32_t i = 0; !edge_ids && i < listed; i++) counting[i] = (int32_t)first + i;
-        w.index[EW_BY_ROW] = offsets ? nodes : row_ids + first;
+        w.index[EW_BY_ROW] = offsets ? nodes : row_ids ? row_ids + first : counting;
         w.index[EW_BY_COLUMN] = columns ? columns + first : NULL;
         w.index[EW_BY_EDGE] = edge_ids ? edge_ids + first : counting;
         w.a.index = w.index[problem->a.by];

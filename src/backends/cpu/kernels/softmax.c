@@ -99,6 +99,7 @@ static void merge_slots(const void *argument, int64_t into, int64_t from) {
 
 ew_status VARIANT(softmax)(const void *tiling, void *const *args, ew_block block, void *scratch) {
     const ew_softmax_tiling *t = tiling;
+    assert(scratch);
     job w = {t,
              args[EW_ROWS_EDGE_IDS],
              args[EW_SOFTMAX_IN],

@@ -7,12 +7,12 @@
 
 #include "base/dtype.h"
 
-#define INLINE static inline __attribute__((always_inline))
-
-/* Builds that only check the kernels would spend minutes compiling the unrolled loops. */
+/* Builds that only check the kernels would spend minutes specialising and unrolling them. */
 #if defined(EW_NO_UNROLL)
+#define INLINE static inline
 #define UNROLL
 #else
+#define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 16")
 #endif
 

@@ -1,42 +1,6 @@
-/* The launch context, and the cpu back end's way of sharing out rows. */
+/* The cpu back end's way of sharing out rows. */
 #include "backends/cpu/walk.h"
 #include "harness.h"
-
-static ew_status append(const void *tiling, void *const *args, ew_block block, void *scratch) {
-    (void)block, (void)scratch;
-    CHECK((uintptr_t)args[1] % EW_CACHE_LINE == 0 && !args[2]);
-    *(int *)args[0] = *(int *)args[0] * 10 + *(const int *)tiling;
-    return EW_OK;
-}
-
-static const ew_kernel kernel = {"append", append};
-
-/* Two good launches, which write 12, and then `last` if there is one. */
-static ew_status run_with(const ew_launch *last, int *log) {
-    ew_context context;
-    CHECK_OK(ew_context_begin(&context, NULL, "sample"));
-    ew_ref args[] = {ew_context_bind(&context, EW_SPACE_OUTPUT, (ew_buffer){log, 0}),
-                     ew_context_workspace(&context, 1 << 20),
-                     {0}};
-    for (int digit = 1; digit <= 2; digit++)
-        ew_context_add(&context, &(ew_launch){&kernel, 1, EW_TILING(digit), EW_ARGS(args)});
-    if (last) ew_context_add(&context, last);
-    CHECK(*log == 0);
-    return ew_context_run(&context);
-}
-
-static void launches(void) {
-    int log = 0;
-    const ew_ref foreign[] = {{EW_SPACE_INPUT, 0}};
-    const ew_launch bad[] = {{NULL, 1}, {&kernel, 0}, {&kernel, 1, EW_ARGS(foreign)}};
-    const char *const why[] = {"no kernel", "no blocks", "not its own"};
-    for (int i = 0; i < EW_COUNT_OF(bad); i++) {
-        CHECK(run_with(&bad[i], &log) == EW_ERROR_ARGUMENT && log == 0);
-        CHECK(strstr(ew_last_error(), "operator sample") && strstr(ew_last_error(), why[i]));
-    }
-    CHECK_OK(run_with(NULL, &log));
-    CHECK(log == 12);
-}
 
 /* For any number of blocks: every row once, in order, in the same pieces, each with its own slot,
  * and no block far above its share. */
@@ -80,7 +44,7 @@ static void walks(void) {
 }
 
 int main(void) {
-    launches();
+
     walks();
     return 0;
 }

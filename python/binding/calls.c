@@ -1,0 +1,114 @@
+/* Calls in their general form, with variadic inputs, for users' operators and for plans. An input
+ * is None, a tensor, or for a variadic one a list; in a plan a tensor is (storage, offset, like).
+ */
+#include "binding.h"
+
+PyObject *ew_py_spec(const ew_tensor *tensor) {
+    if (tensor->rank == 0) Py_RETURN_NONE;
+    PyObject *shape = PyTuple_New(tensor->rank);
+    for (int d = 0; shape && d < tensor->rank; d++)
+        if (PyTuple_SetItem(shape, d, PyLong_FromLongLong(tensor->shape[d])) < 0) Py_CLEAR(shape);
+    return shape ? Py_BuildValue("Ns", shape, ew_dtype_name(tensor->dtype)) : NULL;
+}
+
+bool ew_py_read_tensor(const char *name, PyObject *object, ew_plan *plan, ew_tensor *view) {
+    if (!plan) return ew_py_view(name, object, true, view);
+    int storage = 0;
+    long long offset = 0;
+    PyObject *like = NULL;
+    if (!PyArg_ParseTuple(object, "iLO", &storage, &offset, &like) ||
+        !ew_py_view(name, like, true, view))
+        return false;
+    view->device = (ew_device){EW_DEVICE_PLAN, storage};
+    view->buffer = plan;
+    view->offset = offset;
+    return true;
+}
+
+static bool read_input(PyObject *input, ew_plan *plan, int i, ew_py_call *c) {
+    const ew_operator *op = c->call.op;
+    bool variadic = ew_is_variadic(op, i);
+    Py_ssize_t count = variadic ? PyList_Size(input) : 1;
+    if (count < 0) return false;
+    c->tensors[i] = PyMem_Calloc((size_t)count + 1, sizeof(ew_tensor));
+    if (!c->tensors[i]) return PyErr_NoMemory();
+    c->call.inputs[i] = c->tensors[i];
+    c->call.input_counts[i] = (int32_t)count;
+    for (Py_ssize_t item = 0; item < count; item++)
+        if (!ew_py_read_tensor(op->inputs[i], variadic ? PyList_GetItem(input, item) : input, plan,
+                               &c->tensors[i][item]))
+            return false;
+    return true;
+}
+
+bool ew_py_read_call(PyObject *op, PyObject *attrs, PyObject *inputs, ew_plan *plan,
+                     ew_py_call *c) {
+    *c = (ew_py_call){.call.op = ew_py_operator_of(op)};
+    if (!c->call.op || !ew_py_read_attrs(attrs, &c->call)) return false;
+    for (int i = 0; i < EW_MAX_INPUTS && c->call.op->inputs[i]; i++) {
+        PyObject *input = PyTuple_GetItem(inputs, i);
+        if (!input || (input != Py_None && !read_input(input, plan, i, c))) return false;
+    }
+    return true;
+}
+
+void ew_py_free_call(ew_py_call *c) {
+    for (int i = 0; i < EW_MAX_INPUTS; i++) PyMem_Free(c->tensors[i]);
+}
+
+static PyObject *invoke(ew_call *call, PyObject *allocate) {
+    ew_tensor outputs[EW_MAX_OUTPUTS];
+    ew_status status = ew_call_infer(call, outputs);
+    if (status != EW_OK) return ew_py_raise(status);
+    PyObject *results = PyList_New(0);
+    for (int i = 0; results && i < EW_MAX_OUTPUTS; i++) {
+        if (!outputs[i].rank) continue;
+        PyObject *tensor = PyObject_CallFunction(allocate, "(N)", ew_py_spec(&outputs[i]));
+        if (!tensor || !ew_py_view("an output", tensor, true, &outputs[i]) ||
+            PyList_Append(results, tensor) < 0)
+            Py_CLEAR(results);
+        Py_XDECREF(tensor);
+        call->outputs[i] = &outputs[i];
+    }
+    ew_py_section section;
+    if (results && ew_py_enter(&section, false)) {
+        status = ew_invoke(&section.runtime, call);
+        ew_py_leave(&section);
+        if (status == EW_OK) return results;
+        ew_py_raise(status);
+    }
+    Py_XDECREF(results);
+    return NULL;
+}
+
+PyObject *ew_py_invoke(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    (void)module;
+    if (!ew_py_arity("invoke", count, 5)) return NULL;
+    ew_py_call c;
+    bool read = ew_py_read_call(args[0], args[2], args[3], NULL, &c) &&
+                (!c.call.op->on_graph || (c.call.graph = ew_py_graph(args[1])));
+    PyObject *results = read ? invoke(&c.call, args[4]) : NULL;
+    ew_py_free_call(&c);
+    return results;
+}
+
+PyObject *ew_py_signature(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    (void)module;
+    const ew_operator *op = ew_py_arity("signature", count, 1) ? ew_py_operator_of(args[0]) : NULL;
+    PyObject *inputs = op ? PyList_New(0) : NULL;
+    for (int i = 0; inputs && i < EW_MAX_INPUTS && op->inputs[i]; i++) {
+        PyObject *input =
+            Py_BuildValue("sN", op->inputs[i], PyBool_FromLong(ew_is_variadic(op, i)));
+        if (!input || PyList_Append(inputs, input) < 0) Py_CLEAR(inputs);
+        Py_XDECREF(input);
+    }
+    if (!inputs) return NULL;
+    return Py_BuildValue("NsNN", PyBool_FromLong(op->on_graph), op->attrs ? op->attrs : "", inputs,
+                         PyBool_FromLong(op->variadic_output || op->outputs[1]));
+}
+
+PyObject *ew_py_load_operators(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    (void)module;
+    const char *path = ew_py_arity("load_operators", count, 1) ? ew_py_path(args[0]) : NULL;
+    return path ? ew_py_outcome(ew_operator_load(path)) : NULL;
+}

@@ -1,0 +1,92 @@
+"""Calling any registered operator by name."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import torch
+from torch import Tensor
+
+from edgewise import _C
+from edgewise.graph import Graph
+from edgewise.ops._primitive import Attrs, Tensors, expect_graph, expect_tensor, plan_recorder
+
+Input: TypeAlias = Tensor | Sequence[Tensor] | None
+
+
+def allocate(spec: "_C._Spec") -> Tensor:
+    return torch.empty(spec[0], dtype=getattr(torch, spec[1]), device="cpu")
+
+
+def load_operators(path: str | os.PathLike[str]) -> None:
+    """Load a shared library that defines `ew_register_operators`."""
+    _C.load_operators(os.fsencode(Path(path).absolute()))
+
+
+def include_dir() -> str:
+    """The folder to give a C compiler with `-I`, for building such a library."""
+    package = Path(__file__).parents[1]
+    installed = package / "include"
+    return str(installed if installed.exists() else package.parents[1] / "include")
+
+
+class Operator:
+    """A built-in or loaded operator, to call eagerly or while a plan is compiled."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._native = _C.operator(name)
+        self._on_graph, self._attrs, self._inputs, self._several = _C.signature(self._native)
+
+    def __repr__(self) -> str:
+        return f"Operator({self.name!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Operator, (self.name,)
+
+    def __call__(
+        self, *inputs: Input, graph: Graph | None = None, attrs: Sequence[float] = ()
+    ) -> Any:
+        """The inputs in order: None for an absent one, and a list for a variadic one.
+
+        Returns its output, or if it declares several, a tuple of all that this call produces. There
+        is no gradient: for one, call it inside a `torch.autograd.Function`.
+        """
+        if self._on_graph:
+            expect_graph(graph)
+        elif graph is not None:
+            raise TypeError(f"{self.name} takes no graph, got one")
+        if len(attrs) != len(self._attrs):
+            raise TypeError(f"{self.name} takes {len(self._attrs)} attrs, got {len(attrs)}")
+        arranged, recorder = self._arrange(inputs), plan_recorder()
+        if recorder:
+            outputs = recorder.call(self._native, graph, tuple(attrs), -1, arranged, self._run)
+        else:
+            outputs = self._run(graph, tuple(attrs), arranged)
+        return outputs if self._several else outputs[0]
+
+    def _run(self, graph: Any, attrs: Attrs, inputs: Tensors) -> Tensors:
+        return tuple(_C.invoke(self._native, graph and graph._native(), attrs, inputs, allocate))
+
+    def _arrange(self, inputs: Sequence[Any]) -> Tensors:
+        if len(inputs) > len(self._inputs):
+            raise TypeError(f"{self.name} takes {len(self._inputs)} inputs, got {len(inputs)}")
+        arranged: list[Any] = [None] * len(self._inputs)
+        for i, (given, (name, variadic)) in enumerate(zip(inputs, self._inputs, strict=False)):
+            if variadic and not isinstance(given, list | tuple | None):
+                raise TypeError(f"{name} must be a list of tensors, got {type(given).__name__}")
+            if given is not None:
+                arranged[i] = (
+                    [self._plain(name, t) for t in given] if variadic else self._plain(name, given)
+                )
+        return tuple(arranged)
+
+    def _plain(self, name: str, tensor: Tensor) -> Tensor:
+        expect_tensor(name, tensor)
+        if tensor.requires_grad and torch.is_grad_enabled():
+            raise RuntimeError(
+                f"{name} requires a gradient, which {self.name} does not have: call it under "
+                "torch.no_grad(), or inside a torch.autograd.Function"
+            )
+        return tensor.resolve_neg() if tensor.is_neg() else tensor

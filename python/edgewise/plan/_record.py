@@ -1,0 +1,201 @@
+"""Making a plan by watching a function run once.
+
+A tensor *varies* if it was computed from the plan's inputs. What happens to the others is left to
+PyTorch, and they become constants where they meet one that varies. Tensors are known by their
+storage, so every kind of view needs no handling at all.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+from torch.utils._pytree import tree_leaves
+
+from edgewise import _C
+from edgewise.ops._primitive import Attrs, Tensors
+from edgewise.plan._lower import LOWERINGS, READS_ONLY_SHAPE
+from edgewise.plan._operator import Operator
+from edgewise.plan._plan import Plan, as_limits
+
+
+def _storage_key(tensor: Tensor) -> int:
+    key: int = tensor.untyped_storage()._cdata
+    return key
+
+
+class _Recorder(TorchDispatchMode):  # type: ignore[no-untyped-call]
+    records_plan = True
+
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.handle = _C.plan_open(None)
+        # Each entry holds on to its object, so that no other can take its key.
+        self._varying: dict[int, tuple[int, Tensor]] = {}
+        self._graphs: dict[int, tuple[int, object]] = {}
+
+    def varies(self, tensor: object) -> bool:
+        return (
+            isinstance(tensor, Tensor)
+            and tensor.layout is torch.strided
+            and _storage_key(tensor) in self._varying
+        )
+
+    def add_input(self, name: str, example: Tensor) -> Tensor:
+        if example.dim() == 0:
+            raise ValueError(f"{name} must have at least one dimension, got none")
+        tensor = example.detach().resolve_neg().clone(memory_format=torch.contiguous_format)
+        self._varying[_storage_key(tensor)] = _C.plan_add_tensor(self.handle, name, tensor), tensor
+        return tensor
+
+    def view_of(self, given: Any) -> Any:
+        if not isinstance(given, Tensor):
+            return given and [self.view_of(item) for item in given]
+        tensor = given.reshape(1) if given.dim() == 0 else given
+        if self.varies(tensor):
+            offset = int(tensor.storage_offset()) * tensor.element_size()
+            return self._varying[_storage_key(tensor)][0], offset, tensor
+        tensor = tensor.resolve_neg().contiguous()
+        return _C.plan_add_tensor(self.handle, None, tensor), 0, tensor
+
+    def call(
+        self,
+        native: object,
+        graph: Any,
+        attrs: Attrs,
+        wanted: int,
+        inputs: Tensors,
+        run: Callable[[Any, Attrs, Tensors], Tensors],
+    ) -> Tensors:
+        """One of the library's operators, which `run` performs."""
+        with _disable_current_modes(), torch._C.DisableTorchFunction():
+            outputs = run(graph, attrs, inputs)
+            if not any(map(self.varies, tree_leaves(inputs))):
+                return outputs
+            views, number = tuple(map(self.view_of, inputs)), self._number_of(graph)
+            first = _C.plan_add_call(self.handle, native, number, attrs, wanted, views)
+            for storage, output in enumerate((o for o in outputs if o is not None), first):
+                self._varying[_storage_key(output)] = storage, output
+        return outputs
+
+    def _number_of(self, graph: Any) -> int:
+        if graph is None:
+            return -1
+        native = graph._native()
+        if id(native) not in self._graphs:
+            self._graphs[id(native)] = _C.plan_add_graph(self.handle, native), native
+        return self._graphs[id(native)][0]
+
+    def _emit(self, name: str, attrs: Attrs, *inputs: Any) -> Tensor:
+        op = Operator(name)
+        output: Tensor = self.call(op._native, None, attrs, 1, op._arrange(inputs), op._run)[0]
+        return output
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs, name = kwargs or {}, func.overloadpacket.__name__
+        if torch.Tag.nondeterministic_seeded in func.tags:
+            raise ValueError(
+                f"a plan cannot draw random numbers, as {name} does: for dropout, call eval()"
+            )
+        if (
+            func.is_view
+            or name in READS_ONLY_SHAPE
+            or not any(map(self.varies, tree_leaves((args, kwargs))))
+        ):
+            return func(*args, **kwargs)
+        lower = LOWERINGS.get(name.removesuffix("_"))
+        try:
+            if lower is None or "out" in func._overloadname:
+                raise NotImplementedError
+            result = lower(self._emit, *args, **kwargs)
+        except NotImplementedError as error:
+            raise ValueError(f"a plan has no operator for {func} {error}".rstrip()) from None
+        return self._overwrite(args[0], result, name) if name.endswith("_") else result
+
+    def _overwrite(self, target: Tensor, result: Tensor, name: str) -> Tensor:
+        if (
+            not target.is_contiguous()
+            or target.nbytes != target.untyped_storage().nbytes()
+            or not self.varies(target)
+        ):
+            raise ValueError(
+                f"a plan cannot hold {name} on a constant or part of a tensor: do it out of place"
+            )
+        self._varying[_storage_key(target)] = self._varying[_storage_key(result)][0], target
+        return target.copy_(result)
+
+
+class _Guard(TorchFunctionMode):
+    """Reading a tensor's elements past the dispatcher would fix the example's in the plan."""
+
+    def __init__(self, recorder: _Recorder) -> None:
+        super().__init__()
+        self._recorder = recorder
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        escapes = ("numpy", "tolist", "data_ptr", "__array__", "__dlpack__")
+        if getattr(func, "__name__", "") in escapes and self._recorder.varies(args[0]):
+            raise ValueError(
+                "a plan cannot read the elements of a tensor that varies, nor make a graph of "
+                "them: make the Graph first, and pass that"
+            )
+        return func(*args, **kwargs or {})
+
+
+def _argument_names(function: Callable[..., Any], count: int) -> list[str]:
+    try:
+        parameters = inspect.signature(getattr(function, "forward", function)).parameters.values()
+    except ValueError:
+        parameters = {}.values()
+    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    return names[:count] + [f"input {i}" for i in range(len(names), count)]
+
+
+def _named_outputs(result: Any) -> Mapping[str, Tensor]:
+    if isinstance(result, Tensor):
+        return {"out": result}
+    named = (
+        {f"out {i}": t for i, t in enumerate(result)}
+        if isinstance(result, tuple | list)
+        else result
+    )
+    if not (
+        isinstance(named, Mapping) and named and all(isinstance(t, Tensor) for t in named.values())
+    ):
+        got = type(result).__name__
+        raise TypeError(f"the function must return a tensor, or a tuple or dict of them, got {got}")
+    return named
+
+
+def compile(
+    function: Callable[..., Any],
+    *args: Any,
+    streams: int | None = None,
+    tasks_per_stream: int | None = None,
+) -> Plan:
+    """Run `function(*args)` once, and make a plan of what it did. It may be an `nn.Module`.
+
+    The arguments that are tensors become the plan's inputs, in order. All else is fixed as it is
+    now: graphs, parameters, sizes and branches. `streams` limits how many run side by side.
+    """
+    limits, recorder = as_limits(streams, tasks_per_stream), _Recorder()
+    with torch.inference_mode(False), torch.no_grad():
+        names = _argument_names(function, len(args))
+        given = []
+        for name, arg in zip(names, args, strict=True):
+            if isinstance(arg, tuple | list | dict) and any(
+                isinstance(t, Tensor) for t in tree_leaves(arg)
+            ):
+                raise TypeError(
+                    f"{name} holds tensors, which must be arguments of their own to be inputs"
+                )
+            given.append(recorder.add_input(name, arg) if isinstance(arg, Tensor) else arg)
+        with _Guard(recorder), recorder:
+            result = function(*given)
+        for name, tensor in _named_outputs(result).items():
+            _C.plan_add_output(recorder.handle, str(name), recorder.view_of(tensor))
+    _C.plan_compile(recorder.handle, limits)
+    return Plan(recorder.handle)

@@ -1,0 +1,56 @@
+/* The plan file. docs/plans.md has its layout.
+ *
+ * The program is stored as the calls that built it, in a form that never changes within a format
+ * version. The launches and the schedule follow as raw tables, behind a hash of the sources that
+ * give them meaning; a reader with another hash skips them, and compiles the program afresh. */
+#ifndef EW_PLAN_FILE_H
+#define EW_PLAN_FILE_H
+
+#include "plan/plan.h"
+
+#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "plan files hold arrays as a little-endian processor has them"
+#endif
+
+#define EW_PLAN_MAGIC "EWPLAN\r\n"
+enum { EW_PLAN_FORMAT = 1 };
+
+typedef struct ew_plan_header {
+    char magic[8];
+    uint32_t format, checksum; /* the CRC-32 of the body */
+    int64_t body_bytes;
+} ew_plan_header;
+
+typedef enum ew_entry {
+    EW_ENTRY_END = 0,
+    EW_ENTRY_GRAPH = 1,
+    EW_ENTRY_INPUT = 2,
+    EW_ENTRY_CONSTANT = 3,
+    EW_ENTRY_CALL = 4,
+    EW_ENTRY_OUTPUT = 5,
+} ew_entry;
+
+extern const char ew_kernel_abi[];
+
+/* As zlib's: start from 0, and pass each result on. */
+uint32_t ew_crc32(uint32_t crc, const void *data, size_t bytes);
+
+/* The lists that are stored as tables of numbers, in order. */
+#define EW_PLAN_TABLES(each, plan)                                                                 \
+    each((plan)->launches.all);                                                                    \
+    each((plan)->launches.args);                                                                   \
+    each((plan)->launches.needs);                                                                  \
+    each((plan)->launches.workspace_bytes);                                                        \
+    each((plan)->launches.keys);                                                                   \
+    each((plan)->schedule.streams);                                                                \
+    each((plan)->schedule.tasks);                                                                  \
+    each((plan)->schedule.places)
+
+/* ew_plan_load, for a body that has passed its checksum. */
+ew_status ew_plan_decode(const ew_runtime *runtime, const char *body, int64_t bytes,
+                         ew_plan **plan);
+
+/* Builds the layouts that the tables refer to, and checks that every number in them is in range. */
+ew_status ew_plan_validate(const ew_runtime *runtime, const ew_plan *plan);
+
+#endif
