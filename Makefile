@@ -7,7 +7,7 @@ export PATH := $(BIN):$(PATH)
 WERROR ?= $(if $(CI),ON,OFF)
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS) --test-dir
-C_FILES = $(shell find include src python tests examples bench -name '*.[ch]')
+C_FILES = $(shell find include src python tests examples bench -name '*.[ch]' -o -name '*.cl')
 
 .PHONY: demo test test-slow test-asan test-tsan test-neon test-avx512 lint format bench bench-plans env install
 

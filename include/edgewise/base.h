@@ -27,6 +27,7 @@ typedef enum ew_status {
     EW_ERROR_UNSUPPORTED = 7, /* a device, instruction set, library or operator not there */
     EW_ERROR_FILE = 8,        /* a file that cannot be opened, read or written */
     EW_ERROR_FORMAT = 9,      /* a file that is damaged, of another kind, or from a newer release */
+    EW_ERROR_DEVICE = 10, /* a driver or its compiler failed; what was queued may write outputs */
 } ew_status;
 
 /* What went wrong in this thread's latest failed call. Valid until its next failure. */
@@ -51,6 +52,9 @@ typedef enum ew_dtype {
 typedef enum ew_device_kind {
     EW_DEVICE_CPU = 0,
     EW_DEVICE_PLAN = 1, /* symbolic: see plan.h */
+    EW_DEVICE_CUDA = 2, /* this and the rest: see device.h */
+    EW_DEVICE_OPENCL = 3,
+    EW_DEVICE_ASCEND = 4,
 } ew_device_kind;
 
 typedef struct ew_device {
@@ -95,7 +99,8 @@ EW_API ew_status ew_runtime_create(ew_runtime **runtime);
 EW_API void ew_runtime_destroy(ew_runtime *runtime);
 
 /* "cpu" (the best instruction set, or the one in the variable EDGEWISE_ISA), "cpu:avx512",
- * "cpu:avx2", "cpu:neon", "cpu:portable", or "reference" (plain loops in double precision). */
+ * "cpu:avx2", "cpu:neon", "cpu:portable", "reference" (plain loops in double precision), or a
+ * device, such as "cuda:0". */
 EW_API ew_status ew_runtime_set_backend(ew_runtime *runtime, const char *name);
 
 /* 0 means every processor that this process may use. Results do not depend on the count. */
@@ -105,7 +110,8 @@ EW_API ew_status ew_runtime_set_threads(ew_runtime *runtime, int32_t threads);
 EW_API ew_status ew_runtime_set_launcher(ew_runtime *runtime, const ew_launcher *launcher);
 EW_API ew_status ew_runtime_set_allocator(ew_runtime *runtime, const ew_allocator *allocator);
 
-/* The name of back end number `index` among those that run on this machine; NULL past the last. */
+/* The name of back end number `index` among those that run on this processor; NULL past the last.
+ */
 EW_API const char *ew_backend_name(int32_t index);
 
 /* Frees a tensor that a call with the same runtime allocated, and empties the view. */

@@ -3,6 +3,7 @@
 #define EDGEWISE_EDGEWISE_H
 
 #include "edgewise/base.h"
+#include "edgewise/device.h"
 #include "edgewise/graph.h"
 #include "edgewise/operator.h"
 #include "edgewise/ops.h"

@@ -18,7 +18,9 @@ typedef struct ew_graph ew_graph;
 /* What the rows of a tensor belong to. A "side" is EW_SRC or EW_DST. */
 typedef enum ew_target { EW_SRC = 0, EW_DST = 1, EW_EDGE = 2 } ew_target;
 
-/* Copies the edges src[i] -> dst[i]. The graph keeps the runtime's allocator, not the runtime. */
+/* Copies the edges src[i] -> dst[i]. The graph keeps the runtime's allocators, not the runtime. The
+ * ids may be on the runtime's device, and then stay there until one of the queries below, which all
+ * take and give host tensors, needs them. */
 EW_API ew_status ew_graph_create(const ew_runtime *runtime, const ew_tensor *src,
                                  const ew_tensor *dst, int64_t num_src, int64_t num_dst,
                                  ew_graph **graph);
@@ -32,7 +34,8 @@ EW_API void ew_graph_destroy(ew_graph *graph);
 /* The number of sources, destinations or edges; -1 for a NULL graph or an unknown target. */
 EW_API int64_t ew_graph_count(const ew_graph *graph, ew_target target);
 
-/* Builds now the layouts by source and by destination, which are otherwise built on first need. */
+/* Builds now the layouts by source and by destination, on the runtime's device. They are otherwise
+ * built on first need. */
 EW_API ew_status ew_graph_prepare(const ew_runtime *runtime, const ew_graph *graph);
 
 /* Looks now for an order of visiting rows that suits the caches, as a graph does by itself once it

@@ -46,11 +46,22 @@ typedef struct ew_block {
 typedef ew_status ew_host_kernel(const void *tiling, void *const *args, ew_block block,
                                  void *scratch);
 
+/* What not every device has. */
+enum {
+    EW_FEATURE_FLOAT64 = 1,
+    EW_FEATURE_FLOAT16_ARITHMETIC = 2, /* at no less than float32's speed */
+    EW_FEATURE_BFLOAT16_ARITHMETIC = 4,
+    EW_FEATURE_FLOAT_ATOMICS = 8,
+};
+
+/* Either of `host` and `device_code` may be NULL. */
 typedef struct ew_kernel {
     const char *name;
     ew_host_kernel *host;
-    const void *device_code; /* optional, and embedded in saved plans */
+    /* For CUDA and OpenCL, source text; for Ascend, a binary. Saved plans embed it. */
+    const void *device_code;
     size_t device_code_bytes;
+    uint32_t needs; /* features, without which a device refuses it */
 } ew_kernel;
 
 struct ew_operator {
@@ -110,7 +121,10 @@ static inline ew_ref ew_read_only(ew_ref ref) {
 /* What a tiling may depend on, beside the call. */
 typedef struct ew_capabilities {
     int32_t workers;      /* blocks that can run at once */
-    int32_t vector_bytes; /* width of a vector register */
+    int32_t vector_bytes; /* width of a vector register, or of a lane's widest load */
+    ew_device_kind kind;
+    uint32_t features;
+    int32_t shared_bytes; /* on a device, the most scratch that a block may have */
 } ew_capabilities;
 
 EW_API ew_capabilities ew_context_capabilities(const ew_context *context);

@@ -74,11 +74,14 @@ EW_API ew_status ew_runner_create(const ew_runtime *runtime, const ew_plan *plan
 EW_API void ew_runner_destroy(ew_runner *runner);
 
 /* One dense tensor for each input and output, at any addresses; an output may overlap nothing. It
- * allocates nothing. If a launch fails, so does the run, and the outputs may be partly written. */
+ * allocates nothing. If a launch fails, so does the run, and the outputs may be partly written. On
+ * a device the run is queued on the runtime's stream, and tensors must be aligned to its vectors.
+ */
 EW_API ew_status ew_runner_run(const ew_runtime *runtime, ew_runner *runner,
                                const ew_tensor *inputs, const ew_tensor *outputs);
 
-/* The same, and writes the run's timeline as Chrome's trace JSON, which Perfetto opens. */
+/* The same on the host, and writes the run's timeline as Chrome's trace JSON, which Perfetto opens.
+ */
 EW_API ew_status ew_runner_trace(const ew_runtime *runtime, ew_runner *runner,
                                  const ew_tensor *inputs, const ew_tensor *outputs, FILE *file);
 

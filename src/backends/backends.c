@@ -4,7 +4,9 @@
 #include <stdlib.h>
 
 #include "backends/cpu/cpu.h"
+#include "backends/gpu/gpu.h"
 #include "backends/reference/reference.h"
+#include "device/driver.h"
 
 /* Best first. */
 static const ew_backend *const backends[] = {
@@ -22,6 +24,33 @@ static const ew_backend *const backends[] = {
 #endif
     &ew_reference,
 };
+
+static const ew_driver *const drivers[] = {&ew_cuda_driver, &ew_opencl_driver, NULL};
+
+enum { MOST_DEVICES = 64 };
+
+const ew_driver *ew_driver_at(int index) { return drivers[index]; }
+
+/* `number` is what follows the driver's name: nothing, or a colon and an index. */
+static ew_status open_device(int d, const char *number, const ew_backend **found) {
+    static ew_accelerator *opened[EW_COUNT_OF(drivers)][MOST_DEVICES];
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    int32_t count = 0;
+    EW_TRY(drivers[d]->count(&count));
+    char *end = (char *)number;
+    long index = number[0] == ':' && number[1] ? strtol(number + 1, &end, 10) : 0;
+    if (*end || index < 0 || index >= ew_min(count, MOST_DEVICES))
+        return EW_FAIL(EW_ERROR_UNSUPPORTED, "the device must be from %s:0 to %s:%d, got '%s%s'",
+                       drivers[d]->name, drivers[d]->name, count - 1, drivers[d]->name, number);
+    pthread_mutex_lock(&lock);
+    ew_accelerator *device = opened[d][index];
+    ew_status status = device ? EW_OK : drivers[d]->open((int32_t)index, &device);
+    if (status == EW_OK && !opened[d][index])
+        ew_accelerator_adopt(opened[d][index] = device, drivers[d], (int32_t)index);
+    pthread_mutex_unlock(&lock);
+    if (status == EW_OK) *found = &device->backend;
+    return status;
+}
 
 static const ew_backend *available(int32_t index) {
     for (int i = 0; i < EW_COUNT_OF(backends); i++)
@@ -66,6 +95,9 @@ ew_status ew_backend_of(const ew_runtime *runtime, const ew_backend **backend) {
 ew_status ew_runtime_set_backend(ew_runtime *runtime, const char *name) {
     EW_REQUIRE(runtime);
     EW_REQUIRE(name);
+    for (int d = 0; drivers[d]; d++)
+        if (strncmp(name, drivers[d]->name, strlen(drivers[d]->name)) == 0)
+            return open_device(d, name + strlen(drivers[d]->name), &runtime->backend);
     if (strcmp(name, "cpu") != 0) return find("the back end", "", name, &runtime->backend);
     const ew_backend *best = NULL;
     EW_TRY(ew_backend_of(NULL, &best));

@@ -53,9 +53,3 @@ ew_status ew_allocate_ids(const ew_runtime *runtime, int64_t count, ew_tensor *i
     *ids = ew_tensor_view(memory, EW_INT64, 1, &count);
     return EW_OK;
 }
-
-void ew_tensor_release(const ew_runtime *runtime, ew_tensor *tensor) {
-    if (!tensor) return;
-    ew_release(ew_allocator_of(runtime), tensor->buffer);
-    *tensor = (ew_tensor){0};
-}

@@ -3,6 +3,7 @@
 #define EW_BASE_RUNTIME_H
 
 #include "base/status.h"
+#include "edgewise/device.h"
 
 struct ew_backend;
 
@@ -11,6 +12,8 @@ struct ew_runtime {
     int32_t threads;
     ew_launcher launcher;
     ew_allocator allocator;
+    void *stream;
+    ew_device_allocator device_allocator;
 };
 
 /* `runtime`, or the default one for NULL. */

@@ -30,14 +30,31 @@ ew_shape_text ew_tensor_shape_text(const ew_tensor *tensor) {
     return shape;
 }
 
+ew_status ew_tensor_expect_on(const char *name, const ew_tensor *tensor, ew_device device) {
+    static const char *const kinds[] = {"cpu", "plan", "cuda", "opencl", "ascend"};
+    ew_device got = tensor->device;
+    if (got.kind == device.kind && (got.kind == EW_DEVICE_CPU || got.index == device.index))
+        return EW_OK;
+    if (device.kind == EW_DEVICE_CPU)
+        return EW_FAIL(EW_ERROR_ARGUMENT, "%s must be on the CPU, got one on %s:%d", name,
+                       kinds[got.kind], got.index);
+    return EW_FAIL(EW_ERROR_ARGUMENT, "%s must be on %s:%d, as the runtime is, got one on %s:%d",
+                   name, kinds[device.kind], device.index, kinds[got.kind], got.index);
+}
+
 ew_status ew_tensor_check(const char *name, const ew_tensor *tensor) {
+    EW_TRY(ew_tensor_check_anywhere(name, tensor));
+    return ew_tensor_expect_on(name, tensor, (ew_device){EW_DEVICE_CPU});
+}
+
+ew_status ew_tensor_check_anywhere(const char *name, const ew_tensor *tensor) {
     if (!tensor) return EW_FAIL(EW_ERROR_ARGUMENT, "%s must be a tensor, got none", name);
     if (tensor->device.kind == EW_DEVICE_PLAN)
         return EW_FAIL(EW_ERROR_ARGUMENT, "%s must have elements, got a plan's symbolic tensor",
                        name);
-    if (tensor->device.kind != EW_DEVICE_CPU)
-        return EW_FAIL(EW_ERROR_UNSUPPORTED, "%s must be on the CPU, got device kind %d", name,
-                       (int)tensor->device.kind);
+    if ((unsigned)tensor->device.kind > EW_DEVICE_ASCEND)
+        return EW_FAIL(EW_ERROR_UNSUPPORTED, "%s must be on an ew_device_kind, got device kind %d",
+                       name, (int)tensor->device.kind);
     if ((unsigned)tensor->dtype >= EW_DTYPES)
         return EW_FAIL(EW_ERROR_DTYPE, "%s must have an ew_dtype, got the value %d", name,
                        (int)tensor->dtype);
@@ -62,6 +79,10 @@ ew_status ew_tensor_check(const char *name, const ew_tensor *tensor) {
 
 ew_status ew_tensor_check_ids(const char *name, const ew_tensor *tensor) {
     EW_TRY(ew_tensor_check(name, tensor));
+    return ew_tensor_expect_ids(name, tensor);
+}
+
+ew_status ew_tensor_expect_ids(const char *name, const ew_tensor *tensor) {
     if (ew_dtype_is_float(tensor->dtype))
         return EW_FAIL(EW_ERROR_DTYPE, "%s must be int32 or int64, got %s", name,
                        ew_dtype_name(tensor->dtype));
@@ -94,8 +115,7 @@ ew_status ew_tensor_expect(const char *name, const ew_tensor *tensor, const ew_t
 
 bool ew_tensor_is_dense(const ew_tensor *tensor, int first) {
     if (ew_tensor_elements(tensor) == 0) return true;
-    uintptr_t address = (uintptr_t)tensor->buffer + (uintptr_t)tensor->offset;
-    if (address & (uintptr_t)(ew_dtype_size(tensor->dtype) - 1)) return false;
+    if (ew_tensor_place(tensor) & (uintptr_t)(ew_dtype_size(tensor->dtype) - 1)) return false;
     int64_t stride = 1;
     for (int d = tensor->rank - 1; d >= first; d--) {
         if (tensor->shape[d] != 1 && tensor->strides[d] != stride) return false;
@@ -106,7 +126,7 @@ bool ew_tensor_is_dense(const ew_tensor *tensor, int first) {
 
 static void span(const ew_tensor *tensor, uintptr_t *low, uintptr_t *high) {
     uintptr_t size = (uintptr_t)ew_dtype_size(tensor->dtype);
-    *low = (uintptr_t)ew_tensor_address(tensor);
+    *low = ew_tensor_place(tensor);
     *high = *low + size;
     for (int d = 0; d < tensor->rank; d++)
         *(tensor->strides[d] < 0 ? low : high) +=
@@ -115,6 +135,7 @@ static void span(const ew_tensor *tensor, uintptr_t *low, uintptr_t *high) {
 
 bool ew_tensors_may_overlap(const ew_tensor *a, const ew_tensor *b) {
     if (ew_tensor_elements(a) == 0 || ew_tensor_elements(b) == 0) return false;
+    if (a->device.kind == EW_DEVICE_OPENCL && a->buffer != b->buffer) return false;
     uintptr_t a_low, a_high, b_low, b_high;
     span(a, &a_low, &a_high);
     span(b, &b_low, &b_high);

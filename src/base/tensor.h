@@ -5,11 +5,17 @@
 #include "base/dtype.h"
 
 /* That the view is present and sound in itself: device, dtype, rank, limits, buffer. */
+ew_status ew_tensor_check_anywhere(const char *name, const ew_tensor *tensor);
+
+ew_status ew_tensor_expect_on(const char *name, const ew_tensor *tensor, ew_device device);
+
+/* Both, for the host. */
 ew_status ew_tensor_check(const char *name, const ew_tensor *tensor);
 
 /* The same, and that it is a one-dimensional list of ids. */
 ew_status ew_tensor_check_ids(const char *name, const ew_tensor *tensor);
 
+ew_status ew_tensor_expect_ids(const char *name, const ew_tensor *tensor);
 ew_status ew_tensor_expect_float(const char *name, const ew_tensor *tensor);
 
 /* That `tensor` has the dtype and shape of `expected`. */
@@ -38,6 +44,12 @@ void *ew_nowhere(void);
 /* For host memory only. */
 static inline void *ew_tensor_address(const ew_tensor *tensor) {
     return tensor->buffer ? (char *)tensor->buffer + tensor->offset : NULL;
+}
+
+/* A number as well aligned as the first element is. An OpenCL buffer's start is always aligned. */
+static inline uintptr_t ew_tensor_place(const ew_tensor *tensor) {
+    return (tensor->device.kind == EW_DEVICE_OPENCL ? 0 : (uintptr_t)tensor->buffer) +
+           (uintptr_t)tensor->offset;
 }
 
 /* Whether the view is aligned to its elements and row-major from dimension `first` on. */

@@ -33,9 +33,10 @@ typedef struct ew_bound_launch {
     const ew_kernel *kernel;
     int32_t blocks;
     const void *tiling;
+    int64_t tiling_bytes;
     const ew_buffer *args;
     int32_t arg_count;
-    ew_buffer scratch; /* `scratch_bytes` for each block that can run at once */
+    ew_buffer scratch; /* on the host, `scratch_bytes` for each block that can run at once */
     int64_t scratch_bytes;
 } ew_bound_launch;
 
@@ -43,12 +44,13 @@ typedef struct ew_backend {
     const char *name;
     bool (*available)(void);
     int32_t vector_bytes;
-    /* Launches run in the order given. */
+    /* On the host. Launches run in the order given. */
     ew_status (*launch)(const ew_runtime *runtime, const ew_bound_launch *launch);
     /* For saved plans: one of the kernels that its solvers launch, or NULL. */
     const ew_kernel *(*find_kernel)(const struct ew_backend *backend, const char *name);
-    const struct ew_solvers *solvers; /* see ops/problems.h */
-    const void *kernels;              /* the back end's own */
+    const struct ew_solvers *solvers;   /* see ops/problems.h */
+    const void *kernels;                /* the back end's own */
+    struct ew_accelerator *accelerator; /* see driver.h; NULL on the host */
 } ew_backend;
 
 /* The runtime's back end, or the default one. Defined beside the list in src/backends. */

@@ -67,6 +67,8 @@ static ew_status join(const ew_runtime *runtime, batch *b) {
 ew_status ew_graph_batch(const ew_runtime *runtime, const ew_graph *const *graphs, int64_t count,
                          ew_graph **result) {
     if (count != 0) EW_REQUIRE(graphs);
+    for (int64_t i = 0; i < count && count <= EW_MAX_COUNT; i++)
+        if (graphs[i]) EW_TRY(ew_graph_fetch(graphs[i]));
     EW_REQUIRE(result);
     batch b = {.parts = (ew_graph *const *)graphs, .count = count, .joining = true};
     EW_TRY(allocate_starts(runtime, &b));
@@ -97,7 +99,7 @@ static ew_status split(const ew_runtime *runtime, batch *b, const int64_t *sizes
 
 ew_status ew_graph_unbatch(const ew_runtime *runtime, const ew_graph *graph, const int64_t *sizes,
                            int64_t count, ew_graph **parts) {
-    EW_REQUIRE(graph);
+    EW_TRY(ew_graph_fetch(graph));
     if (count != 0) {
         EW_REQUIRE(sizes);
         EW_REQUIRE(parts);

@@ -27,6 +27,10 @@ ew_status ew_graph_allocate(const ew_runtime *runtime, int64_t num_src, int64_t 
 
 void ew_graph_destroy(ew_graph *graph) {
     if (!graph) return;
+    for (ew_graph_copy *copy = graph->copies, *next; copy; copy = next) {
+        next = copy->next;
+        copy->drop(graph, copy);
+    }
     ew_allocator allocator = graph->allocator;
     for (int kind = 0; kind < EW_LAYOUT_KINDS; kind++)
         for (int side = 0; side < 2; side++) ew_release(&allocator, graph->layouts[kind][side]);
@@ -41,16 +45,25 @@ static ew_status hand_over(ew_status status, ew_graph *made, ew_graph **graph) {
     return status;
 }
 
-ew_status ew_graph_create(const ew_runtime *runtime, const ew_tensor *src, const ew_tensor *dst,
-                          int64_t num_src, int64_t num_dst, ew_graph **graph) {
-    EW_REQUIRE(graph);
-    EW_TRY(ew_tensor_check_ids("src", src));
-    EW_TRY(ew_tensor_check_ids("dst", dst));
+ew_status ew_graph_allocate_for(const ew_runtime *runtime, const ew_tensor *src,
+                                const ew_tensor *dst, int64_t num_src, int64_t num_dst,
+                                ew_graph **graph) {
+    EW_TRY(ew_tensor_expect_ids("src", src));
+    EW_TRY(ew_tensor_expect_ids("dst", dst));
     if (src->shape[0] != dst->shape[0])
         return EW_FAIL(EW_ERROR_SHAPE, "dst must have %" PRId64 " ids, as src has, got %" PRId64,
                        src->shape[0], dst->shape[0]);
+    return ew_graph_allocate(runtime, num_src, num_dst, src->shape[0], graph);
+}
+
+ew_status ew_graph_create_on_host(const ew_runtime *runtime, const ew_tensor *src,
+                                  const ew_tensor *dst, int64_t num_src, int64_t num_dst,
+                                  ew_graph **graph) {
+    EW_REQUIRE(graph);
+    EW_TRY(ew_tensor_check("src", src));
+    EW_TRY(ew_tensor_check("dst", dst));
     ew_graph *made = NULL;
-    EW_TRY(ew_graph_allocate(runtime, num_src, num_dst, src->shape[0], &made));
+    EW_TRY(ew_graph_allocate_for(runtime, src, dst, num_src, num_dst, &made));
     ew_status status = ew_ids_import(runtime, src, num_src, "src", "edge", made->ends[EW_SRC]);
     if (status == EW_OK)
         status = ew_ids_import(runtime, dst, num_dst, "dst", "edge", made->ends[EW_DST]);
@@ -171,7 +184,7 @@ int64_t ew_graph_count(const ew_graph *graph, ew_target target) {
 }
 
 ew_status ew_graph_ends(const ew_graph *graph, ew_target side, ew_tensor *ids) {
-    EW_REQUIRE(graph);
+    EW_TRY(ew_graph_fetch(graph));
     EW_REQUIRE(ids);
     EW_TRY(ew_check_side("side", side));
     *ids = ew_tensor_view(graph->ends[side], EW_INT32, 1, &graph->counts[EW_EDGE]);

@@ -23,6 +23,13 @@ typedef enum ew_layout_kind {
     EW_LAYOUT_KINDS
 } ew_layout_kind;
 
+/* Some of a graph's arrays on a device: see ops/resident.h. */
+typedef struct ew_graph_copy {
+    struct ew_graph_copy *next;
+    void (*drop)(const ew_graph *graph, struct ew_graph_copy *copy);
+    ew_status (*fetch)(ew_graph *graph, struct ew_graph_copy *copy);
+} ew_graph_copy;
+
 /* Layouts are published without a lock: threads that race each build one, and the losers free
  * theirs. So nothing is ever held across a fork, and a reader never waits. */
 struct ew_graph {
@@ -32,7 +39,20 @@ struct ew_graph {
     _Atomic(ew_layout *) layouts[EW_LAYOUT_KINDS][2];
     _Atomic int64_t traffic; /* bytes per edge that operators have gathered from beyond the cache */
     atomic_bool reorder_tried;
+    _Atomic(ew_graph_copy *) copies;
+    _Atomic(ew_graph_copy *) away; /* what has the ends, while `ends` has not been filled */
 };
+
+/* Comes before any reading of `ends`, for the graph may have been made on a device. */
+static inline ew_status ew_graph_fetch(const ew_graph *graph) {
+    EW_REQUIRE(graph);
+    ew_graph_copy *away = ((ew_graph *)graph)->away;
+    return away ? away->fetch((ew_graph *)graph, away) : EW_OK;
+}
+
+ew_status ew_graph_create_on_host(const ew_runtime *runtime, const ew_tensor *src,
+                                  const ew_tensor *dst, int64_t num_src, int64_t num_dst,
+                                  ew_graph **graph);
 
 static inline ew_target ew_other_side(ew_target side) { return side == EW_SRC ? EW_DST : EW_SRC; }
 
@@ -41,6 +61,11 @@ ew_status ew_check_side(const char *name, ew_target side);
 /* A graph whose `ends` the caller fills before anyone else sees it. */
 ew_status ew_graph_allocate(const ew_runtime *runtime, int64_t num_src, int64_t num_dst,
                             int64_t num_edges, ew_graph **graph);
+
+/* The same for two checked views, which must be lists of equally many ids. */
+ew_status ew_graph_allocate_for(const ew_runtime *runtime, const ew_tensor *src,
+                                const ew_tensor *dst, int64_t num_src, int64_t num_dst,
+                                ew_graph **graph);
 
 /* A layout with unfilled arrays, in one block of the graph's memory. */
 ew_status ew_layout_allocate(const ew_graph *graph, ew_layout_kind kind, ew_target side,

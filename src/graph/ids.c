@@ -28,17 +28,21 @@ bool ew_ids_narrow(const ew_id_list *list, const void *ids, int64_t begin, int64
     return narrow(ids, EW_INT64, 1, list->bound, begin, end, out);
 }
 
+ew_status ew_id_error(const char *name, const char *item, int64_t position, int64_t bound,
+                      int64_t id) {
+    if (item)
+        return EW_FAIL(EW_ERROR_INDEX,
+                       "%s of %s %" PRId64 " must be in [0, %" PRId64 "), got %" PRId64, name, item,
+                       position, bound, id);
+    return EW_FAIL(EW_ERROR_INDEX, "%s[%" PRId64 "] must be in [0, %" PRId64 "), got %" PRId64,
+                   name, position, bound, id);
+}
+
 ew_status ew_ids_blame(const ew_id_list *list, const void *ids, const char *name,
                        const char *item) {
     for (int64_t i = 0; i < list->count; i++) {
         int64_t id = ew_load_id(ids, list->dtype, i * list->stride);
-        if (id >= 0 && id < list->bound) continue;
-        if (item)
-            return EW_FAIL(EW_ERROR_INDEX,
-                           "%s of %s %" PRId64 " must be in [0, %" PRId64 "), got %" PRId64, name,
-                           item, i, list->bound, id);
-        return EW_FAIL(EW_ERROR_INDEX, "%s[%" PRId64 "] must be in [0, %" PRId64 "), got %" PRId64,
-                       name, i, list->bound, id);
+        if (id < 0 || id >= list->bound) return ew_id_error(name, item, i, list->bound, id);
     }
     return EW_FAIL(EW_ERROR_INDEX, "%s changed while it was being read", name);
 }

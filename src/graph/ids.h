@@ -23,6 +23,9 @@ bool ew_ids_narrow(const ew_id_list *list, const void *ids, int64_t begin, int64
 /* The error for the first id out of range. `item`, if given, says what a position stands for. */
 ew_status ew_ids_blame(const ew_id_list *list, const void *ids, const char *name, const char *item);
 
+ew_status ew_id_error(const char *name, const char *item, int64_t position, int64_t bound,
+                      int64_t id);
+
 /* Both together, in parallel, for a view that ew_tensor_check_ids has passed. */
 ew_status ew_ids_import(const ew_runtime *runtime, const ew_tensor *ids, int64_t bound,
                         const char *name, const char *item, int32_t *out);

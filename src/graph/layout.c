@@ -72,6 +72,7 @@ ew_status ew_graph_plain(const ew_runtime *runtime, const ew_graph *graph, ew_ta
                          const ew_layout **layout) {
     *layout = ew_graph_peek(graph, EW_LAYOUT_PLAIN, side);
     if (*layout) return EW_OK;
+    EW_TRY(ew_graph_fetch(graph));
     ew_layout *made = NULL;
     EW_TRY(group(runtime, graph, EW_LAYOUT_PLAIN, side, graph->ends[side],
                  graph->ends[ew_other_side(side)], &made));
@@ -106,13 +107,6 @@ ew_status ew_graph_sorted(const ew_runtime *runtime, const ew_graph *graph, ew_t
                       &(resolve_job){made, other->edge_ids, graph->ends[ew_other_side(side)]});
     *layout = ew_layout_publish(graph, EW_LAYOUT_SORTED, side, made);
     return EW_OK;
-}
-
-ew_status ew_graph_prepare(const ew_runtime *runtime, const ew_graph *graph) {
-    EW_REQUIRE(graph);
-    const ew_layout *layout = NULL;
-    EW_TRY(ew_graph_plain(runtime, graph, EW_DST, &layout));
-    return ew_graph_plain(runtime, graph, EW_SRC, &layout);
 }
 
 ew_status ew_graph_layout(const ew_runtime *runtime, const ew_graph *graph, ew_target side,

@@ -19,7 +19,7 @@ static int64_t emit_degrees(const void *job, int64_t begin, int64_t end, int64_t
 
 ew_status ew_graph_degrees(const ew_runtime *runtime, const ew_graph *graph, ew_target side,
                            ew_tensor *degrees) {
-    EW_REQUIRE(graph);
+    EW_TRY(ew_graph_fetch(graph));
     EW_REQUIRE(degrees);
     EW_TRY(ew_check_side("side", side));
     query q = {0};
@@ -73,7 +73,7 @@ static int64_t emit_first(const void *job, int64_t begin, int64_t end, int64_t b
 
 ew_status ew_graph_incident_edges(const ew_runtime *runtime, const ew_graph *graph, ew_target side,
                                   const ew_tensor *nodes, ew_tensor *edge_ids) {
-    EW_REQUIRE(graph);
+    EW_TRY(ew_graph_fetch(graph));
     EW_REQUIRE(edge_ids);
     EW_TRY(ew_check_side("side", side));
     query q = {0};
@@ -87,7 +87,7 @@ ew_status ew_graph_incident_edges(const ew_runtime *runtime, const ew_graph *gra
 static ew_status look_up_pairs(const ew_runtime *runtime, const ew_graph *graph,
                                const ew_tensor *src, const ew_tensor *dst, ew_emit_fn *emit,
                                ew_tensor *edge_ids) {
-    EW_REQUIRE(graph);
+    EW_TRY(ew_graph_fetch(graph));
     EW_REQUIRE(edge_ids);
     query q = {0};
     ew_status status = ew_ids_load(runtime, src, graph->counts[EW_SRC], "src", &q.rows);

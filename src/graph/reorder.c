@@ -185,7 +185,7 @@ static ew_status reorder_side(const ew_runtime *runtime, const ew_graph *graph, 
 }
 
 ew_status ew_graph_reorder(const ew_runtime *runtime, const ew_graph *graph) {
-    EW_REQUIRE(graph);
+    EW_TRY(ew_graph_fetch(graph));
     EW_TRY(reorder_side(runtime, graph, EW_DST));
     return reorder_side(runtime, graph, EW_SRC);
 }

@@ -57,7 +57,7 @@ static int64_t emit_listed(const void *job, int64_t begin, int64_t end, int64_t 
 
 ew_status ew_graph_sort(const ew_runtime *runtime, const ew_graph *graph, ew_target side,
                         ew_graph **result, ew_tensor *edge_ids) {
-    EW_REQUIRE(graph);
+    EW_TRY(ew_graph_fetch(graph));
     EW_REQUIRE(result);
     EW_TRY(ew_check_side("side", side));
     selection s = select_from(graph);
@@ -68,7 +68,7 @@ ew_status ew_graph_sort(const ew_runtime *runtime, const ew_graph *graph, ew_tar
 
 ew_status ew_graph_edge_subgraph(const ew_runtime *runtime, const ew_graph *graph,
                                  const ew_tensor *edges, ew_graph **result) {
-    EW_REQUIRE(graph);
+    EW_TRY(ew_graph_fetch(graph));
     EW_REQUIRE(result);
     selection s = select_from(graph);
     int32_t *listed = NULL;
@@ -96,7 +96,7 @@ static int64_t emit_distinct(const void *job, int64_t begin, int64_t end, int64_
 
 ew_status ew_graph_coalesce(const ew_runtime *runtime, const ew_graph *graph, ew_graph **result,
                             ew_tensor *merged_into) {
-    EW_REQUIRE(graph);
+    EW_TRY(ew_graph_fetch(graph));
     EW_REQUIRE(result);
     selection s = select_from(graph);
     EW_TRY(ew_graph_sorted(runtime, graph, EW_SRC, &s.order));
@@ -134,7 +134,7 @@ static int64_t emit_non_loops(const void *job, int64_t begin, int64_t end, int64
 
 ew_status ew_graph_remove_self_loops(const ew_runtime *runtime, const ew_graph *graph,
                                      ew_graph **result, ew_tensor *edge_ids) {
-    EW_REQUIRE(graph);
+    EW_TRY(ew_graph_fetch(graph));
     EW_REQUIRE(result);
     EW_TRY(check_square(graph));
     selection s = select_from(graph);
@@ -152,7 +152,7 @@ static void append_loops(void *argument, int64_t begin, int64_t end) {
 
 ew_status ew_graph_add_self_loops(const ew_runtime *runtime, const ew_graph *graph,
                                   ew_graph **result) {
-    EW_REQUIRE(graph);
+    EW_TRY(ew_graph_fetch(graph));
     EW_REQUIRE(result);
     EW_TRY(check_square(graph));
     selection s = select_from(graph);
@@ -224,7 +224,7 @@ static int64_t emit_kept(const void *job, int64_t begin, int64_t end, int64_t be
 ew_status ew_graph_subgraph(const ew_runtime *runtime, const ew_graph *graph,
                             const ew_tensor *src_nodes, const ew_tensor *dst_nodes,
                             ew_graph **result, ew_tensor *edge_ids) {
-    EW_REQUIRE(graph);
+    EW_TRY(ew_graph_fetch(graph));
     EW_REQUIRE(result);
     selection s = select_from(graph);
     ew_status status = rename_side(runtime, &s, EW_SRC, "src_nodes", src_nodes);
@@ -258,7 +258,7 @@ static int64_t emit_row_numbers(const void *argument, int64_t begin, int64_t end
 
 ew_status ew_graph_slice(const ew_runtime *runtime, const ew_graph *graph, ew_target side,
                          const ew_tensor *nodes, ew_graph **result, ew_tensor *edge_ids) {
-    EW_REQUIRE(graph);
+    EW_TRY(ew_graph_fetch(graph));
     EW_REQUIRE(result);
     selection s = select_from(graph);
     EW_TRY(ew_graph_incident_edges(runtime, graph, side, nodes, &s.edges));

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "ops/enqueue.h"
+
 /* Workspace up to this size comes from the stack, which spares small calls the allocator. */
 enum { STACK_WORKSPACE = 16 << 10, MOST_BLOCKS = 1 << 30 };
 
@@ -12,10 +14,13 @@ ew_status ew_context_begin(ew_context *context, const ew_runtime *runtime, const
     context->call = call;
     context->runtime = runtime;
     context->allocator = ew_allocator_of(runtime);
-    context->capabilities = (ew_capabilities){.workers = ew_runtime_threads(runtime),
-                                              .vector_bytes = context->backend->vector_bytes};
+    context->capabilities =
+        context->backend->accelerator
+            ? context->backend->accelerator->capabilities
+            : (ew_capabilities){ew_runtime_threads(runtime), context->backend->vector_bytes,
+                                EW_DEVICE_CPU, UINT32_MAX};
     context->status = EW_OK;
-    context->recording = false;
+    context->recording = context->rehearsing = context->verdicts_last = false;
     EW_LIST_START(context->slots, context->few_slots);
     EW_LIST_START(context->launches, context->few_launches);
     EW_LIST_START(context->copies, context->few_copies);
@@ -150,7 +155,10 @@ static const char *fault_of(const ew_context *context, const ew_launch *launch) 
     if (!launch || !launch->kernel) return "with no kernel";
     if (!lists(context->call->op, launch->kernel) && context->outputs)
         return "of a kernel that is not among its own";
-    if (!launch->kernel->host) return "of a kernel that has no function for the host";
+    if (!context->backend->accelerator && !launch->kernel->host)
+        return "of a kernel that has no function for the host";
+    if (context->backend->accelerator && context->outputs && !launch->kernel->device_code)
+        return "of a kernel that has no code for a device";
     if (launch->blocks < 1) return "with no blocks";
     if (launch->blocks > MOST_BLOCKS) return "with more than 2^30 blocks";
     if (launch->scratch_bytes < 0) return "with a negative size of scratch";
@@ -170,6 +178,11 @@ int32_t ew_context_add(ew_context *context, const ew_launch *launch) {
         ew_context_refuse(context, "launch %d %s", token, fault);
         return -1;
     }
+    const ew_accelerator *device = context->backend->accelerator;
+    if (device && (context->status != EW_OK ||
+                   !ew_context_note(context, ew_accelerator_admit(device, launch->kernel,
+                                                                  launch->scratch_bytes))))
+        return -1;
     ew_declared added = {launch->kernel,
                          launch->blocks,
                          launch->stream,
@@ -189,32 +202,39 @@ int32_t ew_context_add(ew_context *context, const ew_launch *launch) {
     return token;
 }
 
+ew_bound_launch ew_context_resolve(const ew_context *context, int64_t launch, ew_buffer workspace,
+                                   ew_buffer copies, ew_buffer *args) {
+    const ew_declared *from = &context->launches.at[launch];
+    const ew_ref *refs = ew_context_copy_at(context, from->args);
+    for (int32_t a = 0; a < from->arg_count; a++) {
+        const ew_slot *slot = &context->slots.at[refs[a].slot];
+        args[a] = slot->buffer;
+        if (slot->space != EW_SPACE_WORKSPACE && slot->space != EW_SPACE_VALUE) continue;
+        ew_buffer base = slot->space == EW_SPACE_VALUE ? copies : workspace;
+        args[a] = (ew_buffer){base.handle, base.offset + args[a].offset};
+    }
+    return (ew_bound_launch){from->kernel,
+                             from->blocks,
+                             ew_context_copy_at(context, from->tiling),
+                             from->tiling_bytes,
+                             args,
+                             from->arg_count,
+                             {workspace.handle, workspace.offset + context->workspace_bytes},
+                             from->scratch_bytes};
+}
+
 static ew_status launch_all(const ew_context *context, ew_buffer workspace) {
     for (int64_t l = 0; l < context->launches.count; l++) {
-        const ew_declared *launch = &context->launches.at[l];
-        const ew_ref *refs = ew_context_copy_at(context, launch->args);
         ew_buffer args[EW_MAX_ARGS];
-        for (int32_t a = 0; a < launch->arg_count; a++) {
-            const ew_slot *slot = &context->slots.at[refs[a].slot];
-            args[a] = slot->buffer;
-            if (slot->space == EW_SPACE_WORKSPACE)
-                args[a] = (ew_buffer){workspace.handle, workspace.offset + args[a].offset};
-            if (slot->space == EW_SPACE_VALUE) args[a].handle = context->copies.at;
-        }
-        ew_bound_launch bound = {
-            .kernel = launch->kernel,
-            .blocks = launch->blocks,
-            .tiling = ew_context_copy_at(context, launch->tiling),
-            .args = args,
-            .arg_count = launch->arg_count,
-            .scratch = {workspace.handle, workspace.offset + context->workspace_bytes},
-            .scratch_bytes = launch->scratch_bytes};
+        ew_bound_launch bound =
+            ew_context_resolve(context, l, workspace, (ew_buffer){context->copies.at}, args);
         EW_TRY(context->backend->launch(context->runtime, &bound));
     }
     return EW_OK;
 }
 
 ew_status ew_context_run(const ew_context *context) {
+    if (context->backend->accelerator) return ew_context_enqueue(context);
     int64_t bytes = context->workspace_bytes + context->scratch_bytes;
     if (bytes <= STACK_WORKSPACE) {
         _Alignas(EW_CACHE_LINE) char small[STACK_WORKSPACE];

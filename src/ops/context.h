@@ -1,7 +1,8 @@
 /* The launch context: where an operator declares its workspace, streams and launches.
  *
  * Declaring touches no tensor, and fills the lists below. An eager call then runs them in order,
- * which on the host is a right order for any streams. A plan copies them out instead. */
+ * which on the host is a right order for any streams, or queues them on a device. A plan copies
+ * them out instead. */
 #ifndef EW_OPS_CONTEXT_H
 #define EW_OPS_CONTEXT_H
 
@@ -43,6 +44,9 @@ struct ew_context {
     ew_status status;
     bool recording; /* tensors have no addresses, and outputs never overlap inputs */
 
+    bool rehearsing;    /* nothing will run, so a graph is not put on the device */
+    bool verdicts_last; /* no launch relies on checked ids, so one wait serves all their checks */
+
     EW_LIST(ew_slot) slots;
     EW_LIST(ew_declared) launches;
     ew_numbers keys; /* of streams 1, 2, ..., as places among the copies */
@@ -72,6 +76,10 @@ void ew_context_refuse(ew_context *context, const char *format, ...)
     __attribute__((format(printf, 2, 3), cold));
 
 ew_ref ew_context_bind(ew_context *context, ew_slot slot);
+
+/* A launch with the addresses of this workspace and these copies. It fills `args`. */
+ew_bound_launch ew_context_resolve(const ew_context *context, int64_t launch, ew_buffer workspace,
+                                   ew_buffer copies, ew_buffer *args);
 
 /* Gets the workspace in one piece, and runs the launches. */
 ew_status ew_context_run(const ew_context *context);

@@ -26,12 +26,13 @@ ew_ref ew_context_graph(ew_context *context, ew_target side, ew_graph_array arra
         ew_context_refuse(context, "an array of a graph that the call does not have");
         return (ew_ref){0};
     }
-    if (array == EW_GRAPH_ENDS) return ew_stage_array(context, graph->ends[side]);
-    const ew_layout *layout = NULL;
-    if (!ew_context_note(context, ew_graph_plain(context->runtime, graph, side, &layout)))
-        return (ew_ref){0};
-    return ew_stage_array(context,
-                          (int32_t *[]){layout->offsets, layout->columns, layout->edge_ids}[array]);
+    if (array == EW_GRAPH_ENDS) return ew_stage_ends(context, graph, side);
+    ew_rows rows;
+    ew_ref arrays[EW_ROWS_ARGS];
+    /* With nothing gathered, the rows are in node order. */
+    return ew_context_note(context, ew_stage_layout(context, graph, side, 0, &rows, arrays))
+               ? arrays[array]
+               : (ew_ref){0};
 }
 
 static ew_status declare_staged(ew_context *context, const ew_call *call, ew_ref *inputs) {

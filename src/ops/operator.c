@@ -36,7 +36,7 @@ static ew_status check_input(const ew_call *call, int i) {
                        op->inputs[i], count);
     if (count == 0 && !(op->optional_inputs >> i & 1)) return ew_tensor_check(op->inputs[i], NULL);
     for (int32_t item = 0; item < count; item++)
-        EW_TRY(ew_tensor_check(op->inputs[i], &call->inputs[i][item]));
+        EW_TRY(ew_tensor_check_anywhere(op->inputs[i], &call->inputs[i][item]));
     return EW_OK;
 }
 
@@ -92,7 +92,18 @@ ew_status ew_call_declare(ew_context *context) {
     return context->status;
 }
 
+static ew_status expect_all_on(const ew_call *call, ew_device device) {
+    for (int i = 0; i < EW_MAX_INPUTS; i++)
+        for (int32_t item = 0; item < ew_input_count(call, i); item++)
+            EW_TRY(ew_tensor_expect_on(call->op->inputs[i], &call->inputs[i][item], device));
+    for (int i = 0; i < EW_MAX_OUTPUTS; i++)
+        if (call->outputs[i])
+            EW_TRY(ew_tensor_expect_on(ew_output_name(call->op, i), call->outputs[i], device));
+    return EW_OK;
+}
+
 ew_status ew_call_launch(const ew_runtime *runtime, const ew_call *call) {
+    EW_TRY(expect_all_on(call, ew_runtime_device(runtime)));
     ew_context context;
     EW_TRY(ew_context_begin(&context, runtime, call));
     ew_status status = ew_call_declare(&context);
@@ -107,7 +118,7 @@ static ew_status check_output(const ew_call *call, int i, const ew_tensor *expec
     if (!name)
         return EW_FAIL(EW_ERROR_ARGUMENT, "output %d must be NULL, for %s has none", i,
                        call->op->name);
-    EW_TRY(ew_tensor_check(name, output));
+    EW_TRY(ew_tensor_check_anywhere(name, output));
     if (expected->rank == 0)
         return EW_FAIL(EW_ERROR_ARGUMENT, "%s must be NULL, for this call does not produce it",
                        name);

@@ -26,6 +26,9 @@ static inline int32_t ew_input_count(const ew_call *call, int input) {
                                              : 1;
 }
 
+/* Letters, digits, dots and underscores. */
+bool ew_is_plain_name(const char *name);
+
 /* NULL for an output that the operator never has. */
 const char *ew_output_name(const ew_operator *op, int output);
 

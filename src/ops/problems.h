@@ -22,14 +22,35 @@ enum { EW_COPY_FROM, EW_COPY_TO, EW_COPY_ARGS };
 typedef struct ew_ids_problem {
     ew_id_list list;
     bool lengths;
+    int32_t
+        end; /* for the message: 0, or one more than the side of an edge list that the ids are */
 } ew_ids_problem;
 enum { EW_IDS_IN, EW_IDS_OUT, EW_IDS_ARGS };
 
-/* Groups items by their int32 keys, stably. */
+static inline ew_status ew_expect_total(const ew_ids_problem *problem, int64_t total) {
+    if (total == problem->list.bound - 1) return EW_OK;
+    return EW_FAIL(EW_ERROR_SHAPE, "lengths must add up to the %" PRId64 " rows, got %" PRId64,
+                   problem->list.bound - 1, total);
+}
+
+/* Groups items by their int32 keys, stably. On a device there may be an int32 payload, and then
+ * carried[i] = payload[order[i]]. */
 typedef struct ew_group_problem {
     int64_t items, keys;
 } ew_group_problem;
-enum { EW_GROUP_KEYS, EW_GROUP_OFFSETS, EW_GROUP_ORDER, EW_GROUP_ARGS };
+enum {
+    EW_GROUP_KEYS,
+    EW_GROUP_OFFSETS,
+    EW_GROUP_ORDER,
+    EW_GROUP_PAYLOAD,
+    EW_GROUP_CARRIED,
+    EW_GROUP_ARGS
+};
+
+/* Measuring rows' offsets gives this many int32, of which the largest is the longest row's length.
+ */
+enum { EW_MEASURES = 256 };
+enum { EW_MEASURE_OFFSETS, EW_MEASURE_OUT, EW_MEASURE_ARGS };
 
 /* Scatter of one number for each entry of a user's index, which is checked on the way. */
 typedef struct ew_tally_problem {
@@ -157,6 +178,8 @@ typedef struct ew_solvers {
     void (*activation)(ew_context *, const ew_activation_problem *, const ew_ref *args);
     /* Optional: without it, a tally is solved as ids, group and spmm. */
     void (*tally)(ew_context *, const ew_tally_problem *, const ew_ref *args);
+    /* Optional, for devices: without it, a graph's edge count stands for its largest degree. */
+    void (*measure)(ew_context *, int64_t rows, const ew_ref *args);
 } ew_solvers;
 
 #endif

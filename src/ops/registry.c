@@ -45,7 +45,7 @@ const ew_operator *ew_operator_find(const char *name) {
     return NULL;
 }
 
-static bool is_word(const char *name) {
+bool ew_is_plain_name(const char *name) {
     for (const char *c = name; c && *c; c++)
         if ((unsigned char)*c > 127 || !(isalnum(*c) || *c == '_' || *c == '.')) return false;
     return name && *name;
@@ -74,7 +74,8 @@ static const char *fault_of(const ew_operator *op) {
     if (!op->kernels || op->kernel_count < 1) return "a list of its kernels";
     for (int32_t k = 0; k < op->kernel_count; k++) {
         const ew_kernel *kernel = &op->kernels[k];
-        if (!is_word(kernel->name)) return "kernel names of letters, digits, dots and underscores";
+        if (!ew_is_plain_name(kernel->name))
+            return "kernel names of letters, digits, dots and underscores";
         if (!kernel->device_code != !kernel->device_code_bytes) return "a size for its device code";
         for (int32_t other = 0; other < k; other++)
             if (strcmp(op->kernels[other].name, kernel->name) == 0) return "distinct kernel names";
@@ -84,7 +85,7 @@ static const char *fault_of(const ew_operator *op) {
 
 ew_status ew_operator_register(const ew_operator *op) {
     EW_REQUIRE(op);
-    if (!is_word(op->name))
+    if (!ew_is_plain_name(op->name))
         return EW_FAIL(EW_ERROR_ARGUMENT,
                        "an operator's name must be letters, digits, dots and underscores, got '%s'",
                        op->name ? op->name : "");

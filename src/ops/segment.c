@@ -7,7 +7,7 @@ enum { VALUE, GROUPS, SELECT };
 
 static ew_status check_inputs(const ew_call *call) {
     EW_TRY(ew_tensor_expect_float("value", call->inputs[VALUE]));
-    EW_TRY(ew_tensor_check_ids(call->op->inputs[GROUPS], call->inputs[GROUPS]));
+    EW_TRY(ew_tensor_expect_ids(call->op->inputs[GROUPS], call->inputs[GROUPS]));
     return ew_check_count("num_rows", call->attrs[ROWS].i);
 }
 
@@ -54,7 +54,8 @@ static ew_rows group_by_index(ew_context *context, const ew_tensor *index, int64
     args[EW_ROWS_OFFSETS] = ew_context_workspace(context, 4 * (groups + 1));
     args[EW_ROWS_EDGE_IDS] = ew_context_workspace(context, 4 * group.items);
     context->backend->solvers->group(
-        context, &group, (ew_ref[]){keys, args[EW_ROWS_OFFSETS], args[EW_ROWS_EDGE_IDS]});
+        context, &group,
+        (ew_ref[EW_GROUP_ARGS]){keys, args[EW_ROWS_OFFSETS], args[EW_ROWS_EDGE_IDS]});
     return (ew_rows){groups, group.items, group.items};
 }
 

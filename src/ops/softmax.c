@@ -20,7 +20,7 @@ static ew_status infer(const ew_call *call, ew_tensor *outputs) {
         EW_TRY(ew_expect_rows(call->op->inputs[IN], in, call->graph, EW_EDGE));
     } else {
         EW_TRY(ew_tensor_expect_float(call->op->inputs[IN], in));
-        EW_TRY(ew_tensor_check_ids("lengths", lengths_of(call)));
+        EW_TRY(ew_tensor_expect_ids("lengths", lengths_of(call)));
     }
     if (is_backward(call)) EW_TRY(ew_tensor_expect("grad_out", call->inputs[GRAD], in));
     outputs[0] = *in;

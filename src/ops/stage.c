@@ -1,11 +1,26 @@
 #include "ops/stage.h"
 
-/* An empty tensor may have no buffer, yet a kernel must see that the argument is present. */
+#include "ops/resident.h"
+
+/* An empty tensor may have no buffer, yet a host kernel must see that the argument is present. On a
+ * device it sees NULL. */
 static ew_ref bind(ew_context *context, ew_space space, const ew_tensor *tensor) {
-    ew_buffer buffer = {ew_nowhere(), 0};
+    ew_buffer buffer = {context->backend->accelerator ? NULL : ew_nowhere(), 0};
     if (tensor->buffer) buffer = (ew_buffer){tensor->buffer, tensor->offset};
     return ew_context_bind(context, (ew_slot){space, tensor->device.index, .buffer = buffer,
                                               .bytes = ew_tensor_bytes(tensor)});
+}
+
+/* On a device, rows of whole vectors must also start on one. A kernel can then choose its loads by
+ * the shape alone, and so give the same bits at any address. */
+static bool is_usable(const ew_context *context, const ew_tensor *tensor, int first) {
+    if (!ew_tensor_is_dense(tensor, first)) return false;
+    if (!context->backend->accelerator || ew_tensor_elements(tensor) == 0) return true;
+    int64_t size = ew_dtype_size(tensor->dtype),
+            vector = ew_max(context->capabilities.vector_bytes, 1);
+    return ew_tensor_width(tensor) * size % vector ||
+           (ew_tensor_place(tensor) % (uintptr_t)vector == 0 &&
+            (tensor->shape[0] == 1 || tensor->strides[0] * size % vector == 0));
 }
 
 static ew_tensor dense_like(const ew_tensor *tensor) {
@@ -38,7 +53,7 @@ ew_ref ew_stage_input(ew_context *context, const ew_tensor *input, int64_t *stri
     if (!input) return (ew_ref){0};
     ew_ref raw = ew_stage_raw(context, input);
     if (ew_tensor_elements(input) == 0) return raw;
-    if (ew_tensor_is_dense(input, 1)) {
+    if (is_usable(context, input, 1)) {
         *stride = input->strides[0];
         return raw;
     }
@@ -56,7 +71,7 @@ ew_ref ew_stage_input(ew_context *context, const ew_tensor *input, int64_t *stri
 ew_ref ew_stage_dense(ew_context *context, const ew_tensor *input) {
     if (!input) return (ew_ref){0};
     ew_ref raw = ew_stage_raw(context, input);
-    if (ew_tensor_is_dense(input, 0)) return raw;
+    if (is_usable(context, input, 0)) return raw;
     ew_tensor dense = dense_like(input);
     ew_ref staged = room_for(context, &dense);
     ew_stage_copy(context, input, raw, &dense, staged);
@@ -68,7 +83,7 @@ static bool writable_in_place(const ew_context *context, const ew_tensor *output
     for (int i = 0; i < EW_MAX_INPUTS && call->op->inputs[i] && !context->recording; i++)
         for (int32_t item = 0; item < ew_input_count(call, i); item++)
             if (ew_tensors_may_overlap(output, &call->inputs[i][item])) return false;
-    return ew_tensor_is_dense(output, 0);
+    return is_usable(context, output, 0);
 }
 
 void ew_stage_outputs(ew_context *context, const ew_call *call, int count, ew_ref *refs) {
@@ -92,28 +107,50 @@ void ew_stage_finish(ew_context *context, const ew_call *call, int count, const 
     }
 }
 
-ew_ref ew_stage_array(ew_context *context, int32_t *array) {
+static bool is_remote(const ew_context *context) {
+    return context->backend->accelerator && !context->rehearsing;
+}
+
+static ew_ref bind_array(ew_context *context, void *array) {
     return array ? ew_context_bind(context, (ew_slot){EW_SPACE_GRAPH, .buffer = {array, 0}})
                  : (ew_ref){0};
+}
+
+ew_ref ew_stage_ends(ew_context *context, const ew_graph *graph, ew_target side) {
+    const ew_resident *ends = NULL;
+    if (!ew_context_note(context, is_remote(context) ? ew_graph_resident(context->runtime, graph,
+                                                                         EW_PART_ENDS, &ends)
+                                                     : ew_graph_fetch(graph)))
+        return (ew_ref){0};
+    return bind_array(context, ends ? ends->arrays[side] : graph->ends[side]);
 }
 
 ew_status ew_stage_layout(ew_context *context, const ew_graph *graph, ew_target side,
                           int64_t gathered, ew_rows *rows, ew_ref *args) {
     const ew_layout *layout = NULL;
-    EW_TRY(ew_graph_rows(context->runtime, graph, side, gathered, &layout));
+    ew_layout remote;
+    if (is_remote(context)) {
+        const ew_resident *r = NULL;
+        EW_TRY(ew_graph_resident(context->runtime, graph, side, &r));
+        remote = (ew_layout){r->arrays[0], r->arrays[1], r->arrays[2], NULL,
+                             ((ew_resident *)r)->max_degree};
+        layout = &remote;
+    } else {
+        EW_TRY(ew_graph_rows(context->runtime, graph, side, gathered, &layout));
+    }
     *rows = (ew_rows){graph->counts[side], graph->counts[EW_EDGE], layout->max_degree,
                       graph->counts[ew_other_side(side)]};
-    args[EW_ROWS_OFFSETS] = ew_stage_array(context, layout->offsets);
-    args[EW_ROWS_COLUMNS] = ew_stage_array(context, layout->columns);
-    args[EW_ROWS_EDGE_IDS] = ew_stage_array(context, layout->edge_ids);
-    args[EW_ROWS_ROW_IDS] = ew_stage_array(context, layout->row_ids);
+    args[EW_ROWS_OFFSETS] = bind_array(context, layout->offsets);
+    args[EW_ROWS_COLUMNS] = bind_array(context, layout->columns);
+    args[EW_ROWS_EDGE_IDS] = bind_array(context, layout->edge_ids);
+    args[EW_ROWS_ROW_IDS] = bind_array(context, layout->row_ids);
     return EW_OK;
 }
 
 ew_rows ew_stage_edge_list(ew_context *context, const ew_graph *graph, ew_ref *args) {
     args[EW_ROWS_OFFSETS] = args[EW_ROWS_EDGE_IDS] = (ew_ref){0};
-    args[EW_ROWS_COLUMNS] = ew_stage_array(context, graph->ends[EW_SRC]);
-    args[EW_ROWS_ROW_IDS] = ew_stage_array(context, graph->ends[EW_DST]);
+    args[EW_ROWS_COLUMNS] = ew_stage_ends(context, graph, EW_SRC);
+    args[EW_ROWS_ROW_IDS] = ew_stage_ends(context, graph, EW_DST);
     return (ew_rows){graph->counts[EW_EDGE], graph->counts[EW_EDGE], 1};
 }
 

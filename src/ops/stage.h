@@ -20,8 +20,7 @@ ew_ref ew_stage_dense(ew_context *context, const ew_tensor *input);
 void ew_stage_copy(ew_context *context, const ew_tensor *from, ew_ref from_ref, const ew_tensor *to,
                    ew_ref to_ref);
 
-/* One of the graph's own arrays, which may be NULL. */
-ew_ref ew_stage_array(ew_context *context, int32_t *array);
+ew_ref ew_stage_ends(ew_context *context, const ew_graph *graph, ew_target side);
 
 /* Fills refs[0 .. count) with dense places for the call's first outputs. */
 void ew_stage_outputs(ew_context *context, const ew_call *call, int count, ew_ref *refs);

@@ -22,6 +22,9 @@ void ew_plan_destroy(ew_plan *plan) {
     for (int64_t s = 0; s < program->storages.count; s++)
         ew_release(&allocator, program->storages.at[s].memory);
     for (int64_t g = 0; g < program->graphs.count; g++) ew_graph_destroy(program->graphs.at[g]);
+    for (int64_t s = 0; s < program->stand_ins.count; s++)
+        ew_release(&allocator, program->stand_ins.at[s]);
+    EW_LIST_FREE(&allocator, program->stand_ins);
     EW_LIST_FREE(&allocator, program->storages);
     EW_LIST_FREE(&allocator, program->uses);
     EW_LIST_FREE(&allocator, program->nodes);
@@ -188,7 +191,7 @@ ew_status ew_call_of_node(const ew_plan *plan, const ew_node *node, ew_node_call
 static ew_status draft_node(ew_plan *plan, const ew_call *call, ew_node *node) {
     ew_program *program = &plan->program;
     const ew_operator *op = call->op;
-    if (ew_operator_find(op->name) != op)
+    if (ew_operator_find(op->name) != op && !ew_is_stand_in(op))
         return EW_FAIL(EW_ERROR_ARGUMENT, "an operator must be registered to be in a plan");
     *node = (ew_node){op, op->on_graph ? program->graphs.count - 1 : -1,
                       .first_use = program->uses.count, .first_result = program->storages.count};

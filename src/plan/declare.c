@@ -1,4 +1,5 @@
 /* Having each call declare its launches, and copying them out of the context. */
+#include "ops/resident.h"
 #include "plan/plan.h"
 
 typedef struct recorder {
@@ -13,9 +14,21 @@ typedef struct recorder {
     ew_numbers buffer_of_slot, key_of_stream, last_on_stream;
 } recorder;
 
-const int32_t *ew_graph_array_at(const ew_graph *graph, int64_t number) {
+ew_status ew_plan_settle(const ew_runtime *runtime, const ew_plan *plan) {
+    for (int64_t g = 0; plan->launches.backend->accelerator && g < plan->program.graphs.count; g++)
+        EW_TRY(ew_graph_prepare(runtime, plan->program.graphs.at[g]));
+    return EW_OK;
+}
+
+void *ew_graph_array_at(const ew_plan *plan, int64_t index, int64_t number) {
+    const ew_graph *graph = plan->program.graphs.at[index];
     ew_target side = (ew_target)(number / EW_ARRAYS_PER_SIDE);
     int64_t which = number % EW_ARRAYS_PER_SIDE - 1;
+    if (plan->launches.backend->accelerator) {
+        const ew_resident *resident = ew_graph_peek_resident(
+            graph, plan->launches.backend->accelerator, which < 0 ? EW_PART_ENDS : (int)side);
+        return resident && which < 3 ? resident->arrays[which < 0 ? side : which] : NULL;
+    }
     if (which < 0) return graph->ends[side];
     const ew_layout *layout =
         ew_graph_peek(graph, which < 4 ? EW_LAYOUT_PLAIN : EW_LAYOUT_REORDERED, side);
@@ -104,7 +117,7 @@ static ew_arg arg_of(const recorder *r, const ew_context *context, const ew_node
     case EW_SPACE_NONE: return (ew_arg){EW_ARG_NONE};
     case EW_SPACE_VALUE: return (ew_arg){EW_ARG_VALUE, 0, buffer};
     case EW_SPACE_GRAPH:
-        while (ew_graph_array_at(context->call->graph, offset) != slot->buffer.handle) offset++;
+        while (ew_graph_array_at(r->plan, node->graph, offset) != slot->buffer.handle) offset++;
         return (ew_arg){EW_ARG_GRAPH, node->graph, offset};
     case EW_SPACE_WORKSPACE: offset -= context->slots.at[slot->owner].buffer.offset; break;
     default: break;
@@ -152,11 +165,14 @@ static ew_status record_launch(recorder *r, const ew_context *context, const ew_
                                int64_t l) {
     const ew_declared *from = &context->launches.at[l];
     ew_launches *launches = r->launches;
-    ew_plan_launch launch = {
-        node - r->plan->program.nodes.at,     .blocks = from->blocks,
-        .scratch_bytes = from->scratch_bytes, .key = r->key_of_stream.at[from->stream],
-        .first_arg = launches->args.count,    .args = from->arg_count,
-        .first_need = launches->needs.count};
+    ew_plan_launch launch = {node - r->plan->program.nodes.at,
+                             .blocks = from->blocks,
+                             .scratch_bytes = from->scratch_bytes,
+                             .key = r->key_of_stream.at[from->stream],
+                             .tiling_bytes = from->tiling_bytes,
+                             .first_arg = launches->args.count,
+                             .args = from->arg_count,
+                             .first_need = launches->needs.count};
     EW_TRY(number_kernel(r, node->op, from->kernel, &launch.kernel));
     EW_TRY(ew_bytes_keep(r->allocator, &launches->data, ew_context_copy_at(context, from->tiling),
                          (size_t)from->tiling_bytes, &launch.tiling));
@@ -205,7 +221,8 @@ static ew_status record_all(const ew_runtime *runtime, recorder *r) {
 
 ew_status ew_plan_declare(const ew_runtime *runtime, ew_plan *plan) {
     EW_TRY(ew_backend_of(runtime, &plan->launches.backend));
-    plan->launches.workers = ew_runtime_threads(runtime);
+    plan->launches.workers = ew_workers_wanted(runtime);
+    EW_TRY(ew_plan_settle(runtime, plan));
     recorder r = {plan, &plan->allocator, &plan->launches};
     ew_status status = record_all(runtime, &r);
     ew_numbers *lists[] = {&r.ends,           &r.first_end,     &r.key_table,

@@ -6,6 +6,8 @@
 #ifndef EW_PLAN_FILE_H
 #define EW_PLAN_FILE_H
 
+#include "base/checksum.h"
+#include "device/driver.h"
 #include "plan/plan.h"
 
 #if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
@@ -30,10 +32,10 @@ typedef enum ew_entry {
     EW_ENTRY_OUTPUT = 5,
 } ew_entry;
 
-extern const char ew_kernel_abi[];
-
-/* As zlib's: start from 0, and pass each result on. */
-uint32_t ew_crc32(uint32_t crc, const void *data, size_t bytes);
+/* What launches were declared for: any device of the same model will do. */
+static inline const char *ew_target_of(const ew_backend *backend) {
+    return backend->accelerator ? backend->accelerator->model : backend->name;
+}
 
 /* The lists that are stored as tables of numbers, in order. */
 #define EW_PLAN_TABLES(each, plan)                                                                 \
@@ -49,6 +51,10 @@ uint32_t ew_crc32(uint32_t crc, const void *data, size_t bytes);
 /* ew_plan_load, for a body that has passed its checksum. */
 ew_status ew_plan_decode(const ew_runtime *runtime, const char *body, int64_t bytes,
                          ew_plan **plan);
+
+/* Sets `call->op` to an operator of the plan's own, which gives these outputs. */
+ew_status ew_add_stand_in(ew_plan *plan, const char *name, int32_t version, int attrs,
+                          const ew_tensor *outputs, ew_call *call);
 
 /* Builds the layouts that the tables refer to, and checks that every number in them is in range. */
 ew_status ew_plan_validate(const ew_runtime *runtime, const ew_plan *plan);

@@ -92,29 +92,32 @@ static ew_status get_call(reader *r) {
     int64_t version = get(r), graph = get(r), uses = 0;
     EW_TRY(status_of(r));
     ew_call call = {ew_operator_find(name)};
-    if (!call.op)
+    if (!call.op && (!strchr(name, '.') || ew_runtime_device(r->runtime).kind == EW_DEVICE_CPU))
         return EW_FAIL(EW_ERROR_UNSUPPORTED, "the operator %.80s is not registered: %s", name,
                        strchr(name, '.') ? "load its library first" : "it needs a newer edgewise");
-    r->stale |= version != call.op->version;
+    r->stale |= call.op && version != call.op->version;
     if (graph >= 0 && graph < r->plan->program.graphs.count)
         call.graph = r->plan->program.graphs.at[graph];
-    for (int a = 0, attrs = get_up_to(r, EW_MAX_ATTRS); a < attrs; a++) call.attrs[a].i = get(r);
+    int attrs = get_up_to(r, EW_MAX_ATTRS);
+    for (int a = 0; a < attrs; a++) call.attrs[a].i = get(r);
     for (int i = 0, inputs = get_up_to(r, EW_MAX_INPUTS); i < inputs; i++)
-        uses += call.input_counts[i] = get_up_to(r, ew_is_variadic(call.op, i) ? INT32_MAX : 1);
+        uses += call.input_counts[i] =
+            get_up_to(r, !call.op || ew_is_variadic(call.op, i) ? INT32_MAX : 1);
     for (r->views.count = 0; r->views.count < uses && !r->faulty;)
         EW_TRY(EW_LIST_ADD(&r->plan->allocator, r->views, get_view(r)));
     uint32_t made = (uint32_t)get_up_to(r, (1 << EW_MAX_OUTPUTS) - 1);
+    ew_tensor saved[EW_MAX_OUTPUTS], results[EW_MAX_OUTPUTS];
+    for (int i = 0; i < EW_MAX_OUTPUTS; i++)
+        saved[i] = made >> i & 1 ? get_shape(r) : (ew_tensor){0};
     EW_TRY(status_of(r));
     for (int64_t i = 0, use = 0; i < EW_MAX_INPUTS; use += call.input_counts[i++])
         if (call.input_counts[i]) call.inputs[i] = &r->views.at[use];
-    ew_tensor results[EW_MAX_OUTPUTS];
+    if (!call.op) EW_TRY(ew_add_stand_in(r->plan, name, (int32_t)version, attrs, saved, &call));
     EW_TRY(ew_plan_add_call(r->plan, &call, made, results));
-    for (int i = 0; i < EW_MAX_OUTPUTS; i++) {
-        ew_tensor saved = made >> i & 1 ? get_shape(r) : (ew_tensor){0};
-        if (ew_tensor_expect("", &results[i], &saved) != EW_OK)
+    for (int i = 0; i < EW_MAX_OUTPUTS; i++)
+        if (ew_tensor_expect("", &results[i], &saved[i]) != EW_OK)
             return EW_FAIL(EW_ERROR_FORMAT,
                            "the operator %s no longer gives the outputs that were saved", name);
-    }
     return EW_OK;
 }
 
@@ -134,17 +137,29 @@ static ew_status get_entry(reader *r, int64_t entry) {
                                       : ew_plan_add_constant(r->plan, &tensor, &added);
 }
 
+static const ew_operator *owner_named(const ew_plan *plan, const char *name) {
+    for (int64_t s = 0; s < plan->program.stand_ins.count; s++)
+        if (strcmp(plan->program.stand_ins.at[s]->name, name) == 0)
+            return plan->program.stand_ins.at[s];
+    return ew_operator_find(name);
+}
+
 /* A kernel that is gone, or whose device code has changed, makes the launches stale. */
 static ew_status get_kernels(reader *r, const ew_backend *backend) {
     for (int64_t count = get(r); count > 0 && !r->faulty; count--) {
-        const char *owner = get_text(r), *name = get_text(r);
+        const ew_operator *op = owner_named(r->plan, get_text(r));
+        ew_kernel saved = {get_text(r)};
+        saved.needs = (uint32_t)get(r);
         int64_t bytes = 0;
-        const char *code = get_bytes(r, &bytes);
-        const ew_operator *op = ew_operator_find(owner);
-        const ew_kernel *kernel = op ? ew_kernel_among(op->kernels, op->kernel_count, name)
-                                     : backend->find_kernel(backend, name);
-        r->stale |= !kernel || !kernel->host || kernel->device_code_bytes != (size_t)bytes ||
-                    (bytes && memcmp(kernel->device_code, code, (size_t)bytes) != 0);
+        saved.device_code = get_bytes(r, &bytes);
+        saved.device_code_bytes = (size_t)bytes;
+        const ew_kernel *kernel = !op ? backend->find_kernel(backend, saved.name)
+                                  : ew_is_stand_in(op) && bytes && ew_is_plain_name(saved.name)
+                                      ? ew_kernel_intern(&saved)
+                                      : ew_kernel_among(op->kernels, op->kernel_count, saved.name);
+        r->stale |= !kernel || (!kernel->host && !backend->accelerator) ||
+                    kernel->device_code_bytes != (size_t)bytes ||
+                    (bytes && memcmp(kernel->device_code, saved.device_code, (size_t)bytes) != 0);
         EW_TRY(EW_LIST_ADD(&r->plan->allocator, r->plan->launches.kernels,
                            (ew_named_kernel){kernel, op}));
     }
@@ -202,10 +217,10 @@ static ew_status get_plan(reader *r, const ew_backend *backend) {
     ew_launches *launches = &r->plan->launches;
     r->stale |= strcmp(get_text(r), ew_kernel_abi) != 0;
     if (!r->stale) {
-        r->stale = strcmp(get_text(r), backend->name) != 0;
-        /* Work cut for fewer threads would leave some idle. */
+        r->stale = strcmp(get_text(r), ew_target_of(backend)) != 0;
+
         launches->workers = get_up_to(r, EW_MAX_THREADS);
-        r->stale |= launches->workers < ew_runtime_threads(r->runtime);
+        r->stale |= launches->workers < ew_workers_wanted(r->runtime);
     }
     EW_TRY(r->stale ? status_of(r) : get_kernels(r, backend));
     if (r->stale) return ew_plan_compile(r->runtime, r->plan, &limits);
@@ -226,7 +241,8 @@ ew_status ew_plan_decode(const ew_runtime *runtime, const char *body, int64_t by
         *plan = r.plan;
     else
         ew_plan_destroy(r.plan);
-    return status == EW_OK || status == EW_ERROR_MEMORY || status == EW_ERROR_UNSUPPORTED
+    return status == EW_OK || status == EW_ERROR_MEMORY || status == EW_ERROR_UNSUPPORTED ||
+                   status == EW_ERROR_DEVICE
                ? status
                : EW_ERROR_FORMAT;
 }

@@ -47,6 +47,7 @@ typedef struct ew_program {
     EW_LIST(ew_node) nodes;
     EW_LIST(ew_graph *) graphs;
     ew_ports inputs, outputs;
+    EW_LIST(ew_operator *) stand_ins; /* see stand_in.c */
 } ew_program;
 
 /* A plan's buffers are its storages, and then its workspaces. */
@@ -64,7 +65,7 @@ typedef struct ew_arg {
 typedef struct ew_plan_launch {
     int64_t node, kernel, blocks, scratch_bytes;
     int64_t key; /* of its attached stream, as a place in the keys; -1 for its main stream */
-    int64_t tiling, first_arg, args;
+    int64_t tiling, tiling_bytes, first_arg, args;
     /* The earlier launches that it must follow: its predecessors, the one before it on its stream,
      * and if it is the first there, the last on each stream of whatever made the call's inputs. */
     int64_t first_need, needs;
@@ -142,6 +143,11 @@ static inline const ew_kernel *ew_kernel_of(const ew_plan *plan, const ew_plan_l
     return plan->launches.kernels.at[launch->kernel].kernel;
 }
 
+/* Launches that were cut for fewer would leave threads idle. A device has none to leave. */
+static inline int32_t ew_workers_wanted(const ew_runtime *runtime) {
+    return ew_runtime_device(runtime).kind == EW_DEVICE_CPU ? ew_runtime_threads(runtime) : 0;
+}
+
 /* ew_plan_add_graph, from an edge list. */
 ew_status ew_plan_add_edges(const ew_runtime *runtime, ew_plan *plan, const ew_tensor *src,
                             const ew_tensor *dst, int64_t num_src, int64_t num_dst,
@@ -157,7 +163,13 @@ ew_status ew_call_of_node(const ew_plan *plan, const ew_node *node, ew_node_call
 
 /* A graph's arrays by number: for each side, its ends, and then each of two layouts' four. */
 enum { EW_ARRAYS_PER_SIDE = 9, EW_PLAN_GRAPH_ARRAYS = 2 * EW_ARRAYS_PER_SIDE };
-const int32_t *ew_graph_array_at(const ew_graph *graph, int64_t number); /* NULL if not built */
+/* Where the plan's back end has one; NULL if it is not built. */
+void *ew_graph_array_at(const ew_plan *plan, int64_t graph, int64_t number);
+
+/* Readies the graphs for a device, which then needs no event to use them on any stream. */
+ew_status ew_plan_settle(const ew_runtime *runtime, const ew_plan *plan);
+
+bool ew_is_stand_in(const ew_operator *op);
 
 /* The steps of compiling. Each fills its part of `plan`, which must be empty. */
 ew_status ew_plan_declare(const ew_runtime *runtime, ew_plan *plan);

@@ -1,11 +1,12 @@
 /* Making a runner, and binding each run's addresses. */
 #include "plan/runner.h"
 
+#include "device/driver.h"
+
 static void *address_of(const ew_plan *plan, const ew_arg *arg, char *arena) {
     switch (arg->kind) {
     case EW_ARG_VALUE: return plan->launches.data.at + arg->offset;
-    case EW_ARG_GRAPH:
-        return (void *)ew_graph_array_at(plan->program.graphs.at[arg->index], arg->offset);
+    case EW_ARG_GRAPH: return ew_graph_array_at(plan, arg->index, arg->offset);
     case EW_ARG_BUFFER: break;
     default: return NULL;
     }
@@ -52,21 +53,34 @@ static ew_status furnish(const ew_runtime *runtime, ew_runner *runner) {
     return EW_OK;
 }
 
+static ew_status expect_same_device(const ew_runtime *runtime, const ew_plan *plan) {
+    const ew_backend *backend = NULL, *own = plan->launches.backend;
+    EW_TRY(ew_backend_of(runtime, &backend));
+    if (backend->accelerator == own->accelerator) return EW_OK;
+    return EW_FAIL(EW_ERROR_ARGUMENT,
+                   "runtime must be on %s, which the plan was compiled for, got %s", own->name,
+                   backend->name);
+}
+
 static void do_nothing(void *unused) { (void)unused; }
 
 ew_status ew_runner_create(const ew_runtime *runtime, const ew_plan *plan, ew_runner **runner) {
     EW_TRY(ew_expect_compiled(plan));
     EW_REQUIRE(runner);
+    EW_TRY(expect_same_device(runtime, plan));
     ew_runner *made = ew_allocate(&plan->allocator, sizeof *made);
     if (!made) return EW_ERROR_MEMORY;
     *made = (ew_runner){plan, plan->compilations, .lock = PTHREAD_MUTEX_INITIALIZER,
                         .woken = PTHREAD_COND_INITIALIZER};
-    ew_status status = furnish(runtime, made);
+    ew_status status = plan->launches.backend->accelerator
+                           ? ew_device_run_create(runtime, plan, &made->on_device)
+                           : furnish(runtime, made);
     if (status != EW_OK) {
         ew_runner_destroy(made);
         return status;
     }
-    ew_run_team(runtime, made->workers, do_nothing, NULL); /* so that no run has to start threads */
+    /* So that no run has to start threads. */
+    if (!made->on_device) ew_run_team(runtime, made->workers, do_nothing, NULL);
     *runner = made;
     return EW_OK;
 }
@@ -74,6 +88,7 @@ ew_status ew_runner_create(const ew_runtime *runtime, const ew_plan *plan, ew_ru
 void ew_runner_destroy(ew_runner *runner) {
     if (!runner) return;
     const ew_allocator *allocator = &runner->plan->allocator;
+    ew_device_run_destroy(runner->on_device);
     pthread_mutex_destroy(&runner->lock);
     pthread_cond_destroy(&runner->woken);
     ew_release(allocator, runner->memory);
@@ -83,10 +98,21 @@ void ew_runner_destroy(ew_runner *runner) {
     ew_release(allocator, runner);
 }
 
-static ew_status check_tensors(const ew_ports *ports, const ew_tensor *tensors) {
+static ew_status check_tensors(const ew_runtime *runtime, const ew_ports *ports,
+                               const ew_tensor *tensors) {
+    ew_device device = ew_runtime_device(runtime);
+    uintptr_t vector =
+        device.kind == EW_DEVICE_CPU
+            ? 1
+            : (uintptr_t)ew_max(runtime->backend->accelerator->capabilities.vector_bytes, 1);
     for (int64_t p = 0; p < ports->count; p++) {
         const char *name = ports->at[p].name;
-        EW_TRY(ew_tensor_check(name, tensors ? &tensors[p] : NULL));
+        EW_TRY(ew_tensor_check_anywhere(name, tensors ? &tensors[p] : NULL));
+        EW_TRY(ew_tensor_expect_on(name, &tensors[p], device));
+        if (ew_tensor_place(&tensors[p]) % vector)
+            return EW_FAIL(EW_ERROR_ARGUMENT,
+                           "%s must be aligned to %d bytes on this device, got less", name,
+                           (int)vector);
         EW_TRY(ew_tensor_expect(name, &tensors[p], &ports->at[p].tensor));
         if (!ew_tensor_is_dense(&tensors[p], 0))
             return EW_FAIL(
@@ -114,8 +140,13 @@ ew_status ew_runner_time(const ew_runtime *runtime, ew_runner *runner, const ew_
     if (runner->compilation != plan->compilations)
         return EW_FAIL(EW_ERROR_ARGUMENT,
                        "the plan has been compiled again since this runner was made");
-    EW_TRY(check_tensors(in, inputs));
-    EW_TRY(check_tensors(out, outputs));
+    EW_TRY(expect_same_device(runtime, plan));
+    if (spans && runner->on_device)
+        return EW_FAIL(EW_ERROR_UNSUPPORTED,
+                       "only the host's runs can be traced: for %s, use its vendor's profiler",
+                       plan->launches.backend->name);
+    EW_TRY(check_tensors(runtime, in, inputs));
+    EW_TRY(check_tensors(runtime, out, outputs));
     for (int64_t p = 0; p < out->count; p++) {
         EW_TRY(check_apart(&out->at[p], &outputs[p], in, inputs, in->count));
         EW_TRY(check_apart(&out->at[p], &outputs[p], out, outputs, p));
@@ -130,8 +161,11 @@ ew_status ew_runner_time(const ew_runtime *runtime, ew_runner *runner, const ew_
             address ? address + plan->launches.args.at[binding.arg].offset : ew_nowhere();
     }
     runner->spans = spans;
-    ew_status status = ew_runner_execute(
-        runtime, runner, (int32_t)ew_min(runner->workers, ew_runtime_threads(runtime)));
+    ew_status status =
+        runner->on_device
+            ? ew_device_run_enqueue(runtime, runner->on_device, inputs, outputs)
+            : ew_runner_execute(runtime, runner,
+                                (int32_t)ew_min(runner->workers, ew_runtime_threads(runtime)));
     runner->busy = false;
     return status;
 }

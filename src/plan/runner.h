@@ -1,10 +1,10 @@
-/* A plan's memory and events for one run at a time, on the host's processors. */
+/* A plan's memory and events for one run at a time. */
 #ifndef EW_PLAN_RUNNER_H
 #define EW_PLAN_RUNNER_H
 
 #include <pthread.h>
 
-#include "plan/plan.h"
+#include "plan/enqueue.h"
 
 /* An argument that lies in one of the caller's tensors, and so is bound anew for each run. */
 typedef struct ew_binding {
@@ -29,6 +29,7 @@ typedef struct ew_span {
 struct ew_runner {
     const ew_plan *plan;
     int64_t compilation;
+    ew_device_run *on_device; /* if so, only `busy` below is used */
     int32_t workers;
     void *memory; /* under the arena, the scratch and the lanes */
     char *scratch;

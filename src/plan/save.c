@@ -107,13 +107,14 @@ static void put_table(writer *w, const void *records, int64_t count, size_t size
 static void put_compiled(writer *w, const ew_plan *plan) {
     const ew_launches *launches = &plan->launches;
     put_text(w, ew_kernel_abi);
-    put_text(w, launches->backend->name);
+    put_text(w, ew_target_of(launches->backend));
     put(w, launches->workers);
     put(w, launches->kernels.count);
     for (int64_t k = 0; k < launches->kernels.count; k++) {
         ew_named_kernel named = launches->kernels.at[k];
         put_text(w, named.owner ? named.owner->name : "");
         put_text(w, named.kernel->name);
+        put(w, named.kernel->needs);
         put_bytes(w, named.kernel->device_code, (int64_t)named.kernel->device_code_bytes);
     }
     for (int64_t g = 0; g < 2 * plan->program.graphs.count; g++) {

@@ -142,7 +142,7 @@ ew_status ew_plan_compile(const ew_runtime *runtime, ew_plan *plan, const ew_pla
     draft.schedule = (ew_schedule){.limits = limits ? *limits : (ew_plan_limits){0}};
     EW_TRY(check_limits(&draft.schedule.limits));
     bool afresh =
-        plan->launches.backend != backend || plan->launches.workers < ew_runtime_threads(runtime);
+        plan->launches.backend != backend || plan->launches.workers < ew_workers_wanted(runtime);
     if (afresh) draft.launches = (ew_launches){0};
     ew_status status = afresh ? ew_plan_declare(runtime, &draft) : EW_OK;
     if (status == EW_OK) status = ew_plan_schedule(&draft);

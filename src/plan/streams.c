@@ -1,5 +1,6 @@
 /* Writing out each lane's tasks: its launches, with their waits and records, in streams that keep
  * to the limit. A launch has at most one event, however many wait for it. */
+#include "device/driver.h"
 #include "plan/order.h"
 
 typedef struct lane {
@@ -84,6 +85,8 @@ static ew_status write_all(writer *w) {
 
 ew_status ew_lay_out_streams(ew_plan *plan, const ew_order *order) {
     int32_t limit = plan->schedule.limits.tasks_per_stream;
+    if (!limit && plan->launches.backend->accelerator)
+        limit = plan->launches.backend->accelerator->tasks_per_stream;
     writer w = {plan, order, limit ? limit : INT64_MAX,
                 ew_allocate_zeros(&plan->allocator, plan->launches.all.count, sizeof *w.events)};
     ew_status status = w.events ? write_all(&w) : EW_ERROR_MEMORY;

@@ -35,7 +35,9 @@ static bool are_sound_launches(const ew_plan *plan) {
             launch->blocks > INT32_MAX || !below(launch->scratch_bytes, INT64_C(1) << 57) ||
             launch->scratch_bytes % EW_CACHE_LINE ||
             (launch->key != -1 && !below(launch->key, launches->keys.count)) ||
-            !is_aligned_data(plan, launch->tiling) || launch->first_arg != arg ||
+            !is_aligned_data(plan, launch->tiling) ||
+            !below(launch->tiling_bytes, launches->data.count - launch->tiling + 1) ||
+            launch->args > EW_MAX_ARGS || launch->first_arg != arg ||
             !below(launch->args, launches->args.count - arg + 1) || launch->first_need != need ||
             !below(launch->needs, launches->needs.count - need + 1))
             return false;
@@ -98,6 +100,7 @@ static bool are_sound_streams(const ew_plan *plan) {
 }
 
 ew_status ew_plan_validate(const ew_runtime *runtime, const ew_plan *plan) {
+    EW_TRY(ew_plan_settle(runtime, plan));
     bool sound = is_sound_memory(plan) && are_sound_launches(plan) && fits_arena(plan) &&
                  are_sound_streams(plan);
     for (int64_t a = 0; sound && a < plan->launches.args.count; a++) {
@@ -105,10 +108,10 @@ ew_status ew_plan_validate(const ew_runtime *runtime, const ew_plan *plan) {
         if (arg->kind != EW_ARG_GRAPH) continue;
         const ew_graph *graph = plan->program.graphs.at[arg->index];
         const ew_layout *layout = NULL;
-        if (!ew_graph_array_at(graph, arg->offset))
+        if (!ew_graph_array_at(plan, arg->index, arg->offset))
             EW_TRY(ew_graph_plain(runtime, graph, (ew_target)(arg->offset / EW_ARRAYS_PER_SIDE),
                                   &layout));
-        sound = ew_graph_array_at(graph, arg->offset) != NULL;
+        sound = ew_graph_array_at(plan, arg->index, arg->offset) != NULL;
     }
     return sound ? EW_OK : EW_FAIL(EW_ERROR_FORMAT, "the plan's tasks are malformed");
 }

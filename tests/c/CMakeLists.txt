@@ -1,4 +1,4 @@
-add_library(harness STATIC harness.c cases.c compare.c ledger.c mixer.c)
+add_library(harness STATIC harness.c cases.c ledger.c mixer.c planned.c)
 target_link_libraries(harness PUBLIC edgewise_internal edgewise_static m Threads::Threads)
 
 add_executable(test_conformance test_conformance.c)
@@ -12,6 +12,9 @@ foreach(name contract declare errors graph memory plan_file plan_random plan_run
   target_link_libraries(test_${name} PRIVATE harness)
   add_test(NAME ${name} COMMAND test_${name})
 endforeach()
+
+add_executable(test_device test_device.c)
+target_link_libraries(test_device PRIVATE harness)
 
 # As a user builds it: the public headers and the shared library alone.
 add_executable(example_attention ${PROJECT_SOURCE_DIR}/examples/attention.c)

@@ -1,51 +1,14 @@
-/* The table of graphs and the table of operator calls that every back end must get right. */
+/* The library's table of cases, with each tensor in guarded memory. */
 #ifndef EW_TEST_CASES_H
 #define EW_TEST_CASES_H
 
+#include "check/sample.h"
 #include "harness.h"
-#include "ops/operator.h"
-
-typedef struct graph_spec {
-    const char *name;
-    int64_t sources, destinations, edges;
-    int64_t hubs[4];   /* further edges, into nodes 0 and 1 and out of nodes 0 and 1 */
-    int64_t community; /* if not 0, most edges stay within one of this many nodes */
-} graph_spec;
 
 ew_graph *make_graph(const ew_runtime *runtime, const graph_spec *spec);
 
-typedef enum fill {
-    ABSENT,
-    PLAIN,
-    HARD,    /* small whole numbers, so many ties, and now and then NaN or an infinity */
-    DIVISOR, /* away from 0 */
-    LOGITS,  /* far apart, and often -inf */
-    WINNERS, /* of a max over hard values, to the destinations */
-    INDEX,   /* each edge's destination */
-    LENGTHS, /* the in-degrees */
-    SEED,
-    STATS, /* of the forward call, by the back end under test */
-} fill;
-
-enum { HEADS = EW_EDGE + 1 }; /* as `rows`: the shape is all of it */
-
-typedef struct input_spec {
-    fill fill;
-    int rows; /* an ew_target, or HEADS */
-    int rank;
-    int64_t shape[3];
-} input_spec;
-
-typedef struct call_spec {
-    const char *op;
-    ew_attr attrs[EW_MAX_ATTRS];
-    input_spec inputs[EW_MAX_INPUTS];
-    unsigned unwanted; /* a bit for each output to leave out */
-} call_spec;
-
-/* Calls `visit` for each entry of the table. */
-typedef void case_table(void (*visit)(const call_spec *spec, void *user), void *user);
-case_table each_case, each_scalar_scatter;
+/* The whole table, but for `linear` where the host has no BLAS. */
+case_table each_case;
 
 /* A call with tensors of its own. */
 typedef struct trial {

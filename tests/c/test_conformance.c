@@ -19,7 +19,7 @@ static const suite suites[] = {
     /* Hubs at the limit of a whole row, one past it, and of several pieces. */
     {{"hubs", 60, 60, 300, {1025, 2500, 1024, 2100}}, .skip = 1},
     {{"communities", 9000, 9000, 30000, {1100, 0, 1100, 0}, .community = 30}, .skip = 11},
-    {{"long index", 60, 60, 70000, {9000, 0, 0, 0}}, .cases = each_scalar_scatter},
+    {{"long index", 60, 60, 70000, {9000, 0, 0, 0}}, .cases = ew_each_scalar_scatter},
 };
 
 typedef struct progress {

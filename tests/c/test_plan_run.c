@@ -6,43 +6,13 @@
 #include "cases.h"
 #include "ledger.h"
 #include "mixer.h"
+#include "planned.h"
 
 typedef struct progress {
     ew_graph *graph;
     int number;
 } progress;
 
-/* Inputs and constants take turns. */
-static ew_plan *plan_of(const ew_runtime *runtime, const trial *t, int number, ew_tensor *inputs,
-                        ew_tensor *outputs) {
-    ew_plan *plan = NULL;
-    ew_call call = t->call;
-    ew_tensor symbols[EW_MAX_INPUTS], results[EW_MAX_OUTPUTS];
-    CHECK_OK(ew_plan_create(runtime, &plan));
-    CHECK_OK(ew_plan_add_graph(runtime, plan, t->call.graph, &call.graph));
-    for (int i = 0; i < EW_MAX_INPUTS; i++) {
-        if (!call.inputs[i]) continue;
-        if ((number + i) % 3 == 0) {
-            CHECK_OK(ew_plan_add_constant(plan, call.inputs[i], &symbols[i]));
-        } else {
-            CHECK_OK(ew_plan_add_input(plan, call.op->inputs[i], call.inputs[i], &symbols[i]));
-            *inputs++ = *call.inputs[i];
-        }
-        call.inputs[i] = &symbols[i];
-    }
-    uint32_t wanted = 0;
-    for (int i = 0; i < EW_MAX_OUTPUTS; i++) wanted |= (uint32_t)(call.outputs[i] != NULL) << i;
-    CHECK_OK(ew_plan_add_call(plan, &call, wanted, results));
-    for (int i = 0; i < EW_MAX_OUTPUTS; i++) {
-        if (!call.outputs[i]) continue;
-        CHECK_OK(ew_plan_add_output(plan, call.op->outputs[i], &results[i]));
-        *outputs++ = *call.outputs[i];
-    }
-    CHECK_OK(ew_plan_compile(runtime, plan, NULL));
-    return plan;
-}
-
-/* Through a file as well, so that every kernel is found again by its name. */
 static void compare_with_direct(const call_spec *spec, void *user) {
     progress *p = user;
     int number = ++p->number;
@@ -53,20 +23,8 @@ static void compare_with_direct(const call_spec *spec, void *user) {
     trial_prime(&direct, runtime);
     trial_copy(&planned, &direct, 0);
     CHECK_OK(ew_invoke(runtime, &direct.call));
-    ew_tensor inputs[EW_MAX_INPUTS], outputs[EW_MAX_OUTPUTS];
-    ew_plan *plan = plan_of(runtime, &planned, number, inputs, outputs);
-    if (number % 5 < 2) {
-        CHECK_OK(ew_plan_save(plan, "case.plan"));
-        ew_plan_destroy(plan);
-        CHECK_OK(ew_plan_load(runtime, "case.plan", &plan));
-        CHECK(plan->compilations == 0 && unlink("case.plan") == 0);
-    }
-    ew_runner *runner = NULL;
-    CHECK_OK(ew_runner_create(runtime, plan, &runner));
-    CHECK_OK(ew_runner_run(runtime, runner, inputs, outputs));
+    invoke_planned(runtime, &planned.call, number);
     trial_compare(&planned, &direct, check_identical);
-    ew_runner_destroy(runner);
-    ew_plan_destroy(plan);
     trial_free(&planned);
     trial_free(&direct);
     ew_runtime_destroy(runtime);

@@ -39,9 +39,7 @@ static ew_status judge(const void *tiling, void *const *args, ew_block block, vo
         total += sum;
     }
     if (!t->problem.lengths) return EW_OK;
-    if (total != list->bound - 1)
-        return EW_FAIL(EW_ERROR_SHAPE, "lengths must add up to the %" PRId64 " rows, got %" PRId64,
-                       list->bound - 1, total);
+    EW_TRY(ew_expect_total(&t->problem, total));
     ((int32_t *)args[EW_IDS_OUT])[list->count] = (int32_t)total;
     return EW_OK;
 }
@@ -84,7 +82,7 @@ static ew_status group_block(const void *tiling, void *const *args, ew_block blo
     ew_sort_arrays arrays = {.keys = args[EW_GROUP_KEYS],
                              .offsets = args[EW_GROUP_OFFSETS],
                              .order = args[EW_GROUP_ORDER],
-                             .workspace = args[EW_GROUP_ARGS]};
+                             .workspace = args[EW_GROUP_ORDER + 1]};
     ew_sort_block(&t->sort, &arrays, t->phase, block);
     return EW_OK;
 }

@@ -1,7 +1,7 @@
-/* What saving and loading share. */
-#include "plan/file.h"
+#include "base/checksum.h"
 
 #include <pthread.h>
+#include <string.h>
 
 const char ew_kernel_abi[] = EW_KERNEL_ABI;
 

@@ -1,0 +1,81 @@
+/* Attention's backward pass, which stores nothing per edge. With w an edge's weight and g the
+ * loss's derivative by it, the derivative by its logit is w (g - mean), where mean is the sum of w
+ * g over its destination's edges. The first kernel finds the means, and the second uses them. */
+DEVICE state combine(const tiling *t, state a, state b) { return sum_of_states(t, a, b); }
+
+DEVICE vec grad_out_at(const tiling *t, arguments args, site s, int32_t d) {
+    return slice_of(t, args, EW_ATTENTION_OUT, s.v, s.h, t->value_depth, d);
+}
+
+DEVICE real by_weight(team me, const tiling *t, arguments args, site s) {
+    real sum = 0;
+    EACH_LOAD(d, t->value_depth) {
+        vec grad = grad_out_at(t, args, s, d), value = carried_by(t, args, s, d);
+        EACH(i) sum = fma(grad.at[i], value.at[i], sum);
+    }
+    return (group_sum(me, sum, LANES) + scalar_of(t, args, EW_ATTENTION_WEIGHTS, s.e, s.h)) *
+           kept_of(t, args, s);
+}
+
+DEVICE GLOBAL real *mean_of(const tiling *t, arguments args, site s) {
+    return (GLOBAL real *)args[EW_GPU_MEANS] + (int64_t)s.v * t->heads + s.h;
+}
+
+/* With c the logit's derivative by dst, that gradient is sum(w g c) - mean sum(w c): one pass. */
+DEVICE void by_destination(team me, const tiling *t, arguments args) {
+    place p = locate(me, t, args);
+    state sum = zero_state();
+    int32_t steps = steps_of(me, t, p);
+    IN_PAIRS for (int32_t k = 0; k < steps; k++) {
+        site s = site_of(t, p, edge_of(t, args, p, k));
+        terms x = terms_of(t, args, s, s.own);
+        real w = weight_of(me, t, args, s), wg = w * by_weight(me, t, args, s);
+        if (k < p.count) {
+            sum.s[0] += wg;
+            EACH_KEY(i) {
+                real c = x.slope.at[i] * (OP == EW_ATTENTION_DOT ? x.right.at[i] : x.left.at[i]);
+                sum.v[0].at[i] = fma(wg, c, sum.v[0].at[i]);
+                sum.v[1].at[i] = fma(w, c, sum.v[1].at[i]);
+            }
+        }
+    }
+    if (!settle(t, args[EW_GPU_ATTENTION_PARTIALS], p, &sum)) return;
+    site s = site_of_row(t, args, p);
+    EACH_KEY(i) sum.v[0].at[i] -= sum.s[0] * sum.v[1].at[i];
+    put_key(t, args, EW_ATTENTION_GRAD_DST, s.v, s, sum.v[0]);
+    if (s.own == 0) *mean_of(t, args, s) = sum.s[0];
+}
+
+/* The rest: a state is the gradients of src, of value, and this row's share of attn's. If neither
+ * of the first two is wanted, the rows are still destinations. */
+DEVICE void by_source(team me, const tiling *t, arguments args) {
+    place p = locate(me, t, args);
+    state sum = zero_state();
+    int32_t steps = steps_of(me, t, p);
+    IN_PAIRS for (int32_t k = 0; k < steps; k++) {
+        site s = site_of(t, p, edge_of(t, args, p, k));
+        terms x = terms_of(t, args, s, s.own);
+        vec to_value = grad_out_at(t, args, s, s.own), to_edge = splat(0);
+        real w = weight_of(me, t, args, s), kept = w * kept_of(t, args, s);
+        real by_logit =
+            w * (by_weight(me, t, args, s) - READ((GLOBAL const real *)mean_of(t, args, s)));
+        if (k < p.count) {
+            EACH(i) sum.v[1].at[i] += to_value.at[i] *= kept;
+            EACH_KEY(i) {
+                sum.v[0].at[i] += to_edge.at[i] = by_logit * x.slope.at[i] * x.left.at[i];
+                sum.v[2].at[i] = fma(by_logit, x.right.at[i], sum.v[2].at[i]);
+                if (OP == EW_ATTENTION_DOT) to_edge.at[i] += to_value.at[i];
+            }
+            put_key(t, args, EW_ATTENTION_GRAD_EDGE, s.e, s, to_edge);
+            put_scalar(t, args, EW_ATTENTION_GRAD_BIAS, s.e, s, by_logit);
+        }
+    }
+    if (!settle(t, args[EW_GPU_ATTENTION_PARTIALS], p, &sum)) return;
+    site s = site_of_row(t, args, p);
+    put_key(t, args, EW_ATTENTION_GRAD_SRC, s.u, s, sum.v[0]);
+    put_slice(t, args, EW_ATTENTION_GRAD_VALUE, s.u, s, t->value_depth, sum.v[1]);
+    if (!HAS(EW_ATTENTION_GRAD_ATTN) || s.own >= t->depth) return;
+    GLOBAL real *share = (GLOBAL real *)args[EW_ATTENTION_GRAD_ATTN] +
+                         ((int64_t)p.row * t->heads + s.h) * t->depth + s.own;
+    EACH(i) share[i] = sum.v[2].at[i];
+}

@@ -1,0 +1,119 @@
+/* What the host tells each GPU kernel. The kernels read this file too, so it has only fields of a
+ * fixed size, each at a multiple of that size. */
+#ifndef EW_GPU_TILING_H
+#define EW_GPU_TILING_H
+
+#ifndef EW_TEAM
+#include <stdint.h>
+#define EW_TEAM 32 /* lanes that run together: a warp, or an OpenCL work-group */
+#endif
+
+enum {
+    /* A longer row is a hub. This many edges take one group about as long as a launch costs. */
+    EW_GPU_PIECE = 256,
+    EW_GPU_FAN_IN = 64, /* pieces that one group combines, which settles 16,384 edges in one step */
+    EW_GPU_RUN = 4,     /* edges whose loads a group has in flight together */
+    EW_GPU_RANK = 8,
+};
+
+/* What a kernel is specialised for. Where compiling is slow, it reads these at run time instead. */
+#define EW_GPU_VARIANT(field)                                                                      \
+    field(dtype, DTYPE) field(vec, VEC) /* elements in a lane's load: 1, or 16 bytes of them */    \
+        field(lanes, LANES)             /* of a group, across the features */                      \
+        field(slots, SLOTS)             /* times as many again, across the edges */                \
+        field(present, PRESENT)         /* a bit for each argument */                              \
+        field(op, OP)                   /* or the kind of attention or activation */               \
+        field(reduce, REDUCE) field(a_by, A_BY) field(b_by, B_BY)                                  \
+            field(splats, SPLATS) /* a bit for each operand that is broadcast along a load */      \
+        field(single, SINGLE)     /* whether one load of each lane covers a dot product */         \
+        field(vectors, VECTORS)   /* and scalars, in a lane's running state */                     \
+        field(scalars, SCALARS) field(turned, TURNED) /* whether attention's rows are sources */
+
+#define EW_GPU_FIELD(name, macro) int32_t name;
+typedef struct ew_gpu_variant {
+    EW_GPU_VARIANT(EW_GPU_FIELD)
+} ew_gpu_variant;
+
+/* See kernels/walk.cl. */
+enum { EW_PHASE_ROWS, EW_PHASE_PIECES, EW_PHASE_FOLD, EW_PHASE_MERGE, EW_PHASE_SPREAD };
+
+typedef struct ew_gpu_walk {
+    int64_t units, parts; /* a group takes one part of one unit */
+    int32_t rows, edges, phase;
+    int32_t stride; /* between the pieces that are still to be combined */
+} ew_gpu_walk;
+
+/* A number for a device that may have no doubles. */
+typedef struct ew_gpu_number {
+    int64_t wide_bits;
+    float narrow;
+    int32_t unused;
+} ew_gpu_number;
+
+typedef struct ew_gpu_message_tiling {
+    ew_gpu_variant variant;
+    ew_gpu_walk walk;
+    int64_t a_stride, b_stride, select_stride;
+    int32_t select_by, width, terms, rank;
+    int32_t shape[EW_GPU_RANK], a_steps[EW_GPU_RANK], b_steps[EW_GPU_RANK]; /* innermost first */
+} ew_gpu_message_tiling;
+
+typedef struct ew_gpu_softmax_tiling {
+    ew_gpu_variant variant;
+    ew_gpu_walk walk;
+    int64_t width, in_stride, grad_stride;
+} ew_gpu_softmax_tiling;
+
+typedef struct ew_gpu_attention_tiling {
+    ew_gpu_variant variant;
+    ew_gpu_walk walk;
+    int64_t strides[14]; /* by argument */
+    ew_gpu_number factor, keep_scale;
+    int32_t heads, depth, value_depth, panels;
+    int32_t keep_threshold, unused;
+} ew_gpu_attention_tiling;
+
+/* Beside the problem's arguments, in the place of the rows by source. */
+enum { EW_GPU_MEANS = 20, EW_GPU_ATTENTION_PARTIALS, EW_GPU_ATTENTION_ARGS };
+
+/* out = op(in + bias), or the sums of each `run` rows of `in`. */
+enum { EW_GPU_IDENTITY = 6, EW_GPU_SUM_ROWS };
+enum { EW_MAP_IN, EW_MAP_BIAS, EW_MAP_OUT, EW_MAP_ARGS };
+
+typedef struct ew_gpu_map_tiling {
+    ew_gpu_variant variant; /* its dtype is that of the bias and the output */
+    int64_t count, width, rows;
+    int32_t in_dtype, run;
+    ew_gpu_number a, b;
+} ew_gpu_map_tiling;
+
+typedef struct ew_gpu_copy_tiling {
+    int64_t count, size;
+    int64_t shape[EW_GPU_RANK], from_strides[EW_GPU_RANK],
+        to_strides[EW_GPU_RANK]; /* innermost first */
+} ew_gpu_copy_tiling;
+
+enum { EW_IDS_NARROW, EW_IDS_SUMMARISE, EW_IDS_SCAN, EW_IDS_MEASURE };
+enum { EW_GPU_IDS_TALLIES = 2, EW_GPU_IDS_FINDING, EW_GPU_IDS_ARGS };
+
+typedef struct ew_gpu_ids_tiling {
+    int64_t count, stride, bound, share; /* a team takes `share` ids, a multiple of its lanes */
+    int32_t size, lengths, teams, phase;
+} ew_gpu_ids_tiling;
+
+/* To finish, the outputs are the offsets and the payload in order, and the table is the payload. */
+enum {
+    EW_SORT_KEYS,
+    EW_SORT_ORDER,
+    EW_SORT_TABLE,
+    EW_SORT_KEYS_OUT,
+    EW_SORT_ORDER_OUT,
+    EW_SORT_ARGS
+};
+
+typedef struct ew_gpu_sort_tiling {
+    int64_t items, keys, share;
+    int32_t teams, shift, bits, unused;
+} ew_gpu_sort_tiling;
+
+#endif

@@ -1,0 +1,45 @@
+#include "ops/enqueue.h"
+
+typedef struct verdict {
+    ew_ids_problem problem;
+    int64_t count;
+} verdict;
+
+static ew_status judge(const void *tiling, void *const *args, ew_block block, void *scratch) {
+    (void)block, (void)scratch;
+    const verdict *v = tiling;
+    const ew_ids_problem *p = &v->problem;
+    const ew_finding *findings = args[0];
+    int64_t total = 0;
+    for (int64_t i = 0; i < v->count; total += findings[i++].sum)
+        if (findings[i].first_bad >= 0)
+            return ew_id_error(
+                p->lengths ? "lengths" : (const char *[]){"index", "src", "dst"}[p->end],
+                p->end ? "edge" : NULL, findings[i].first_bad, p->list.bound, findings[i].value);
+    return p->lengths ? ew_expect_total(p, total) : EW_OK;
+}
+
+const ew_kernel ew_verdict_kernel = {"verdict", judge};
+
+void ew_declare_verdict(ew_context *context, const ew_ids_problem *problem, ew_ref findings,
+                        int32_t count) {
+    assert(count >= 1 && count <= EW_MOST_FINDINGS);
+    verdict v = {*problem, count};
+    findings.read_only = true;
+    ew_context_add(context, &(ew_launch){&ew_verdict_kernel, 1, 0, &v, sizeof v, &findings, 1});
+}
+
+ew_status ew_load_launch(const ew_queue *queue, const ew_bound_launch *launch) {
+    return launch->kernel == &ew_verdict_kernel ? EW_OK
+                                                : queue->driver->load(queue->device, launch);
+}
+
+ew_status ew_enqueue_launch(const ew_queue *queue, void *stream, const ew_bound_launch *launch) {
+    if (launch->kernel != &ew_verdict_kernel)
+        return queue->driver->launch(queue->device, stream, launch);
+    ew_finding findings[EW_MOST_FINDINGS];
+    int64_t count = ew_min(((const verdict *)launch->tiling)->count, EW_MOST_FINDINGS);
+    EW_TRY(queue->driver->download(queue->device, stream, findings, launch->args[0],
+                                   count * (int64_t)sizeof *findings));
+    return judge(launch->tiling, (void *[]){findings}, (ew_block){0}, NULL);
+}
