@@ -7,16 +7,20 @@ export PATH := $(BIN):$(PATH)
 WERROR ?= $(if $(CI),ON,OFF)
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS) --test-dir
-C_FILES = $(shell find include src python tests examples bench -name '*.[ch]' -o -name '*.cl')
+C_FILES = $(shell find include src python tests examples bench -name '*.[ch]' -o -name '*.cl' -o -name prelude.hpp)
 
-.PHONY: demo test test-slow test-asan test-tsan test-neon test-avx512 lint format bench bench-plans env install
+.PHONY: demo test test-slow test-asan test-tsan test-neon test-avx512 test-gpu lint format \
+	bench bench-plans bench-gpu env install
 
 demo: install
 	$(BIN)/python examples/digits.py build/digits.npz
 	$(BIN)/edgewise train build/digits.npz --model gat
 
+# NVRTC 12 is the last that compiles for Pascal, whichever this PyTorch brings.
+NVRTC_12 = $(wildcard $(abspath $(VENV))/lib/*/site-packages/nvidia/cuda_nvrtc/lib/libnvrtc.so.12)
+
 test: install
-	$(CTEST) build/release
+	EDGEWISE_NVRTC=$(NVRTC_12) $(CTEST) build/release
 	$(BIN)/pytest -q
 
 # The accuracy on Cora and Citeseer, and a tensor of more than 2^31 elements, which needs 10 GiB.
@@ -45,6 +49,13 @@ test-neon: env
 test-avx512: env
 	$(call c_suite,avx512,$(CHECKED) -DEDGEWISE_EMULATE_AVX512=ON -DEDGEWISE_ISAS=avx512,-R 'conformance|contract|slices')
 
+# For a machine with an NVIDIA card. DEVICE=opencl:1, say, runs the C part on another device.
+DEVICE ?= cuda:0
+test-gpu: install
+	cd build/release && EDGEWISE_NVRTC=$(NVRTC_12) tests/c/test_device $(DEVICE)
+	cd build/release && EDGEWISE_NVRTC=$(NVRTC_12) tests/c/test_device_plans $(DEVICE) 1000
+	EDGEWISE_STRICT=1 $(BIN)/pytest -q tests/python/test_cuda.py
+
 lint: install
 	clang-format --dry-run --Werror $(C_FILES)
 	$(BIN)/python .ci/tidy.py build/release
@@ -58,6 +69,9 @@ format: env
 
 bench: install
 	$(BIN)/python bench/race.py $(BENCH_ARGS)
+
+bench-gpu: install
+	EDGEWISE_STRICT=1 $(BIN)/python bench/race.py --device cuda --parts main $(BENCH_ARGS)
 
 bench-plans: install
 	build/release/tests/c/bench_plans

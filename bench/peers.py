@@ -39,8 +39,8 @@ def versions() -> dict[str, str]:
 
 
 class Forms:
-    def __init__(self, edges: Edges) -> None:
-        self.src, self.dst = torch.from_numpy(edges[0]), torch.from_numpy(edges[1])
+    def __init__(self, edges: Edges, device: str = "cpu") -> None:
+        self.src, self.dst = (torch.from_numpy(ends).to(device) for ends in edges[:2])
         self.nodes, self.edges = edges[2], len(self.src)
 
     def fresh(self) -> ew.Graph:
@@ -65,7 +65,7 @@ class Forms:
         return self.src[self.order]
 
     def csr(self, dtype: torch.dtype, idtype: torch.dtype) -> Tensor:
-        values, size = torch.ones(self.edges, dtype=dtype), (self.nodes, self.nodes)
+        values, size = torch.ones_like(self.src, dtype=dtype), (self.nodes, self.nodes)
         return torch.sparse_csr_tensor(
             self.offsets.to(idtype), self.columns.to(idtype), values, size
         )

@@ -66,6 +66,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts[:2])
     parser.add_argument("--graphs", nargs="+", help="instead of each part's own")
     parser.add_argument("--only", default="", metavar="REGEX", help="on 'graph work variant'")
+    parser.add_argument("--device", default="cpu", help="such as cuda; the probes are for the CPU")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument(
         "--data",
@@ -81,12 +82,15 @@ class Session:
     def __init__(self, args: argparse.Namespace) -> None:
         self.args = args
         self.loaded: tuple[str, peers.Forms] | None = None
+        self.on_gpu = torch.device(args.device).type == "cuda"
+        with torch.device(args.device):
+            bandwidth = timing.copy_bandwidth()
         self.record: dict[str, Any] = {
-            "processor": processor(),
-            "backend": ew._C.set_backend("cpu"),
+            "processor": torch.cuda.get_device_name() if self.on_gpu else processor(),
+            "backend": args.device if self.on_gpu else ew._C.set_backend("cpu"),
             "threads": args.threads,
             "versions": peers.versions(),
-            "bandwidth": timing.copy_bandwidth(),
+            "bandwidth": bandwidth,
         }
         print(self.record)
         self.record |= {"races": [], "probes": {}}
@@ -94,7 +98,10 @@ class Session:
     def forms(self, name: str) -> peers.Forms:
         if self.loaded is None or self.loaded[0] != name:
             self.loaded = None
-            self.loaded = name, peers.Forms(graphs.catalogue(self.args.data)[name]())
+            self.loaded = (
+                name,
+                peers.Forms(graphs.catalogue(self.args.data)[name](), self.args.device),
+            )
         return self.loaded[1]
 
     def save(self) -> None:
@@ -112,7 +119,9 @@ class Session:
             return
         torch.manual_seed(0)
         torch.set_num_threads(entry.threads or self.args.threads)
-        result = timing.race(works.table(**entry.sizes or {})[entry.work](forms), forms)
+        with torch.device(self.args.device):
+            work = works.table(**entry.sizes or {})[entry.work](forms)
+        result = timing.race(work, forms)
         torch.set_num_threads(self.args.threads)
         share = result.moved / result.reused / self.record["bandwidth"]
         line = f"{label}{result.fresh * 1e3:9.3f} ms fresh {result.reused * 1e3:9.3f} reused"
@@ -121,6 +130,12 @@ class Session:
             for ours in (result.fresh, result.reused):
                 line += f" {result.peer_seconds / ours:6.2f}x"
             line += f" {result.peer} ({result.peer_seconds * 1e3:.3f})"
+        if self.on_gpu and result.peer:
+            peaks = [
+                timing.gpu_peak(c) >> 20
+                for c in (lambda: work.ours(forms.reused), work.peers[result.peer])
+            ]
+            line += f", peak {peaks[0]} MiB against {peaks[1]}"
         print(line, flush=True)
         self.record["races"].append(
             {"graph": entry.graph, "work": entry.work, "variant": entry.variant}

@@ -118,7 +118,7 @@ def draw(ratios: Ratios, path: Path) -> None:
     means = [mean_of(ratios, work) for work in WORKS]
     axes.barh(titles, [mean.reused for mean in means], color="#9cc3e6", label="graph reused")
     axes.barh(titles, [mean.fresh for mean in means], 0.35, color="#1f5f99", label="first call")
-    axes.scatter(targets, titles, 220, "#c0392b", "|", label="goal", zorder=3)
+    axes.scatter(targets, titles, 220, "#c0392b", marker="|", label="goal", zorder=3)
     axes.axvline(1, color="grey", linewidth=0.8)
     axes.invert_yaxis()
     axes.set_xlabel("times as fast as the fastest peer, mean of five graphs")

@@ -29,11 +29,25 @@ class Result:
     moved: int
 
 
+def _now() -> float:
+    if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
 def seconds(call: Call, repeats: int = 1) -> float:
-    start = time.perf_counter()
+    start = _now()
     for _ in range(repeats):
         call()
-    return (time.perf_counter() - start) / repeats
+    return (_now() - start) / repeats
+
+
+def gpu_peak(call: Call) -> int:
+    """The most bytes that a call holds at once."""
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    call()
+    return torch.cuda.max_memory_allocated() - before
 
 
 def medians(
@@ -67,13 +81,13 @@ def race(work: Work, forms: Forms) -> Result:
     graph: Any = forms.reused if work.on_graph else None
     expected, estimates = _as_tuple(work.ours(graph)), {}
     for name, call in work.peers.items():
-        start = time.perf_counter()
+        start = _now()
         try:
             result = _as_tuple(call())
         except Exception as error:  # each has its own way of refusing a dtype
             print(f"  ({name} cannot: {str(error).strip().splitlines()[0][:70]})")
             continue
-        elapsed, arrange = time.perf_counter() - start, work.reorder.get(name, lambda ours: ours)
+        elapsed, arrange = _now() - start, work.reorder.get(name, lambda ours: ours)
         if not all(_agree(arrange(a), b) for a, b in zip(expected, result, strict=True)):
             if expected[0].element_size() > 2:
                 raise AssertionError(f"{name} and edgewise disagree")

@@ -22,19 +22,33 @@ PyObject *ew_py_outcome(ew_status status);
 /* The text of a bytes object with no NUL in it. */
 const char *ew_py_path(PyObject *bytes);
 
+PyObject *ew_py_last_error(void);
+
+/* A FILE whose text becomes a str; or NULL, if it is not `wanted`. */
+typedef struct ew_py_page {
+    char *text;
+    size_t length;
+    FILE *file;
+} ew_py_page;
+bool ew_py_open_page(ew_py_page *page);
+PyObject *ew_py_close_page(ew_py_page *page, bool wanted);
+
 /* tensors.c */
 bool ew_py_import_torch(void);
 
 typedef enum ew_py_route {
     EW_PY_FAILED = -1,
-    EW_PY_DIRECT,   /* ordinary CPU tensors, and nothing is watching */
+    EW_PY_DIRECT,   /* ordinary tensors, and nothing is watching */
     EW_PY_AUTOGRAD, /* the same, but a derivative is wanted */
     EW_PY_OTHER,    /* another device, a subclass, a tracer, or not a tensor at all */
 } ew_py_route;
-ew_py_route ew_py_route_of(PyObject *const *tensors, Py_ssize_t count);
+ew_py_route ew_py_route_of(PyObject *const *tensors, Py_ssize_t count, bool on_device);
 
 /* A view of a CPU tensor. Without `with_data`, the dtype and shape of a tensor on any device. */
 bool ew_py_view(const char *name, PyObject *tensor, bool with_data, ew_tensor *view);
+
+/* A view of a tensor that is on `device`. Only for the CPU is that checked. */
+bool ew_py_view_on(const char *name, PyObject *tensor, ew_device device, ew_tensor *view);
 
 /* A new tensor on the device of `like`, with the dtype and shape of `view`, which then views it. */
 PyObject *ew_py_allocate(PyObject *like, const ew_tensor *like_view, ew_tensor *view);
@@ -49,6 +63,18 @@ typedef struct ew_py_section {
 bool ew_py_enter(ew_py_section *section, bool tiny);
 void ew_py_leave(ew_py_section *section);
 ew_py_function ew_py_use_threads, ew_py_use_blas, ew_py_set_backend, ew_py_backends;
+
+/* devices.c. On the CPU, all but `graph` is zeros. */
+typedef struct ew_py_place {
+    PyObject *graph, *owner;
+    const ew_backend *backend;
+    ew_device device;
+    void *stream;
+} ew_py_place;
+bool ew_py_read_place(PyObject *given, ew_py_place *place);
+bool ew_py_enter_at(ew_py_section *section, const ew_py_place *place, bool tiny);
+ew_py_function ew_py_device_open, ew_py_device_call, ew_py_devices, ew_py_device_print,
+    ew_py_device_check;
 
 /* graphs.c */
 const ew_graph *ew_py_graph(PyObject *handle);
@@ -67,9 +93,10 @@ typedef struct ew_py_call {
 } ew_py_call;
 
 /* It must be freed even if reading fails. */
-bool ew_py_read_call(PyObject *op, PyObject *attrs, PyObject *inputs, ew_plan *plan, ew_py_call *c);
+bool ew_py_read_call(PyObject *op, PyObject *attrs, PyObject *inputs, ew_plan *plan,
+                     ew_device device, ew_py_call *c);
 void ew_py_free_call(ew_py_call *c);
-bool ew_py_read_tensor(const char *name, PyObject *object, ew_plan *plan, ew_tensor *view);
+bool ew_py_read_symbol(const char *name, PyObject *object, ew_plan *plan, ew_tensor *view);
 /* (shape, the dtype's name), or None for rank 0. */
 PyObject *ew_py_spec(const ew_tensor *tensor);
 ew_py_function ew_py_invoke, ew_py_signature, ew_py_load_operators;

@@ -11,8 +11,8 @@ PyObject *ew_py_spec(const ew_tensor *tensor) {
     return shape ? Py_BuildValue("Ns", shape, ew_dtype_name(tensor->dtype)) : NULL;
 }
 
-bool ew_py_read_tensor(const char *name, PyObject *object, ew_plan *plan, ew_tensor *view) {
-    if (!plan) return ew_py_view(name, object, true, view);
+bool ew_py_read_symbol(const char *name, PyObject *object, ew_plan *plan, ew_tensor *view) {
+
     int storage = 0;
     long long offset = 0;
     PyObject *like = NULL;
@@ -25,7 +25,7 @@ bool ew_py_read_tensor(const char *name, PyObject *object, ew_plan *plan, ew_ten
     return true;
 }
 
-static bool read_input(PyObject *input, ew_plan *plan, int i, ew_py_call *c) {
+static bool read_input(PyObject *input, ew_plan *plan, ew_device device, int i, ew_py_call *c) {
     const ew_operator *op = c->call.op;
     bool variadic = ew_is_variadic(op, i);
     Py_ssize_t count = variadic ? PyList_Size(input) : 1;
@@ -34,20 +34,22 @@ static bool read_input(PyObject *input, ew_plan *plan, int i, ew_py_call *c) {
     if (!c->tensors[i]) return PyErr_NoMemory();
     c->call.inputs[i] = c->tensors[i];
     c->call.input_counts[i] = (int32_t)count;
-    for (Py_ssize_t item = 0; item < count; item++)
-        if (!ew_py_read_tensor(op->inputs[i], variadic ? PyList_GetItem(input, item) : input, plan,
-                               &c->tensors[i][item]))
+    for (Py_ssize_t item = 0; item < count; item++) {
+        PyObject *tensor = variadic ? PyList_GetItem(input, item) : input;
+        if (plan ? !ew_py_read_symbol(op->inputs[i], tensor, plan, &c->tensors[i][item])
+                 : !ew_py_view_on(op->inputs[i], tensor, device, &c->tensors[i][item]))
             return false;
+    }
     return true;
 }
 
 bool ew_py_read_call(PyObject *op, PyObject *attrs, PyObject *inputs, ew_plan *plan,
-                     ew_py_call *c) {
+                     ew_device device, ew_py_call *c) {
     *c = (ew_py_call){.call.op = ew_py_operator_of(op)};
     if (!c->call.op || !ew_py_read_attrs(attrs, &c->call)) return false;
     for (int i = 0; i < EW_MAX_INPUTS && c->call.op->inputs[i]; i++) {
         PyObject *input = PyTuple_GetItem(inputs, i);
-        if (!input || (input != Py_None && !read_input(input, plan, i, c))) return false;
+        if (!input || (input != Py_None && !read_input(input, plan, device, i, c))) return false;
     }
     return true;
 }
@@ -56,7 +58,7 @@ void ew_py_free_call(ew_py_call *c) {
     for (int i = 0; i < EW_MAX_INPUTS; i++) PyMem_Free(c->tensors[i]);
 }
 
-static PyObject *invoke(ew_call *call, PyObject *allocate) {
+static PyObject *invoke(ew_call *call, const ew_py_place *place, PyObject *allocate) {
     ew_tensor outputs[EW_MAX_OUTPUTS];
     ew_status status = ew_call_infer(call, outputs);
     if (status != EW_OK) return ew_py_raise(status);
@@ -64,14 +66,14 @@ static PyObject *invoke(ew_call *call, PyObject *allocate) {
     for (int i = 0; results && i < EW_MAX_OUTPUTS; i++) {
         if (!outputs[i].rank) continue;
         PyObject *tensor = PyObject_CallFunction(allocate, "(N)", ew_py_spec(&outputs[i]));
-        if (!tensor || !ew_py_view("an output", tensor, true, &outputs[i]) ||
+        if (!tensor || !ew_py_view_on("an output", tensor, place->device, &outputs[i]) ||
             PyList_Append(results, tensor) < 0)
             Py_CLEAR(results);
         Py_XDECREF(tensor);
         call->outputs[i] = &outputs[i];
     }
     ew_py_section section;
-    if (results && ew_py_enter(&section, false)) {
+    if (results && ew_py_enter_at(&section, place, false)) {
         status = ew_invoke(&section.runtime, call);
         ew_py_leave(&section);
         if (status == EW_OK) return results;
@@ -83,11 +85,12 @@ static PyObject *invoke(ew_call *call, PyObject *allocate) {
 
 PyObject *ew_py_invoke(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     (void)module;
-    if (!ew_py_arity("invoke", count, 5)) return NULL;
+    ew_py_place place;
+    if (!ew_py_arity("invoke", count, 5) || !ew_py_read_place(args[1], &place)) return NULL;
     ew_py_call c;
-    bool read = ew_py_read_call(args[0], args[2], args[3], NULL, &c) &&
-                (!c.call.op->on_graph || (c.call.graph = ew_py_graph(args[1])));
-    PyObject *results = read ? invoke(&c.call, args[4]) : NULL;
+    bool read = ew_py_read_call(args[0], args[2], args[3], NULL, place.device, &c) &&
+                (!c.call.op->on_graph || (c.call.graph = ew_py_graph(place.graph)));
+    PyObject *results = read ? invoke(&c.call, &place, args[4]) : NULL;
     ew_py_free_call(&c);
     return results;
 }

@@ -46,9 +46,12 @@ PyObject *ew_py_graph_create(PyObject *module, PyObject *const *args, Py_ssize_t
     ew_tensor src, dst;
     int64_t num_src, num_dst;
     ew_py_section section;
-    if (!ew_py_arity("graph_create", count, 4) || !ew_py_view("src", args[0], true, &src) ||
-        !ew_py_view("dst", args[1], true, &dst) || !read_count(args[2], &num_src) ||
-        !read_count(args[3], &num_dst) || !ew_py_enter(&section, false))
+    ew_py_place place;
+    if (!ew_py_arity("graph_create", count, count == 5 ? 5 : 4) ||
+        !ew_py_read_place(count == 5 ? args[4] : Py_None, &place) ||
+        !ew_py_view_on("src", args[0], place.device, &src) ||
+        !ew_py_view_on("dst", args[1], place.device, &dst) || !read_count(args[2], &num_src) ||
+        !read_count(args[3], &num_dst) || !ew_py_enter_at(&section, &place, false))
         return NULL;
     ew_graph *graph = NULL;
     ew_status status = ew_graph_create(&section.runtime, &src, &dst, num_src, num_dst, &graph);

@@ -6,14 +6,32 @@ bool ew_py_arity(const char *name, Py_ssize_t count, Py_ssize_t expected) {
     return false;
 }
 
+/* A message may hold a path in any encoding, or be cut in the middle of a character. */
+static PyObject *decode(const char *text, size_t length) {
+    return PyUnicode_DecodeUTF8(text, (Py_ssize_t)length, "replace");
+}
+
+PyObject *ew_py_last_error(void) { return decode(ew_last_error(), strlen(ew_last_error())); }
+
+bool ew_py_open_page(ew_py_page *page) {
+    page->file = open_memstream(&page->text, &page->length);
+    return page->file || PyErr_NoMemory();
+}
+
+PyObject *ew_py_close_page(ew_py_page *page, bool wanted) {
+    (void)fclose(page->file);
+    PyObject *text = wanted ? decode(page->text, page->length) : NULL;
+    free(page->text);
+    return text;
+}
+
 PyObject *ew_py_raise(ew_status status) {
-    /* A message may hold a path in any encoding, or be cut in the middle of a character. */
-    PyObject *message =
-        PyUnicode_DecodeUTF8(ew_last_error(), (Py_ssize_t)strlen(ew_last_error()), "replace");
+    PyObject *message = ew_py_last_error();
     if (!message) return NULL;
     PyErr_SetObject(status == EW_ERROR_DTYPE         ? PyExc_TypeError
                     : status == EW_ERROR_MEMORY      ? PyExc_MemoryError
-                    : status == EW_ERROR_UNSUPPORTED ? PyExc_RuntimeError
+                    : status == EW_ERROR_UNSUPPORTED ? PyExc_NotImplementedError
+                    : status == EW_ERROR_DEVICE      ? PyExc_RuntimeError
                     : status == EW_ERROR_FILE        ? PyExc_OSError
                                                      : PyExc_ValueError,
                     message);
@@ -44,7 +62,9 @@ static PyMethodDef functions[] = {
     FUNCTION(plan_add_tensor), FUNCTION(plan_add_graph), FUNCTION(plan_add_call),
     FUNCTION(plan_add_output), FUNCTION(plan_compile),   FUNCTION(plan_save),
     FUNCTION(plan_ports),      FUNCTION(plan_print),     FUNCTION(runner_create),
-    FUNCTION(runner_run),      {NULL, NULL, 0, NULL},
+    FUNCTION(runner_run),      FUNCTION(device_open),    FUNCTION(device_call),
+    FUNCTION(devices),         FUNCTION(device_print),   FUNCTION(device_check),
+    {NULL, NULL, 0, NULL},
 };
 
 PyMODINIT_FUNC PyInit__C(void);

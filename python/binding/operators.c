@@ -1,5 +1,6 @@
 /* Calling any registered operator. The arguments are always: the operator, the graph's handle or
- * None, a tuple of attributes, a bit for each output that is wanted, and then the inputs. */
+ * None or a place, a tuple of attributes, a bit for each output that is wanted, and then the
+ * inputs. */
 #include "binding.h"
 
 enum { OPERATOR, GRAPH, ATTRS, WANTED, FIRST_INPUT };
@@ -11,6 +12,7 @@ static const char capsule_name[] = "edgewise.operator";
 
 typedef struct invocation {
     ew_call call;
+    ew_py_place place;
     ew_tensor inputs[EW_MAX_INPUTS], outputs[EW_MAX_OUTPUTS];
 } invocation;
 
@@ -45,12 +47,15 @@ static bool infer(PyObject *const *args, Py_ssize_t count, bool with_data, invoc
     v->call = (ew_call){.op = ew_py_operator_of(args[OPERATOR])};
     const ew_operator *op = v->call.op;
     if (!op || !ew_py_read_attrs(args[ATTRS], &v->call)) return false;
-    if (op->on_graph && !(v->call.graph = ew_py_graph(args[GRAPH]))) return false;
+    if (!ew_py_read_place(args[GRAPH], &v->place)) return false;
+    if (op->on_graph && !(v->call.graph = ew_py_graph(v->place.graph))) return false;
     for (Py_ssize_t i = 0; i < count - FIRST_INPUT; i++) {
         if (i == EW_MAX_INPUTS || !op->inputs[i])
             return ew_py_arity(op->name, count, FIRST_INPUT + i);
         if (args[FIRST_INPUT + i] == Py_None) continue;
-        if (!ew_py_view(op->inputs[i], args[FIRST_INPUT + i], with_data, &v->inputs[i]))
+        if (with_data ? !ew_py_view_on(op->inputs[i], args[FIRST_INPUT + i], v->place.device,
+                                       &v->inputs[i])
+                      : !ew_py_view(op->inputs[i], args[FIRST_INPUT + i], false, &v->inputs[i]))
             return false;
         v->call.inputs[i] = &v->inputs[i];
     }
@@ -90,7 +95,7 @@ PyObject *ew_py_run(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     if (!infer(args, count, true, &v)) return NULL;
     PyObject *results = allocate_outputs(args, &v);
     ew_py_section section;
-    if (results && ew_py_enter(&section, is_tiny(&v.call))) {
+    if (results && ew_py_enter_at(&section, &v.place, is_tiny(&v.call))) {
         ew_status status = ew_call_launch(&section.runtime, &v.call);
         ew_py_leave(&section);
         if (status == EW_OK) return results;
@@ -103,7 +108,7 @@ PyObject *ew_py_run(PyObject *module, PyObject *const *args, Py_ssize_t count) {
 PyObject *ew_py_dispatch(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     if (count <= FIRST_INPUT) return ew_py_run(module, args, count);
     if (args[GRAPH] == Py_False) Py_RETURN_FALSE;
-    switch (ew_py_route_of(args + FIRST_INPUT, count - FIRST_INPUT)) {
+    switch (ew_py_route_of(args + FIRST_INPUT, count - FIRST_INPUT, PyTuple_Check(args[GRAPH]))) {
     case EW_PY_DIRECT: return ew_py_run(module, args, count);
     case EW_PY_AUTOGRAD: Py_RETURN_NONE;
     case EW_PY_OTHER: Py_RETURN_FALSE;

@@ -80,7 +80,7 @@ PyObject *ew_py_plan_add_call(PyObject *module, PyObject *const *args, Py_ssize_
     if (!plan) return NULL;
     ew_py_call c;
     PyObject *first = NULL;
-    if (ew_py_read_call(args[1], args[3], args[5], plan, &c))
+    if (ew_py_read_call(args[1], args[3], args[5], plan, (ew_device){EW_DEVICE_CPU}, &c))
         first = add_call(plan, &c.call, PyLong_AsLongLong(args[2]), PyLong_AsLong(args[4]));
     ew_py_free_call(&c);
     return first;
@@ -91,7 +91,7 @@ PyObject *ew_py_plan_add_output(PyObject *module, PyObject *const *args, Py_ssiz
     ew_plan *plan = plan_of(args, count, 3);
     const char *name = plan ? PyUnicode_AsUTF8AndSize(args[1], NULL) : NULL;
     ew_tensor tensor;
-    if (!name || !ew_py_read_tensor(name, args[2], plan, &tensor)) return NULL;
+    if (!name || !ew_py_read_symbol(name, args[2], plan, &tensor)) return NULL;
     return ew_py_outcome(ew_plan_add_output(plan, name, &tensor));
 }
 
@@ -138,33 +138,13 @@ PyObject *ew_py_plan_ports(PyObject *module, PyObject *const *args, Py_ssize_t c
                 : NULL;
 }
 
-/* A FILE whose text becomes a str. */
-typedef struct page {
-    char *text;
-    size_t length;
-    FILE *file;
-} page;
-
-static bool open_page(page *p) {
-    p->file = open_memstream(&p->text, &p->length);
-    return p->file || PyErr_NoMemory();
-}
-
-static PyObject *close_page(page *p, bool wanted) {
-    (void)fclose(p->file);
-    PyObject *text =
-        wanted ? PyUnicode_DecodeUTF8(p->text, (Py_ssize_t)p->length, "replace") : NULL;
-    free(p->text);
-    return text;
-}
-
 PyObject *ew_py_plan_print(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     (void)module;
     ew_plan *plan = plan_of(args, count, 1);
-    page p;
-    if (!plan || !open_page(&p)) return NULL;
+    ew_py_page p;
+    if (!plan || !ew_py_open_page(&p)) return NULL;
     ew_status status = ew_plan_print(plan, p.file);
-    return close_page(&p, status == EW_OK || ew_py_raise(status));
+    return ew_py_close_page(&p, status == EW_OK || ew_py_raise(status));
 }
 
 PyObject *ew_py_runner_create(PyObject *module, PyObject *const *args, Py_ssize_t count) {
@@ -186,12 +166,12 @@ PyObject *ew_py_runner_create(PyObject *module, PyObject *const *args, Py_ssize_
 static PyObject *run(ew_runner *runner, const ew_tensor *inputs, const ew_tensor *outputs,
                      bool traced) {
     ew_py_section s;
-    page p;
-    if (traced && !open_page(&p)) return NULL;
+    ew_py_page p;
+    if (traced && !ew_py_open_page(&p)) return NULL;
     bool ran = ew_py_enter(&s, false) &&
                went_well(&s, traced ? ew_runner_trace(&s.runtime, runner, inputs, outputs, p.file)
                                     : ew_runner_run(&s.runtime, runner, inputs, outputs));
-    return traced ? close_page(&p, ran) : ran ? Py_NewRef(Py_None) : NULL;
+    return traced ? ew_py_close_page(&p, ran) : ran ? Py_NewRef(Py_None) : NULL;
 }
 
 PyObject *ew_py_runner_run(PyObject *module, PyObject *const *args, Py_ssize_t count) {

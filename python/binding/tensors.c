@@ -75,13 +75,13 @@ static int watched(void) {
     return found;
 }
 
-ew_py_route ew_py_route_of(PyObject *const *tensors, Py_ssize_t count) {
+ew_py_route ew_py_route_of(PyObject *const *tensors, Py_ssize_t count, bool on_device) {
     int other = watched(), wants_grad = 0;
     for (Py_ssize_t i = 0; other == 0 && wants_grad >= 0 && i < count; i++) {
         if (tensors[i] == Py_None) continue;
         PyObject *type = (PyObject *)Py_TYPE(tensors[i]);
         if (type != torch.tensor && type != torch.parameter) return EW_PY_OTHER;
-        int on_cpu = truth(PyObject_GetAttr(tensors[i], torch.is_cpu));
+        int on_cpu = on_device ? 1 : truth(PyObject_GetAttr(tensors[i], torch.is_cpu));
         int negated = on_cpu > 0 ? truth(call_on(torch.is_neg, tensors[i])) : 0;
         other = on_cpu < 0 ? -1 : on_cpu == 0 ? 1 : negated;
         if (other == 0 && !wants_grad)
@@ -131,17 +131,9 @@ static bool read_address(PyObject *tensor, ew_tensor *view) {
     return true;
 }
 
-bool ew_py_view(const char *name, PyObject *tensor, bool with_data, ew_tensor *view) {
-    if (!PyObject_TypeCheck(tensor, (PyTypeObject *)torch.tensor)) {
-        PyErr_Format(PyExc_TypeError, "%s must be a torch.Tensor, got %R", name, Py_TYPE(tensor));
-        return false;
-    }
-    *view = (ew_tensor){.buffer = &torch};
-    if (!read_dtype(name, tensor, view) ||
-        !read_sizes(PyObject_GetAttr(tensor, torch.shape), view, view->shape))
-        return false;
-    if (!with_data) return true;
-    int on_cpu = truth(PyObject_GetAttr(tensor, torch.is_cpu));
+static bool read_data(const char *name, PyObject *tensor, ew_tensor *view) {
+    int on_cpu =
+        view->device.kind != EW_DEVICE_CPU ? 1 : truth(PyObject_GetAttr(tensor, torch.is_cpu));
     if (on_cpu == 0)
         PyErr_Format(PyExc_ValueError, "%s must be on the CPU, got another device", name);
     if (on_cpu <= 0) return false;
@@ -152,6 +144,24 @@ bool ew_py_view(const char *name, PyObject *tensor, bool with_data, ew_tensor *v
         PyErr_Format(PyExc_TypeError, "%s must be a dense tensor, got one without strided storage",
                      name);
     return false;
+}
+
+bool ew_py_view(const char *name, PyObject *tensor, bool with_data, ew_tensor *view) {
+    if (!PyObject_TypeCheck(tensor, (PyTypeObject *)torch.tensor)) {
+        PyErr_Format(PyExc_TypeError, "%s must be a torch.Tensor, got %R", name, Py_TYPE(tensor));
+        return false;
+    }
+    *view = (ew_tensor){.buffer = &torch};
+    if (!read_dtype(name, tensor, view) ||
+        !read_sizes(PyObject_GetAttr(tensor, torch.shape), view, view->shape))
+        return false;
+    return !with_data || read_data(name, tensor, view);
+}
+
+bool ew_py_view_on(const char *name, PyObject *tensor, ew_device device, ew_tensor *view) {
+    if (!ew_py_view(name, tensor, false, view)) return false;
+    view->device = device;
+    return read_data(name, tensor, view);
 }
 
 static bool is_twin(const ew_tensor *a, const ew_tensor *b) {
@@ -178,7 +188,8 @@ PyObject *ew_py_allocate(PyObject *like, const ew_tensor *like_view, ew_tensor *
                                                 : new_empty(like, like_view, view);
     *view = ew_tensor_view(NULL, view->dtype, view->rank, view->shape);
     if (tensor && !read_address(tensor, view)) Py_CLEAR(tensor);
-    if (tensor)
+    view->device = like_view->device;
+    if (tensor && view->device.kind == EW_DEVICE_CPU)
         ew_advise_fresh(view->buffer, ew_tensor_elements(view) * ew_dtype_size(view->dtype));
     return tensor;
 }

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import _disable_current_modes
 
-from edgewise import _C
+from edgewise import _C, _devices
 
 SRC, DST, EDGE = range(3)  # ew_target
 MAX_COUNT = 2**31 - 1
@@ -43,8 +43,11 @@ def as_ids(name: str, ids: Ids) -> Tensor:
 
 
 def on_host(ids: Tensor) -> Tensor:
-    """On the CPU, and out of any wrapper of `torch.func`'s, so that C can read it."""
-    ids = ids.cpu()
+    return unwrapped(ids.cpu())
+
+
+def unwrapped(ids: Tensor) -> Tensor:
+    """Out of any wrapper of `torch.func`'s, so that C can read it."""
     while torch._C._functorch.is_functorch_wrapped_tensor(ids):
         ids = torch._C._functorch.get_unwrapped(ids)
     return ids
@@ -104,12 +107,57 @@ def export(handle: object) -> list[Tensor]:
     return arrays
 
 
+def on_device(
+    device: _devices.Device, handle: object, part: str, counts: Sequence[int]
+) -> list[Tensor]:
+    """Views of the "ends", "csr" or "csc" there, which is built if need be, with no wait."""
+    sizes = (
+        [counts[EDGE]] * 2
+        if part == "ends"
+        else [counts[part == "csc"] + 1, counts[EDGE], counts[EDGE]]
+    )
+    with ordinary():
+        addresses = _C.device_call(part, device.place(handle))
+        return [
+            device.ids_at(address, size) for address, size in zip(addresses, sizes, strict=False)
+        ]
+
+
+def export_from(device: _devices.Device, handle: object, counts: Sequence[int]) -> list[Tensor]:
+    """As `export`, on a device."""
+    _C.device_call("prepare", device.place(handle))
+    arrays = [
+        array
+        for part in ("ends", "csr", "csc")
+        for array in on_device(device, handle, part, counts)
+    ]
+    with ordinary():
+        vars(arrays[offsets_index(SRC)])["_graph"] = _exported[_key(arrays)] = _Memory(
+            handle, 0, 0, 4
+        )
+    return arrays
+
+
+def create(src: Tensor, dst: Tensor, num_src: int, num_dst: int) -> "_C._Made":
+    """Where the ids are, if the library has kernels there."""
+    device = _devices.find(src.device)
+    if device and dst.device == src.device:
+        return _C.graph_create(unwrapped(src), unwrapped(dst), num_src, num_dst, device.place())
+    return _C.graph_create(on_host(src), on_host(dst), num_src, num_dst)
+
+
 def owner_of(arrays: Sequence[Tensor]) -> object | None:
     """The live C graph that such a list came from, with any better row order that it has found."""
     memory = _exported.get(_key(arrays))
     return memory and memory.owner
 
 
-def handle_of(arrays: Sequence[Tensor]) -> object:
-    """That, or else one that checks and borrows the arrays, while the caller holds them."""
-    return owner_of(arrays) or _C.graph_borrow(*arrays)[0]
+def handle_of(arrays: Sequence[Tensor], device: torch.device) -> object:
+    """That, or else one for a call on `device`, which may borrow the arrays: hold on to them."""
+    if owner := owner_of(arrays):
+        return owner
+    if device.type == arrays[SRC].device.type == "cpu":
+        return _C.graph_borrow(*arrays)[0]
+    return create(
+        arrays[SRC], arrays[DST], *(len(arrays[offsets_index(side)]) - 1 for side in (SRC, DST))
+    )[0]

@@ -13,6 +13,7 @@ import edgewise
 
 _COMMANDS = {
     "train": ("edgewise._train_command", "train a node classifier"),
+    "info": ("edgewise._info_command", "list the devices, and check them"),
     "plan": ("edgewise.plan._command", "print or trace a saved plan"),
 }
 

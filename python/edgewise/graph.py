@@ -9,7 +9,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from edgewise import _C, _arrays
+from edgewise import _C, _arrays, _devices
 from edgewise._arrays import DST, EDGE, SRC, Ids, as_count, as_ids, on_host
 
 __all__ = ["Graph", "batch", "unbatch"]
@@ -73,7 +73,7 @@ class Graph:
         else:
             raise ValueError("give num_nodes, or num_src and num_dst, but not both")
         self._idtype, self._device = src.dtype, src.device
-        self._handle, self._counts = _C.graph_create(on_host(src), on_host(dst), num_src, num_dst)
+        self._handle, self._counts = _arrays.create(src, dst, num_src, num_dst)
 
     @classmethod
     def from_csr(cls, offsets: Ids, columns: Ids, num_dst: int | None = None) -> Graph:
@@ -129,6 +129,9 @@ class Graph:
     def to(self, device: torch.device | str) -> Graph:
         moved = copy.copy(self)
         moved._device = torch.device(device)
+        if self._tensors and self._handle and (self._resident() or moved._resident()):
+            moved._tensors = None
+            moved.prepare()
         return moved
 
     def prepare(self, *, reorder: bool = False) -> Graph:
@@ -137,24 +140,30 @@ class Graph:
         `reorder` also looks now for a cache-friendly order of rows, which a graph otherwise does
         by itself after enough use. No result changes by a bit.
         """
+        device = self._resident()
         if self._tensors is None:
-            self._tensors = _arrays.export(self._handle)
-        if reorder:
+            self._tensors = (
+                _arrays.export_from(device, self._handle, self._counts)
+                if device
+                else _arrays.export(self._handle)
+            )
+        if reorder and not device:
             self._ask("reorder")
         return self
 
     def edges(self) -> tuple[Tensor, Tensor]:
         """The sources and the destinations, in the order of the edge ids."""
-        return self._give(self._end(SRC)), self._give(self._end(DST))
+        src, dst = self._own("ends")
+        return self._give(src), self._give(dst)
 
     def csr(self) -> tuple[Tensor, Tensor, Tensor]:
         """Offsets by source, destinations, and edge ids, which ascend within each row."""
-        offsets, columns, edge_ids = self._ask("layout", SRC)
+        offsets, columns, edge_ids = map(self._give, self._own("csr"))
         return offsets, columns, edge_ids
 
     def csc(self) -> tuple[Tensor, Tensor, Tensor]:
         """The transpose of `csr`: offsets by destination, sources, and edge ids."""
-        offsets, columns, edge_ids = self._ask("layout", DST)
+        offsets, columns, edge_ids = map(self._give, self._own("csc"))
         return offsets, columns, edge_ids
 
     def in_degrees(self) -> Tensor:
@@ -306,11 +315,11 @@ class Graph:
         """The C graph. One that is only tensors finds its owner, or makes a copy, on first need."""
         if self._handle is False:
             with _arrays.ordinary():
-                arrays = [on_host(array) for array in self._prepared()]
+                arrays = [_arrays.unwrapped(array) for array in self._prepared()]
                 self._counts = self.num_src, self.num_dst, self.num_edges
                 self._handle = (
                     _arrays.owner_of(arrays)
-                    or _C.graph_create(arrays[SRC], arrays[DST], *self._counts[:2])[0]
+                    or _arrays.create(arrays[SRC], arrays[DST], *self._counts[:2])[0]
                 )
         return self._handle
 
@@ -321,10 +330,26 @@ class Graph:
             return self._tensors[SRC].shape[0]
         return self._tensors[_arrays.offsets_index(target)].shape[0] - 1
 
-    def _end(self, side: int) -> Tensor:
-        """The graph's own int32 array: not to be written."""
+    def _resident(self) -> _devices.Device | None:
+        """The graph's device, if the library has kernels there."""
+        return None if torch.compiler.is_compiling() else _devices.find(self._device)
+
+    def _own(self, part: str) -> list[Tensor]:
+        """The graph's own int32 "ends", "csr" or "csc", wherever they are: not to be written."""
+        side = int(part == "csc")
         if self._tensors is not None:
-            return self._tensors[side]
+            first = _arrays.offsets_index(side)
+            return self._tensors[:2] if part == "ends" else self._tensors[first : first + 3]
+        if device := self._resident():
+            return _arrays.on_device(device, self._handle, part, self._counts)
+        if part == "ends":
+            return [self._end(SRC), self._end(DST)]
+        return list(map(_arrays.view, _C.graph_call("layout", self._handle, side, None, None)[1]))
+
+    def _end(self, side: int) -> Tensor:
+        """One of those ends, on the host."""
+        if self._tensors is not None:
+            return self._tensors[side] if self._tensors[side].is_meta else self._tensors[side].cpu()
         return _arrays.view(_C.graph_call("ends", self._handle, side, None, None)[1][0])
 
     def _ends_on(self, device: torch.device) -> tuple[Tensor, Tensor]:
@@ -339,8 +364,8 @@ class Graph:
         return copies
 
     def _degrees(self, side: int) -> Tensor:
-        if self._tensors is not None:
-            return self._tensors[_arrays.offsets_index(side)].diff()
+        if self._tensors is not None or self._resident():
+            return self._own("csc" if side == DST else "csr")[0].diff()
         return _arrays.view(_C.graph_call("degrees", self._handle, side, None, None)[1][0])
 
     def _reaches_every_destination(self) -> bool:
@@ -349,8 +374,7 @@ class Graph:
             return True
         if self._all_reached is None:
             with _arrays.ordinary():
-                (degrees,) = _C.graph_call("degrees", self._native(), DST, None, None)[1]
-                self._all_reached = bool(_arrays.view(degrees).all())
+                self._all_reached = bool(self._degrees(DST).all())
         return self._all_reached
 
     def _order_by_part(self) -> Tensor | None:

@@ -133,11 +133,11 @@ static void softmax_cases(visitor *v) {
     }
 }
 
-static void attention_cases(visitor *v, int only_shape) {
+static void attention_cases(visitor *v, bool brief) {
     for (int kind = EW_ATTENTION_GAT; kind <= EW_ATTENTION_DOT; kind++)
         for (int s = 0; s < EW_COUNT_OF(head_shapes); s++) {
-            if (only_shape >= 0 && s != only_shape) continue;
-            int64_t heads = head_shapes[s][0], depth = head_shapes[s][1];
+            if (brief && s != 11) continue; /* a depth of 16, and no option */
+int64_t heads = brief ? 2 : head_shapes[s][0], depth = head_shapes[s][1];
             /* Each of the options is on for some shapes of each kind, and all are off for others.
              */
             int options = (s * 5 + kind * 3) % 16 * (s % 4 != 3);
@@ -195,7 +195,7 @@ void ew_each_case(void (*visit)(const call_spec *spec, void *user), void *user) 
     sddmm_cases(&v);
     group_cases(&v);
     softmax_cases(&v);
-    attention_cases(&v, -1);
+    attention_cases(&v, false);
     dense_cases(&v);
 }
 
@@ -217,5 +217,5 @@ void ew_each_brief_case(void (*visit)(const call_spec *spec, void *user), void *
     emit(&v, propagate(EW_OP_DOT, EW_REDUCE_SUM, EW_EDGE, heads, refilled(heads, PLAIN, EW_DST)));
     emit(&v, (call_spec){"edge_softmax", {{EW_DST}}, {refilled(weights, LOGITS, EW_EDGE)}});
     emit(&v, (call_spec){"segment_reduce", {{0}, {EW_REDUCE_MEAN}}, {weights, {LENGTHS, EW_DST}}});
-    attention_cases(&v, 7);
+    attention_cases(&v, true);
 }

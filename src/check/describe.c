@@ -67,7 +67,8 @@ static void print_capabilities(FILE *file, const ew_accelerator *device) {
     PRINT("\n");
 }
 
-/* PyTorch has tensors on two kinds of device, and there the sparse operators have a composition. */
+/* PyTorch has tensors on two kinds of device, and there the sparse operators have a composition,
+ * which cannot make up for float64. */
 static void print_table(FILE *file, const table *t) {
     ew_device_kind kind = ew_runtime_device(&t->runtime).kind;
     PRINT("  %-26s%-12s%-12s%-12s%s\n", "", "float32", "float64", "float16", "bfloat16");
@@ -77,8 +78,9 @@ static void print_table(FILE *file, const table *t) {
         PRINT("  %-26s", row->op);
         for (int dtype = 0; dtype < EW_FLOAT_DTYPES; dtype++)
             PRINT(dtype < EW_BFLOAT16 ? "%-12s" : "%s\n", !row->lacks[dtype] ? "native"
-                                                          : composed         ? "falls back"
-                                                                             : "refused");
+                                                          : composed && dtype != EW_FLOAT64
+                                                              ? "falls back"
+                                                              : "refused");
     }
     for (int r = 0; r < MOST_REASONS && t->reasons[r][0]; r++) PRINT("  %s\n", t->reasons[r]);
 }

@@ -1,4 +1,5 @@
 add_library(harness STATIC harness.c cases.c ledger.c mixer.c planned.c)
+target_include_directories(harness PUBLIC .)
 target_link_libraries(harness PUBLIC edgewise_internal edgewise_static m Threads::Threads)
 
 add_executable(test_conformance test_conformance.c)
@@ -13,8 +14,11 @@ foreach(name contract declare errors graph memory plan_file plan_random plan_run
   add_test(NAME ${name} COMMAND test_${name})
 endforeach()
 
-add_executable(test_device test_device.c)
-target_link_libraries(test_device PRIVATE harness)
+# These take a back end's name, and the folders for each device run them.
+foreach(name device device_plans)
+  add_executable(test_${name} test_${name}.c)
+  target_link_libraries(test_${name} PRIVATE harness)
+endforeach()
 
 # As a user builds it: the public headers and the shared library alone.
 add_executable(example_attention ${PROJECT_SOURCE_DIR}/examples/attention.c)

@@ -19,6 +19,11 @@ void test_fail(const char *file, int line, const char *format, ...) {
     _exit(1);
 }
 
+void test_skip(const char *reason) {
+(void)fprintf(stderr, "cannot run here: %s\n", reason);
+_exit(77);
+}
+
 static uint64_t state;
 
 void seed_random(uint64_t seed) { state = seed * 2 + 1; }
@@ -151,7 +156,9 @@ void put(const ew_tensor *tensor, int64_t i, double value) {
 ew_runtime *runtime_for(const char *backend, int32_t threads) {
     ew_runtime *runtime = NULL;
     CHECK_OK(ew_runtime_create(&runtime));
-    CHECK_OK(ew_runtime_set_backend(runtime, backend));
+    ew_status status = ew_runtime_set_backend(runtime, backend);
+ if (status == EW_ERROR_UNSUPPORTED && strncmp(backend, "opencl", 6) == 0) test_skip(ew_last_error());
+ CHECK_OK(status);
     CHECK_OK(ew_runtime_set_threads(runtime, threads));
     return runtime;
 }

@@ -15,6 +15,8 @@ extern char test_context[256];
 
 _Noreturn void test_fail(const char *file, int line, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+/* A failure too, but for the tests that may be skipped. */
+_Noreturn void test_skip(const char *reason);
 #define CHECK_THAT(condition, ...)                                                                 \
     ((condition) ? (void)0 : test_fail(__FILE__, __LINE__, __VA_ARGS__))
 #define CHECK(condition) CHECK_THAT(condition, "%s", #condition)

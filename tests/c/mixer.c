@@ -25,7 +25,7 @@ static int32_t draw(uint32_t *state, int32_t bound) {
 }
 
 typedef struct tiling {
-    int32_t seed, token, reads;
+    int32_t seed, token, reads, blocks;
 } tiling;
 
 static void dawdle(void) {
@@ -46,12 +46,29 @@ static ew_status mix(const void *plain, void *const *args, ew_block block, void 
         *hash = (uint32_t)(t->seed * 8 + t->token);
         for (int32_t r = 1; r <= t->reads; r++)
             *hash = scramble(*hash ^ ((const uint32_t *)args[r])[(i + r) % MIXED_WORDS]);
-        ((uint32_t *)args[0])[i] = *hash;
+        ((uint32_t *)args[0])[i] = *hash ^ *(const uint32_t *)args[1 + MOST_READS];
     }
     return EW_OK;
 }
 
-static const ew_kernel kernel = {.name = "mix", .host = mix};
+/* The same for a GPU, where a block is a team. The hash goes through shared memory to its lane. */
+static const char source[] =
+    "typedef struct { int32_t seed, token, reads, blocks; } tiling;\n"
+    "DEVICE void mix(team me, const tiling *t, arguments args) {\n"
+    "    int64_t i = me.index + (me.lane ^ 1) * t->blocks;\n"
+    "    uint32_t x = t->seed * 8 + t->token;\n"
+    "    for (int32_t r = 1; r <= t->reads; r++) {\n"
+    "        x ^= ((GLOBAL const uint32_t *)args[r])[(i + r) % 24];\n"
+    "        x = (x ^ x >> 15) * 0x2c1b3c6du;\n"
+    "        x = (x ^ x >> 13) * 0x297a2d39u + 1;\n"
+    "    }\n"
+    "    ((SHARED uint32_t *)me.scratch)[me.lane ^ 1] = x ^ *(GLOBAL const uint32_t *)args[9];\n"
+    "    team_sync();\n"
+    "    i = me.index + me.lane * t->blocks;\n"
+    "    if (i < 24) ((GLOBAL uint32_t *)args[0])[i] = ((SHARED uint32_t *)me.scratch)[me.lane];\n"
+    "}\n";
+
+static const ew_kernel kernel = {"mix", mix, source, sizeof source - 1};
 
 static int outputs_of(int64_t seed) { return 1 + (seed % 3 == 0); }
 
@@ -73,7 +90,8 @@ static ew_status declare(ew_context *context, const ew_call *call) {
         written[l] = l >= launches - outputs ? ew_context_output(context, launches - 1 - l)
                      : draw(&state, 2) ? ew_context_part(context, shared, (int64_t)BYTES * l, BYTES)
                                        : ew_context_workspace(context, BYTES + draw(&state, 500));
-        ew_ref args[1 + MOST_READS] = {written[l]};
+        ew_ref args[2 + MOST_READS] = {
+            written[l], [1 + MOST_READS] = ew_context_value(context, &state, sizeof state)};
         int32_t after[MOST_LAUNCHES], count = 0, stream = EW_MAIN_STREAM;
         tiling t = {seed, l};
         for (int32_t earlier = l - 1; earlier >= 0; earlier--)
@@ -83,10 +101,10 @@ static ew_status declare(ew_context *context, const ew_call *call) {
             if (!count || draw(&state, 2)) args[++t.reads] = ew_context_input(context, 0, p);
         if (l != on_main && draw(&state, 2))
             stream = ew_context_attach(context, keys[draw(&state, 3)]);
-        int32_t blocks = draw(&state, 4) ? 1 : 2 + draw(&state, 4);
-        CHECK(ew_context_add(context, &(ew_launch){&kernel, blocks, sizeof(uint32_t), &t, sizeof t,
-                                                   args, 1 + MOST_READS, stream, after, count}) <=
-              l);
+        t.blocks = draw(&state, 4) ? 1 : 2 + draw(&state, 4);
+        CHECK(ew_context_add(context,
+                             &(ew_launch){&kernel, t.blocks, 32 * sizeof(uint32_t), &t, sizeof t,
+                                          args, 2 + MOST_READS, stream, after, count}) <= l);
     }
     return EW_OK;
 }
@@ -156,21 +174,45 @@ words random_words(void) {
     return drawn;
 }
 
-words mix_serially(int64_t seed, int calls, const words *inputs) {
-    int32_t memory[MOST_PORTS + 2 * MOST_CALLS][MIXED_WORDS], count = MOST_PORTS;
-    ew_tensor values[EW_COUNT_OF(memory)], parts[MOST_PARTS];
-    for (int v = 0; v < EW_COUNT_OF(memory); v++)
-        values[v] = VIEW(memory[v], EW_INT32, MIXED_WORDS);
-    memcpy(memory, inputs, sizeof *inputs);
+/* Several values side by side on the runtime's device, so that one copy moves them all. */
+static ew_tensor block_of(const ew_runtime *runtime, int64_t count, const words *first,
+                          ew_tensor *values) {
+    ew_tensor block = SHAPED(EW_INT32, count, MIXED_WORDS),
+              from = VIEW((void *)first, EW_INT32, MOST_PORTS, MIXED_WORDS);
+    CHECK_OK(ew_tensor_allocate(runtime, &block, &block));
+    for (int64_t v = 0; v < count; v++) {
+        values[v] = VIEW(block.buffer, EW_INT32, MIXED_WORDS);
+        values[v].device = block.device;
+        values[v].offset = v * BYTES;
+    }
+    block.shape[0] = MOST_PORTS;
+    CHECK_OK(ew_tensor_copy(runtime, &from, &block));
+    return block;
+}
+
+static void take(const ew_runtime *runtime, const ew_tensor *value, int32_t *into) {
+    ew_tensor to = VIEW(into, EW_INT32, MIXED_WORDS);
+    CHECK_OK(ew_tensor_copy(runtime, value, &to));
+}
+
+words mix_eagerly(const ew_runtime *runtime, int64_t seed, int calls, const words *inputs) {
+    ew_tensor values[MOST_PORTS + 2 * MOST_CALLS], parts[MOST_PARTS],
+        block = block_of(runtime, MOST_PORTS + 2 * calls, inputs, values);
+    int32_t count = MOST_PORTS;
     for (int c = 0; c < calls; count += outputs_of(seed + c++)) {
         ew_call call = draw_call(seed + c, values, count, parts);
         for (int i = 0; i < outputs_of(seed + c); i++) call.outputs[i] = &values[count + i];
-        CHECK_OK(ew_invoke(&(ew_runtime){.threads = 1}, &call));
+        CHECK_OK(ew_invoke(runtime, &call));
     }
     words outputs;
     for (int p = 0; p < MOST_PORTS; p++)
-        memcpy(outputs.at[p], memory[output_value(seed, p, count)], BYTES);
+        take(runtime, &values[output_value(seed, p, count)], outputs.at[p]);
+    ew_tensor_release(runtime, &block);
     return outputs;
+}
+
+words mix_serially(int64_t seed, int calls, const words *inputs) {
+    return mix_eagerly(&(ew_runtime){.threads = 1}, seed, calls, inputs);
 }
 
 ew_status run_on_words(const ew_runtime *runtime, ew_runner *runner, const words *inputs,
@@ -188,8 +230,15 @@ void check_plan_mixes(const ew_runtime *runtime, const ew_plan *plan, int64_t se
     ew_runner *runner = NULL;
     CHECK_OK(ew_runner_create(runtime, plan, &runner));
     words inputs[2] = {random_words(), random_words()}, got[2];
+    ew_tensor blocks[2], ports[2][2 * MOST_PORTS];
     for (int run = 0; run < 2; run++)
-        CHECK_OK(run_on_words(runtime, runner, &inputs[run], &got[run]));
+        blocks[run] = block_of(runtime, EW_COUNT_OF(ports[run]), &inputs[run], ports[run]);
+    for (int run = 0; run < 2; run++)
+        CHECK_OK(ew_runner_run(runtime, runner, ports[run], ports[run] + MOST_PORTS));
+    for (int p = 0; p < 2 * MOST_PORTS; p++)
+        take(runtime, &ports[p / MOST_PORTS][MOST_PORTS + p % MOST_PORTS],
+             got[p / MOST_PORTS].at[p % MOST_PORTS]);
+    for (int run = 0; run < 2; run++) ew_tensor_release(runtime, &blocks[run]);
     bool dawdled = atomic_exchange(&mixer_dawdles, false);
     for (int run = 0; run < 2; run++) {
         words want = mix_serially(seed, calls, &inputs[run]);

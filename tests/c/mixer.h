@@ -25,7 +25,8 @@ ew_plan *mixer_plan(const ew_runtime *runtime, int64_t seed, int calls, ew_plan_
 
 words random_words(void);
 
-/* What that plan must give: the same calls made one by one on the host. */
+/* What that plan must give: the same calls made one by one, on a device or on one thread. */
+words mix_eagerly(const ew_runtime *runtime, int64_t seed, int calls, const words *inputs);
 words mix_serially(int64_t seed, int calls, const words *inputs);
 
 ew_status run_on_words(const ew_runtime *runtime, ew_runner *runner, const words *inputs,

@@ -1,9 +1,10 @@
 /* A device against the reference back end, on every graph and case. Then again with other layouts,
  * a prepared graph, and in a saved plan, none of which may change a bit.
  *
- *     test_device BACKEND [SHARD SHARDS [small | lean]]
+ *     test_device BACKEND [SHARD SHARDS [brief | lean]]
  *
- * `small` keeps to graphs with no hub. `lean` gives the device Pascal's limits, and less. */
+ * `brief` has a few cases on one small graph with hubs, for slow simulators. `lean` gives the
+ * device Pascal's limits, and less. */
 #include <unistd.h>
 
 #include "cases.h"
@@ -13,14 +14,13 @@
 typedef struct suite {
     graph_spec graph;
     int skip; /* only every `skip`-th case, in one dtype; if 0, each in two */
-    bool small;
 } suite;
 
 static const suite suites[] = {
-    {{"no nodes", 0, 0, 0}, 1, true},
-    {{"no edges", 3, 2, 0}, 1, true},
-    {{"one loop", 1, 1, 1}, 1, true},
-    {{"bipartite", 23, 41, 170}, 0, true},
+    {{"no nodes", 0, 0, 0}, 1},
+    {{"no edges", 3, 2, 0}, 1},
+    {{"one loop", 1, 1, 1}, 1},
+    {{"bipartite", 23, 41, 170}, 0},
     /* Hubs at the limit of a whole row, one past it, and of several pieces. */
     {{"hubs", 30, 30, 100, {257, 700, 256, 600}}, 1},
     {{"a hub of over 64 pieces", 700, 700, 1000, {17000, 300, 16500, 0}}, 23},
@@ -135,7 +135,7 @@ static ew_graph *prepared_twin(const ew_runtime *runtime, const ew_graph *graph)
 }
 
 int main(int argc, char **argv) {
-    CHECK(argc > 1);
+    CHECK(argc > 1 && setvbuf(stdout, NULL, _IOLBF, 0) == 0);
     progress all = {runtime_for(argv[1], 0), .shard = argc > 3 ? (int)strtol(argv[2], NULL, 10) : 0,
                     .shards = argc > 3 ? (int)strtol(argv[3], NULL, 10) : 1};
     const char *mode = argc > 4 ? argv[4] : "";
@@ -145,15 +145,18 @@ int main(int argc, char **argv) {
         device->capabilities.shared_bytes = 64;
         device->capabilities.features = EW_FEATURE_FLOAT_ATOMICS;
     }
-    for (int s = 0; s < EW_COUNT_OF(suites); s++) {
-        if (strcmp(mode, "small") == 0 && !suites[s].small) continue;
-        CONTEXT("%s", suites[s].graph.name);
+    bool brief = strcmp(mode, "brief") == 0;
+    for (int s = 0; s < (brief ? 1 : EW_COUNT_OF(suites)); s++) {
+        suite chosen = suites[s];
+        if (brief) chosen = (suite){{"small hubs", 6, 6, 12, {260, 0, 257, 0}}, 1};
+        CONTEXT("%s", chosen.graph.name);
         progress p = all;
-        p.suite = &suites[s];
-        p.graph = make_graph(NULL, &suites[s].graph);
+        p.suite = &chosen;
+        p.compared = 0;
+        p.graph = make_graph(NULL, &chosen.graph);
         p.prepared = prepared_twin(p.runtime, p.graph);
-        ew_each_case(run_case, &p);
-        printf("%s on %s: %d comparisons, %d refusals\n", suites[s].graph.name, device->model,
+        (brief ? ew_each_brief_case : ew_each_case)(run_case, &p);
+        printf("%s on %s: %d comparisons, %d refusals\n", chosen.graph.name, device->model,
                p.compared, p.refused);
         all.compared += p.compared;
         ew_graph_destroy(p.graph);

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from edgewise import _C, _arrays
+from edgewise import _C, _arrays, _devices
 from edgewise.graph import Graph
 from edgewise.ops._primitive import Attrs, Primitive, Tensors, differentiate
 
@@ -48,7 +48,8 @@ class _Registration:
 
     def real(self, *args: Any) -> Any:
         arrays, inputs, attrs, wanted = self.split(args)
-        handle = arrays and _arrays.handle_of(arrays)
+        device = next(tensor.device for tensor in inputs if tensor is not None)
+        handle = _devices.place_of(device, arrays and _arrays.handle_of(arrays, device))
         return self.pack(_C.run(self.primitive.native, handle, attrs, wanted, *inputs), inputs)
 
     def fake(self, *args: Any) -> Any:
@@ -95,7 +96,8 @@ def register(primitive: Primitive) -> None:
         return
     entry, name = _Registration(primitive), f"edgewise::{primitive.name}"
     _library.define(entry.schema(), tags=(torch.Tag.pt2_compliant_tag,))  # type: ignore[no-untyped-call]
-    _library.impl(primitive.name, entry.real, "CPU")  # type: ignore[no-untyped-call]
+    for key in ("CPU", "CUDA", "PrivateUse1"):
+        _library.impl(primitive.name, entry.real, key)  # type: ignore[no-untyped-call]
     torch.library.register_fake(name, entry.fake, lib=_library)
     torch.library.register_autograd(
         name, entry.backward, setup_context=entry.setup_context, lib=_library

@@ -1,6 +1,6 @@
 """One C operator as PyTorch sees it, and the choice of a route for each call.
 
-Ordinary CPU tensors go straight to C, through an `autograd.Function` if a gradient is wanted.
+Ordinary tensors go straight to C, through an `autograd.Function` if a gradient is wanted.
 Whatever is being traced goes through `torch.ops.edgewise`. A device with no back end gets a
 composition of PyTorch's own operations. A primitive's gradient is written once, as calls of
 primitives, and so serves every route and can be differentiated again.
@@ -8,8 +8,6 @@ primitives, and so serves every route and can be differentiated again.
 
 from __future__ import annotations
 
-import os
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -19,7 +17,7 @@ from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 from torch.utils._python_dispatch import _get_current_dispatch_mode
 
-from edgewise import _C
+from edgewise import _C, _devices
 from edgewise.graph import Graph
 
 Attrs: TypeAlias = tuple[Any, ...]
@@ -89,23 +87,54 @@ class Primitive:
 
             recorded: Tensors = recorder.call(self.native, graph, attrs, wanted, inputs, run)
             return recorded
-        if device.type not in ("cpu", "meta"):
-            _announce_fallback(device.type)
-            if not is_compiling():
-                _C.check(self.native, graph and graph._native(), attrs, wanted, *inputs)
-            return self.compose(graph, attrs, wanted, inputs)
+        if _devices.must_compose(device.type, device.index):
+            return self._composed(graph, attrs, wanted, inputs)
+        if not is_compiling() and (found := _devices.find(device)):
+            try:
+                if outputs := self._on_device(found, graph, attrs, wanted, inputs):
+                    return outputs
+            except NotImplementedError as lack:
+                if any(t is not None and t.dtype is torch.float64 for t in inputs):
+                    raise
+                _devices.announce_fallback(str(lack))
+                return self._composed(graph, attrs, wanted, inputs)
         if not is_compiling() and (
             self.torch_op is None
             or torch._C._are_functorch_transforms_active()
             or forward_ad._current_level >= 0
         ):
-            call = (self, graph, graph and graph._native(), attrs, wanted)
+            call = (
+                self,
+                graph,
+                _devices.place_of(device, graph and graph._native()),
+                attrs,
+                wanted,
+            )
             return _Transformable.apply(_Opaque(call), *inputs)  # type: ignore[no-any-return]
         if torch.is_grad_enabled():
             wanted |= self.kept_outputs
         arrays = [graph._prepared()] if self.on_graph else []
-        outputs = self.torch_op(*arrays, *inputs, *attrs, wanted)
-        return (outputs,) if self.output_count == 1 else tuple(outputs)
+        results = self.torch_op(*arrays, *inputs, *attrs, wanted)
+        return (results,) if self.output_count == 1 else tuple(results)
+
+    def _composed(self, graph: Any, attrs: Attrs, wanted: int, inputs: Tensors) -> Tensors:
+        if not is_compiling():
+            _C.check(self.native, graph and graph._native(), attrs, wanted, *inputs)
+        return self.compose(graph, attrs, wanted, inputs)
+
+    def _on_device(
+        self, device: _devices.Device, graph: Any, attrs: Attrs, wanted: int, inputs: Tensors
+    ) -> Tensors:
+        """The short path, or nothing if PyTorch needs to see the call."""
+        if graph is not None and graph._handle is False:
+            return ()
+        place = device.place(graph and graph._handle)
+        outputs = _C.dispatch(self.native, place, attrs, wanted, *inputs)
+        return (
+            _apply((self, graph, place, attrs, wanted), *inputs)
+            if outputs is None
+            else outputs or ()
+        )
 
     def _device_of(self, inputs: Tensors) -> torch.device:
         device: torch.device | None = None
@@ -192,27 +221,6 @@ class _Transformable(torch.autograd.Function):
         _remember(ctx, inputs[0], inputs[1:], output)
 
     backward = staticmethod(_backward)
-
-
-_announced: set[str] = set()
-
-
-def _announce_fallback(device_type: str) -> None:
-    message = f"edgewise has no kernels for {device_type} tensors"
-    if os.environ.get("EDGEWISE_STRICT", "0") not in ("", "0"):
-        raise RuntimeError(f"{message}, and EDGEWISE_STRICT forbids using PyTorch's operations")
-    if device_type not in _announced:
-        _announced.add(device_type)
-        warnings.warn(
-            f"{message}, and is using PyTorch's operations: slower, and with a row of "
-            "memory for each edge",
-            RuntimeWarning,
-            stacklevel=5,
-        )
-
-
-# As torch.compiler.assume_constant_result, which would import all of Dynamo: it runs while tracing.
-_announce_fallback._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 def _autocasting(device_type: str) -> bool:

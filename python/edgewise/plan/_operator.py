@@ -7,16 +7,17 @@ from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_leaves
 
-from edgewise import _C
+from edgewise import _C, _devices
 from edgewise.graph import Graph
 from edgewise.ops._primitive import Attrs, Tensors, expect_graph, expect_tensor, plan_recorder
 
 Input: TypeAlias = Tensor | Sequence[Tensor] | None
 
 
-def allocate(spec: "_C._Spec") -> Tensor:
-    return torch.empty(spec[0], dtype=getattr(torch, spec[1]), device="cpu")
+def allocate(spec: "_C._Spec", device: torch.device | str = "cpu") -> Tensor:
+    return torch.empty(spec[0], dtype=getattr(torch, spec[1]), device=device)
 
 
 def load_operators(path: str | os.PathLike[str]) -> None:
@@ -67,7 +68,14 @@ class Operator:
         return outputs if self._several else outputs[0]
 
     def _run(self, graph: Any, attrs: Attrs, inputs: Tensors) -> Tensors:
-        return tuple(_C.invoke(self._native, graph and graph._native(), attrs, inputs, allocate))
+        devices = {tensor.device for tensor in tree_leaves(inputs) if tensor is not None}
+        if len(devices) > 1:
+            raise ValueError(f"the inputs must be on one device, got {sorted(map(str, devices))}")
+        device = devices.pop() if devices else torch.device("cpu")
+        place = _devices.place_of(device, graph and graph._native())
+        return tuple(
+            _C.invoke(self._native, place, attrs, inputs, lambda spec: allocate(spec, device))
+        )
 
     def _arrange(self, inputs: Sequence[Any]) -> Tensors:
         if len(inputs) > len(self._inputs):

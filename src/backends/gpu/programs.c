@@ -155,9 +155,8 @@ static void print_built_in(FILE *file, const char *name) {
     const struct family *family = parse(name, numbers, &count);
     for (int c = 0; c < EW_COUNT_OF(constants); c++)
         PRINT("#define %s %d\n", constants[c].name, constants[c].value);
-    PRINT("#define WIDE %d\n%s", numbers[0] == EW_FLOAT64,
-          count == FIELDS ? "#define SPECIALISED\n" : "");
-    for (int f = 0; f < FIELDS; f++)
+    PRINT("#define WIDE %d\n%s%s", numbers[0] == EW_FLOAT64, count == FIELDS ? "#define SPECIALISED\n" : "", ew_gpu_dialect_text);
+for (int f = 0; f < FIELDS; f++)
         count == FIELDS ? PRINT("#define %s %u\n", fields[f][1], numbers[f])
                         : PRINT("#define %s (t->variant.%s)\n", fields[f][1], fields[f][0]);
     PRINT("%stypedef ew_gpu_%s_tiling tiling;\n", ew_gpu_tiling_text, family->tiling);
@@ -172,9 +171,9 @@ ew_status ew_gpu_source(const ew_bound_launch *launch, char **source) {
     size_t length = 0;
     FILE *file = open_memstream(source, &length);
     if (!file) return EW_FAIL(EW_ERROR_MEMORY, "out of memory for a kernel's text");
-    PRINT("%s", ew_gpu_dialect_text);
     if (kernel->device_code)
-        PRINT("#line 1\n%.*s\n", (int)kernel->device_code_bytes, (const char *)kernel->device_code);
+        PRINT("%s#line 1\n%.*s\n", ew_gpu_dialect_text, (int)kernel->device_code_bytes,
+              (const char *)kernel->device_code);
     else
         print_built_in(file, kernel->name);
     PRINT("#define BODY %.*s\n#define TILING_BYTES %" PRId64 "\n#define EACH_ARG(X)",

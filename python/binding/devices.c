@@ -1,0 +1,134 @@
+/* Devices for Python. A *place* is (a device's capsule, a stream, a graph's handle or None), and is
+ * accepted wherever a graph's handle is. Memory comes from the capsule's owner, a Python object. */
+#include "binding.h"
+
+#include "ops/resident.h"
+
+static const char capsule_name[] = "edgewise.device";
+
+/* The library may call these without the GIL, and while an exception is on its way. */
+static void *call_owner(void *owner, const char *method, void *first, void *stream) {
+    if (!Py_IsInitialized()) return NULL;
+    PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyObject *result = PyObject_CallMethod(owner, method, "NN", PyLong_FromVoidPtr(first),
+                                           PyLong_FromVoidPtr(stream));
+    void *address = result && result != Py_None ? PyLong_AsVoidPtr(result) : NULL;
+    Py_XDECREF(result);
+    if (PyErr_Occurred()) PyErr_WriteUnraisable(owner);
+    PyErr_Restore(type, value, traceback);
+    PyGILState_Release(gil);
+    return address;
+}
+
+static void *allocate(void *owner, size_t bytes, void *stream) {
+    return call_owner(owner, "allocate", (void *)bytes,
+                      stream); /* NOLINT(performance-no-int-to-ptr) */
+}
+static void release(void *owner, void *buffer) { call_owner(owner, "release", buffer, NULL); }
+static void share(void *owner, void *buffer, void *stream) {
+    call_owner(owner, "share", buffer, stream);
+}
+
+bool ew_py_read_place(PyObject *given, ew_py_place *place) {
+    *place = (ew_py_place){.graph = given};
+    if (!PyTuple_Check(given)) return true;
+    PyObject *capsule = NULL, *stream = NULL;
+    if (!PyArg_ParseTuple(given, "OOO", &capsule, &stream, &place->graph)) return false;
+    place->backend = PyCapsule_GetPointer(capsule, capsule_name);
+    if (!place->backend) return false;
+    place->device = place->backend->accelerator->device;
+    place->owner = PyCapsule_GetContext(capsule);
+    place->stream = PyLong_AsVoidPtr(stream);
+    return !PyErr_Occurred();
+}
+
+bool ew_py_enter_at(ew_py_section *section, const ew_py_place *place, bool tiny) {
+    if (!place->backend) return ew_py_enter(section, tiny);
+    *section = (ew_py_section){{place->backend, 1, .stream = place->stream,
+                                .device_allocator = {allocate, release, share, place->owner}},
+                               PyEval_SaveThread()};
+    return true;
+}
+
+static const char *name_of(const char *function, PyObject *const *args, Py_ssize_t count,
+                           Py_ssize_t expected) {
+    return ew_py_arity(function, count, expected) ? PyUnicode_AsUTF8AndSize(args[0], NULL) : NULL;
+}
+
+/* The owner is kept for good, for graphs may outlive the capsule. */
+PyObject *ew_py_device_open(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    (void)module;
+    const char *name = name_of("device_open", args, count, 2);
+    if (!name) return NULL;
+    ew_runtime runtime = {0};
+    ew_status status = ew_runtime_set_backend(&runtime, name);
+    if (status != EW_OK) return ew_py_raise(status);
+    if (!runtime.backend->accelerator)
+        return PyErr_Format(PyExc_ValueError, "%s is no device", name);
+    PyObject *capsule = PyCapsule_New((void *)runtime.backend, capsule_name, NULL);
+    if (capsule) PyCapsule_SetContext(capsule, Py_NewRef(args[1]));
+    return capsule;
+}
+
+static PyObject *addresses_of(const ew_resident *resident) {
+    return Py_BuildValue("NNN", PyLong_FromVoidPtr(resident->arrays[0]),
+                         PyLong_FromVoidPtr(resident->arrays[1]),
+                         PyLong_FromVoidPtr(resident->arrays[2]));
+}
+
+PyObject *ew_py_device_call(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    (void)module;
+    const char *what = name_of("device_call", args, count, 2);
+    ew_py_place place;
+    if (!what || !ew_py_read_place(args[1], &place)) return NULL;
+    if (!place.backend) return PyErr_Format(PyExc_TypeError, "a place must be a tuple");
+    const ew_graph *graph = strcmp(what, "trust") == 0 ? NULL : ew_py_graph(place.graph);
+    ew_py_section s;
+    if (PyErr_Occurred() || !ew_py_enter_at(&s, &place, false)) return NULL;
+    const ew_resident *resident = NULL;
+    int part = strcmp(what, "ends") == 0  ? EW_PART_ENDS
+               : strcmp(what, "csr") == 0 ? EW_SRC
+                                          : EW_DST;
+    ew_status status = !graph ? ew_accelerator_trust(&s.runtime, place.backend->accelerator)
+                       : strcmp(what, "prepare") == 0
+                           ? ew_graph_prepare(&s.runtime, graph)
+                           : ew_graph_resident(&s.runtime, graph, part, &resident);
+    ew_py_leave(&s);
+    return status == EW_OK && resident ? addresses_of(resident) : ew_py_outcome(status);
+}
+
+PyObject *ew_py_devices(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    (void)module, (void)args, (void)count;
+    PyObject *kinds = PyList_New(0);
+    for (int d = 0; kinds && ew_driver_at(d); d++) {
+        int32_t found = ew_device_count(ew_driver_at(d)->kind);
+        PyObject *kind = Py_BuildValue("siN", ew_driver_at(d)->name, found,
+                                       found ? PyUnicode_FromString("") : ew_py_last_error());
+        if (!kind || PyList_Append(kinds, kind) < 0) Py_CLEAR(kinds);
+        Py_XDECREF(kind);
+    }
+    return kinds;
+}
+
+PyObject *ew_py_device_print(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    (void)module;
+    const char *name = name_of("device_print", args, count, 1);
+    ew_py_page page;
+    if (!name || !ew_py_open_page(&page)) return NULL;
+    ew_status status = ew_device_print(name, page.file);
+    return ew_py_close_page(&page, status == EW_OK || ew_py_raise(status));
+}
+
+PyObject *ew_py_device_check(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    (void)module;
+    const char *name = name_of("device_check", args, count, 1);
+    ew_py_section s;
+    if (!name || !ew_py_enter(&s, false)) return NULL;
+    int64_t compared = 0;
+    ew_status status = ew_runtime_set_backend(&s.runtime, name);
+    if (status == EW_OK) status = ew_device_check(&s.runtime, &compared);
+    ew_py_leave(&s);
+    return status == EW_OK ? PyLong_FromLongLong(compared) : ew_py_raise(status);
+}

@@ -1,0 +1,151 @@
+"""All that edgewise asks PyTorch about a GPU or an NPU: its number, its stream, and memory on it."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import os
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from edgewise import _C
+
+
+class Adapter:
+    """One type of device, whose module is such as `torch.cuda`."""
+
+    def __init__(self, backend: str, module: str) -> None:
+        self.backend, self._module = backend, module
+
+    def index(self, device: torch.device) -> int:
+        return (
+            getattr(torch, self._module).current_device() if device.index is None else device.index
+        )
+
+    def current_stream(self, index: int) -> Any:
+        return getattr(torch, self._module).current_stream(index)
+
+    def stream_handle(self, index: int) -> int:
+        """Asked anew for every call: that is also what makes torch_npu send its own queued work."""
+        return int(getattr(self.current_stream(index), f"{self._module}_stream"))
+
+    def empty(self, size: int, index: int) -> Tensor:
+        return torch.empty(size, dtype=torch.uint8, device=torch.device(self._module, index))
+
+    def share(self, buffer: Tensor, index: int) -> None:
+        buffer.record_stream(self.current_stream(index))
+
+
+ADAPTERS = {"cuda": Adapter("cuda", "cuda"), "npu": Adapter("ascend", "npu")}
+
+
+def load_torchs_nvrtc() -> None:
+    """It suits the cards that this PyTorch does. The library takes whichever the process has."""
+    major = (torch.version.cuda or "").partition(".")[0]
+    if not major or os.environ.get("EDGEWISE_NVRTC"):
+        return
+    for root in [Path(torch.__file__).parents[1], *map(Path, sys.path)]:
+        for compiler in root.glob(f"nvidia/*/lib/libnvrtc.so.{major}"):
+            with contextlib.suppress(OSError):
+                for part in [*compiler.parent.glob(f"libnvrtc-builtins.so.{major}*"), compiler]:
+                    ctypes.CDLL(str(part))
+                return
+
+
+class Device:
+    """A device that has opened and passed its check. The library calls the last three methods."""
+
+    def __init__(self, adapter: Adapter, index: int) -> None:
+        self._adapter, self._index = adapter, index
+        self._buffers: dict[int, Tensor] = {}
+        if adapter.backend == "cuda":
+            load_torchs_nvrtc()
+        self._native = _C.device_open(f"{adapter.backend}:{index}", self)
+        _C.device_call("trust", self.place())
+
+    def place(self, graph: object = None) -> tuple[object, int, object]:
+        return self._native, self._adapter.stream_handle(self._index), graph
+
+    def ids_at(self, address: int, count: int) -> Tensor:
+        """One of a graph's own arrays."""
+        buffer = self._buffers[address]
+        ids = torch.empty(0, dtype=torch.int32, device=buffer.device)
+        return ids.set_(buffer.untyped_storage(), 0, (count,), (1,))
+
+    def allocate(self, size: int, stream: int) -> int | None:
+        try:
+            buffer = self._adapter.empty(size, self._index)
+        except RuntimeError:  # out of memory, which the library reports
+            return None
+        self._buffers[buffer.data_ptr()] = buffer
+        return buffer.data_ptr()
+
+    def release(self, address: int, stream: int) -> None:
+        del self._buffers[address]
+
+    def share(self, address: int, stream: int) -> None:
+        self._adapter.share(self._buffers[address], self._index)
+
+
+# A device, or why it is not used.
+_opened: dict[tuple[str, int], Device | str] = {}
+_announced: set[str] = set()
+
+
+def _open(device: torch.device) -> Device | str:
+    adapter = ADAPTERS.get(device.type)
+    if adapter is None or (device.type == "cuda" and torch.version.hip):
+        return f"edgewise has no kernels for {device.type} tensors"
+    key = device.type, adapter.index(device)
+    if key not in _opened:
+        try:
+            _opened[key] = Device(adapter, key[1])
+        except RuntimeError as error:
+            _opened[key] = f"edgewise cannot use its kernels for {device.type} tensors ({error})"
+    return _opened[key]
+
+
+def find(device: torch.device) -> Device | None:
+    """None for the CPU, and for a device on which the kernels cannot be used."""
+    if device.type not in ADAPTERS:
+        return None
+    found = _open(device)
+    return None if isinstance(found, str) else found
+
+
+def place_of(device: torch.device, graph: object) -> object:
+    """What the extension takes for a graph's handle, or for None, with tensors on `device`."""
+    found = find(device)
+    return graph if found is None else found.place(graph)
+
+
+def must_compose(device_type: str, index: int | None) -> bool:
+    """Whether an operator on this device has to do without the kernels, which is then announced."""
+    if device_type in ("cpu", "meta") and device_type not in ADAPTERS:
+        return False
+    found = _open(torch.device(device_type, index))
+    if isinstance(found, str):
+        announce_fallback(found)
+    return isinstance(found, str)
+
+
+# As torch.compiler.assume_constant_result, which would import all of Dynamo: it runs while tracing.
+must_compose._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
+def announce_fallback(reason: str) -> None:
+    if os.environ.get("EDGEWISE_STRICT", "0") not in ("", "0"):
+        raise RuntimeError(f"{reason}, and EDGEWISE_STRICT forbids using PyTorch's operations")
+    if reason not in _announced:
+        _announced.add(reason)
+        warnings.warn(
+            f"{reason}, and is using PyTorch's operations: slower, and with a row of memory for "
+            "each edge",
+            RuntimeWarning,
+            stacklevel=6,
+        )

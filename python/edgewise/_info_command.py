@@ -1,0 +1,59 @@
+"""List the devices here, and which operators and dtypes each has kernels for."""
+
+import argparse
+import signal
+
+import torch
+
+import edgewise
+from edgewise import _C, _devices
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument(
+        "--target", metavar="CARD", help="answer for a card that need not be here, such as sm_61"
+    )
+    choice.add_argument(
+        "--check",
+        action="store_true",
+        help="also run the conformance cases on each device; a GPU's first run takes minutes",
+    )
+
+
+def _report(name: str, *, check: bool) -> bool:
+    """Whether the device gave no wrong result. One that cannot be opened gives none."""
+    try:
+        print(f"\n{_C.device_print(name)}", end="", flush=True)
+    except RuntimeError as error:
+        print(f"\n{name}: not usable: {error}")
+        return True
+    if not check:
+        return True
+    # Python would notice Ctrl-C only once the check had ended, and it leaves nothing to tidy.
+    handler = signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        print(f"  check: {_C.device_check(name)} cases agree with the reference")
+    except RuntimeError as error:
+        print(f"  check: FAILED: {error}")
+        return False
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    return True
+
+
+def run(args: argparse.Namespace) -> int:
+    _devices.load_torchs_nvrtc()
+    if args.target:
+        print(_C.device_print(args.target), end="")
+        return 0
+    print(
+        f"edgewise {edgewise.__version__}, PyTorch {torch.__version__}, {torch.get_num_threads()} threads"
+    )
+    passed = _report("cpu", check=args.check)
+    for kind, count, absence in _C.devices():
+        if not count:
+            print(f"\n{kind}: none: {absence}")
+        for index in range(count):
+            passed &= _report(f"{kind}:{index}", check=args.check)
+    return 0 if passed else 1

@@ -1,0 +1,85 @@
+/* The real NVRTC compiles the kernels for the architecture in the argument: the hot ones, which
+ * must keep everything in registers, and a sample of the others that differs for each architecture.
+ */
+#include "backends/gpu/cuda/cuda.h"
+#include "cases.h"
+
+typedef struct progress {
+    ew_runtime runtime;
+    ew_graph *graph;
+    int architecture, number, count;
+    bool hot;
+    const ew_kernel *seen[512];
+} progress;
+
+static void compile(progress *p, const ew_bound_launch *launch) {
+    const ew_kernel *kernel = launch->kernel;
+    if (kernel == &ew_verdict_kernel || kernel == &ew_gpu_product_kernel) return;
+    for (int k = 0; k < p->count; k++)
+        if (p->seen[k] == kernel) return;
+    CHECK(p->count < EW_COUNT_OF(p->seen));
+    p->seen[p->count++] = kernel;
+    CONTEXT("%s", kernel->name);
+    char *source = NULL, *log = NULL;
+    void *image = NULL;
+    CHECK_OK(ew_gpu_source(launch, &source));
+    CHECK_OK(ew_nvrtc_compile(kernel->name, source, p->architecture, &image, &log));
+    CHECK_THAT(memcmp(image, "\177ELF", 4) == 0, "it is not machine code");
+    CHECK_THAT(!p->hot ||
+                   strstr(log, " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads"),
+               "%s", log);
+    int registers = (int)strtol(strstr(log, "Used ") + 5, NULL, 10);
+    if (p->hot) printf("%3d registers: %s\n", registers, kernel->name);
+    free(source), free(log), free(image);
+}
+
+static void compile_case(progress *p, const call_spec *spec, ew_dtype dtype) {
+    ew_sample sample;
+    ew_context context;
+    CHECK_OK(ew_sample_draw(&sample, spec, p->graph, dtype, 0));
+    CHECK_OK(ew_rehearse(&p->runtime, &sample, &context));
+    for (int64_t l = 0; l < context.launches.count; l++) {
+        ew_buffer args[EW_MAX_ARGS];
+        ew_bound_launch launch =
+            ew_context_resolve(&context, l, (ew_buffer){0}, (ew_buffer){0}, args);
+        compile(p, &launch);
+    }
+    ew_context_end(&context);
+    ew_sample_free(NULL, &sample);
+}
+
+static void visit(const call_spec *spec, void *user) {
+    progress *p = user;
+    int turn = ++p->number + p->architecture;
+    if (p->hot) compile_case(p, spec, EW_FLOAT32);
+    if (p->hot && turn % 3 == 0) compile_case(p, spec, turn % 2 ? EW_FLOAT16 : EW_BFLOAT16);
+    if (!p->hot && turn % 41 == 0 && strcmp(spec->op, "linear") != 0)
+        compile_case(p, spec, turn / 41 % EW_FLOAT_DTYPES);
+}
+
+int main(int argc, char **argv) {
+    CHECK(argc > 1);
+    ew_accelerator *card = NULL;
+    CHECK_OK(ew_cuda_driver.imagine(argv[1], &card));
+    ew_accelerator_adopt(card, &ew_cuda_driver, -1);
+    if (strncmp(card->software, "NVRTC 12.", 9) != 0) test_skip(card->software);
+    progress p = {{&card->backend},
+                  make_graph(NULL, &(graph_spec){"small", 2, 2, 2}),
+                  ((ew_cuda *)card)->architecture,
+                  .hot = true};
+    visit(&(call_spec){"propagate",
+                       {{EW_OP_COPY_LHS}, {EW_REDUCE_SUM}, {EW_DST}},
+                       {{PLAIN, EW_SRC, 1, {128}}}},
+          &p);
+    visit(&(call_spec){"scatter", {{0}}, {{PLAIN, EW_EDGE, 1, {128}}, {INDEX, EW_EDGE}}}, &p);
+    visit(&(call_spec){"gather", {{0}}, {{PLAIN, EW_DST, 1, {128}}, {INDEX, EW_EDGE}}}, &p);
+    visit(&(call_spec){"concat", {{0}}, {{PLAIN, EW_DST, 1, {128}}}}, &p);
+    visit(&(call_spec){"activation", {{EW_ACTIVATION_ELU}}, {{PLAIN, EW_DST, 1, {128}}}}, &p);
+    ew_each_brief_case(visit, &p);
+    p.hot = false;
+    ew_each_case(visit, &p);
+    printf("%s compiled %d kernels for %s\n", card->software, p.count, argv[1]);
+    ew_graph_destroy(p.graph);
+    free(card);
+    return 0;
+}

@@ -1,0 +1,79 @@
+"""For a machine with an NVIDIA card: `make test-gpu`."""
+
+import copy
+
+import pytest
+import torch
+
+import edgewise as ew
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA card")
+
+LAYERS = {
+    "gat": lambda: ew.nn.GATConv(32, 16, 8),
+    "gatv2": lambda: ew.nn.GATv2Conv(32, 16, 8),
+    "dot": lambda: ew.nn.DotGatConv(32, 7, 3),
+    "gcn": lambda: ew.nn.GraphConv(32, 33),
+    "sage": lambda: ew.nn.SAGEConv(32, 8, "pool"),
+}
+
+
+@pytest.fixture
+def ends():
+    ends = torch.cat([torch.randint(2000, (2, 60000)), torch.arange(2000).expand(2, -1)], 1)
+    ends[0, :20000], ends[1, 20000:40000] = 1, 2
+    return ends
+
+
+def step(layer, g, x):
+    x = x.clone().requires_grad_()
+    out = layer(g, x)
+    return out, *torch.autograd.grad(out.square().mean(), [x, *layer.parameters()])
+
+
+@pytest.mark.parametrize("name", LAYERS)
+@pytest.mark.parametrize("graph_on_card", [False, True])
+def test_every_card_agrees_with_the_cpu(name, graph_on_card, ends):
+    layer, x = LAYERS[name]().double(), torch.randn(2000, 32, dtype=torch.float64)
+    want = step(layer, ew.Graph(*ends, 2000), x)
+    for card in map(torch.device, range(torch.cuda.device_count())):
+        g = ew.Graph(*ends.to(card if graph_on_card else "cpu"), 2000)
+        got = step(copy.deepcopy(layer).to(card), g, x.to(card))
+        torch.testing.assert_close(got, want, check_device=False)
+        assert torch.cuda.current_device() == 0
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+def test_streams_give_the_same_bits(dtype, ends):
+    g, x = ew.Graph(*ends, 2000), torch.randn(2000, 128).to(dtype)
+    on_card, results = x.cuda(), []
+    torch.cuda.synchronize()
+    for _ in range(4):
+        with torch.cuda.stream(torch.cuda.Stream()):
+            results.append(ew.ops.copy_u_mean(g, on_card))
+    torch.cuda.synchronize()
+    assert all(torch.equal(result, results[0]) for result in results)
+    torch.testing.assert_close(results[0].cpu(), ew.ops.copy_u_mean(g, x))
+
+
+def test_a_captured_call_draws_new_masks(ends):
+    g, value = ew.Graph(*ends.cuda(), 2000).prepare(), torch.randn(2000, 8, 16, device="cuda")
+
+    def attend():
+        return ew.ops.gat_attention(g, value[..., 0], value[..., 1], value, dropout=0.5)
+
+    attend()
+    with torch.cuda.graph(captured := torch.cuda.CUDAGraph()):
+        out = attend()
+    captured.replay()
+    first = out.clone()
+    captured.replay()
+    assert out.isfinite().all()
+    assert not torch.equal(out, first)
+
+
+def test_a_compiled_layer(ends):
+    g, x = ew.Graph(*ends.cuda(), 2000).prepare(), torch.randn(2000, 32, device="cuda")
+    layer = LAYERS["gat"]().cuda()
+    compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
+    torch.testing.assert_close(step(compiled, g, x), step(layer, g, x))
