@@ -6,29 +6,47 @@
 
 static const char capsule_name[] = "edgewise.device";
 
-/* The library may call these without the GIL, and while an exception is on its way. */
-static void *call_owner(void *owner, const char *method, void *first, void *stream) {
-    if (!Py_IsInitialized()) return NULL;
+static PyObject *call_owner(void *owner, const char *method, void *first, void *stream) {
+    return PyObject_CallMethod(owner, method, "NN", PyLong_FromVoidPtr(first),
+                               PyLong_FromVoidPtr(stream));
+}
+
+/* The library calls these without the GIL. If this one fails, its exception is the call's. */
+static void *allocate(void *owner, size_t bytes, void *stream) {
     PyGILState_STATE gil = PyGILState_Ensure();
-    PyObject *type, *value, *traceback;
-    PyErr_Fetch(&type, &value, &traceback);
-    PyObject *result = PyObject_CallMethod(owner, method, "NN", PyLong_FromVoidPtr(first),
-                                           PyLong_FromVoidPtr(stream));
-    void *address = result && result != Py_None ? PyLong_AsVoidPtr(result) : NULL;
+    PyObject *result = PyErr_Occurred()
+                           ? NULL
+                           : PyObject_CallMethod(owner, "allocate", "nN", (Py_ssize_t)bytes,
+                                                 PyLong_FromVoidPtr(stream));
+    void *address = result ? PyLong_AsVoidPtr(result) : NULL;
     Py_XDECREF(result);
-    if (PyErr_Occurred()) PyErr_WriteUnraisable(owner);
-    PyErr_Restore(type, value, traceback);
     PyGILState_Release(gil);
     return address;
 }
 
-static void *allocate(void *owner, size_t bytes, void *stream) {
-    return call_owner(owner, "allocate", (void *)bytes,
-                      stream); /* NOLINT(performance-no-int-to-ptr) */
+/* The other two may come while an exception is on its way, and must not be cut short. A Ctrl-C that
+ * lands in one is put off until it has been done. */
+static void tell_owner(void *owner, const char *method, void *buffer, void *stream) {
+    if (!Py_IsInitialized()) return;
+    PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *type, *value, *traceback, *result;
+    PyErr_Fetch(&type, &value, &traceback);
+    bool interrupted = false;
+    while (!(result = call_owner(owner, method, buffer, stream)) &&
+           PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) {
+        PyErr_Clear();
+        interrupted = true;
+    }
+    if (!result) PyErr_WriteUnraisable(owner);
+    Py_XDECREF(result);
+    if (interrupted) PyErr_SetInterrupt();
+    PyErr_Restore(type, value, traceback);
+    PyGILState_Release(gil);
 }
-static void release(void *owner, void *buffer) { call_owner(owner, "release", buffer, NULL); }
+
+static void release(void *owner, void *buffer) { tell_owner(owner, "release", buffer, NULL); }
 static void share(void *owner, void *buffer, void *stream) {
-    call_owner(owner, "share", buffer, stream);
+    tell_owner(owner, "share", buffer, stream);
 }
 
 bool ew_py_read_place(PyObject *given, ew_py_place *place) {

@@ -26,7 +26,8 @@ PyObject *ew_py_close_page(ew_py_page *page, bool wanted) {
 }
 
 PyObject *ew_py_raise(ew_status status) {
-    PyObject *message = ew_py_last_error();
+    PyObject *message =
+        PyErr_Occurred() ? NULL : ew_py_last_error(); /* a callback may have raised */
     if (!message) return NULL;
     PyErr_SetObject(status == EW_ERROR_DTYPE         ? PyExc_TypeError
                     : status == EW_ERROR_MEMORY      ? PyExc_MemoryError

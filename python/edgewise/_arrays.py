@@ -1,17 +1,16 @@
 """Between a C graph and tensors: reading users' ids, and viewing the graph's own arrays."""
 
-import contextlib
 import operator
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import _disable_current_modes
 
 from edgewise import _C, _devices
+from edgewise._devices import ordinary as ordinary
 
 SRC, DST, EDGE = range(3)  # ew_target
 MAX_COUNT = 2**31 - 1
@@ -73,24 +72,32 @@ def view(ids: "_C._Ids") -> Tensor:
     return _Memory(*ids).tensor()
 
 
-@contextlib.contextmanager
-def ordinary() -> Iterator[None]:
-    """For making tensors that a graph keeps, and that so outlive whatever mode is on now."""
-    with _disable_current_modes(), torch._C._DisableFuncTorch(), torch.inference_mode(False):
-        yield
-
-
 def offsets_index(side: int) -> int:
     """Where a side's offsets, columns and edge ids start in the list that `export` makes."""
     return 2 + 3 * side
 
 
+class _Owner:
+    def __init__(self, handle: object) -> None:
+        self.handle = handle
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A tensor's attributes are copied and pickled with it, but a copy is no graph's own."""
+        return bool, ()
+
+
 # The graphs whose arrays are out as tensors, by where those arrays are.
-_exported: "weakref.WeakValueDictionary[tuple[int, ...], _Memory]" = weakref.WeakValueDictionary()
+_exported: "weakref.WeakValueDictionary[tuple[int, ...], _Owner]" = weakref.WeakValueDictionary()
 
 
 def _key(arrays: Sequence[Tensor]) -> tuple[int, ...]:
     return tuple(number for array in arrays for number in (array.data_ptr(), array.numel()))
+
+
+def _registered(arrays: list[Tensor], handle: object) -> list[Tensor]:
+    """A graph may be exported many times, and stays known while any of those lists lives."""
+    vars(arrays[offsets_index(SRC)])["_graph"] = _exported.setdefault(_key(arrays), _Owner(handle))
+    return arrays
 
 
 def export(handle: object) -> list[Tensor]:
@@ -102,9 +109,7 @@ def export(handle: object) -> list[Tensor]:
         for ids in _C.graph_call(call, handle, side, None, None)[1]
     ]
     with ordinary():
-        arrays = [block.tensor() for block in memory]
-        _exported[_key(arrays)] = memory[offsets_index(SRC)]
-    return arrays
+        return _registered([block.tensor() for block in memory], handle)
 
 
 def on_device(
@@ -132,24 +137,22 @@ def export_from(device: _devices.Device, handle: object, counts: Sequence[int]) 
         for array in on_device(device, handle, part, counts)
     ]
     with ordinary():
-        vars(arrays[offsets_index(SRC)])["_graph"] = _exported[_key(arrays)] = _Memory(
-            handle, 0, 0, 4
-        )
-    return arrays
+        return _registered(arrays, handle)
 
 
 def create(src: Tensor, dst: Tensor, num_src: int, num_dst: int) -> "_C._Made":
     """Where the ids are, if the library has kernels there."""
     device = _devices.find(src.device)
     if device and dst.device == src.device:
-        return _C.graph_create(unwrapped(src), unwrapped(dst), num_src, num_dst, device.place())
+        with ordinary():
+            return _C.graph_create(unwrapped(src), unwrapped(dst), num_src, num_dst, device.place())
     return _C.graph_create(on_host(src), on_host(dst), num_src, num_dst)
 
 
 def owner_of(arrays: Sequence[Tensor]) -> object | None:
     """The live C graph that such a list came from, with any better row order that it has found."""
-    memory = _exported.get(_key(arrays))
-    return memory and memory.owner
+    owner = _exported.get(_key(arrays))
+    return owner and owner.handle
 
 
 def handle_of(arrays: Sequence[Tensor], device: torch.device) -> object:

@@ -1,4 +1,4 @@
-"""All that edgewise asks PyTorch about a GPU or an NPU: its number, its stream, and memory on it."""
+"""All that edgewise asks PyTorch about a GPU or an NPU: its number, stream and memory."""
 
 from __future__ import annotations
 
@@ -7,13 +7,22 @@ import ctypes
 import os
 import sys
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._python_dispatch import _disable_current_modes
 
 from edgewise import _C
+
+
+@contextlib.contextmanager
+def ordinary() -> Iterator[None]:
+    """For making tensors that a graph keeps, and that so outlive whatever mode is on now."""
+    with _disable_current_modes(), torch._C._DisableFuncTorch(), torch.inference_mode(False):
+        yield
 
 
 class Adapter:
@@ -66,7 +75,8 @@ class Device:
         if adapter.backend == "cuda":
             load_torchs_nvrtc()
         self._native = _C.device_open(f"{adapter.backend}:{index}", self)
-        _C.device_call("trust", self.place())
+        with ordinary():
+            _C.device_call("trust", self.place())
 
     def place(self, graph: object = None) -> tuple[object, int, object]:
         return self._native, self._adapter.stream_handle(self._index), graph
@@ -77,16 +87,13 @@ class Device:
         ids = torch.empty(0, dtype=torch.int32, device=buffer.device)
         return ids.set_(buffer.untyped_storage(), 0, (count,), (1,))
 
-    def allocate(self, size: int, stream: int) -> int | None:
-        try:
-            buffer = self._adapter.empty(size, self._index)
-        except RuntimeError:  # out of memory, which the library reports
-            return None
+    def allocate(self, size: int, stream: int) -> int:
+        buffer = self._adapter.empty(size, self._index)
         self._buffers[buffer.data_ptr()] = buffer
         return buffer.data_ptr()
 
     def release(self, address: int, stream: int) -> None:
-        del self._buffers[address]
+        self._buffers.pop(address, None)
 
     def share(self, address: int, stream: int) -> None:
         self._adapter.share(self._buffers[address], self._index)
@@ -105,6 +112,8 @@ def _open(device: torch.device) -> Device | str:
     if key not in _opened:
         try:
             _opened[key] = Device(adapter, key[1])
+        except torch.cuda.OutOfMemoryError:
+            raise
         except RuntimeError as error:
             _opened[key] = f"edgewise cannot use its kernels for {device.type} tensors ({error})"
     return _opened[key]
@@ -128,7 +137,7 @@ def must_compose(device_type: str, index: int | None) -> bool:
     """Whether an operator on this device has to do without the kernels, which is then announced."""
     if device_type in ("cpu", "meta") and device_type not in ADAPTERS:
         return False
-    found = _open(torch.device(device_type, index))
+    found = _open(torch.device(device_type if index is None else f"{device_type}:{index}"))
     if isinstance(found, str):
         announce_fallback(found)
     return isinstance(found, str)

@@ -47,9 +47,8 @@ def run(args: argparse.Namespace) -> int:
     if args.target:
         print(_C.device_print(args.target), end="")
         return 0
-    print(
-        f"edgewise {edgewise.__version__}, PyTorch {torch.__version__}, {torch.get_num_threads()} threads"
-    )
+    threads = torch.get_num_threads()
+    print(f"edgewise {edgewise.__version__}, PyTorch {torch.__version__}, {threads} threads")
     passed = _report("cpu", check=args.check)
     for kind, count, absence in _C.devices():
         if not count:

@@ -127,11 +127,17 @@ class Graph:
         return self._device
 
     def to(self, device: torch.device | str) -> Graph:
+        """To or from a GPU this is a copy, so that its memory there goes when it does."""
         moved = copy.copy(self)
         moved._device = torch.device(device)
-        if self._tensors and self._handle and (self._resident() or moved._resident()):
-            moved._tensors = None
-            moved.prepare()
+        if self._handle and self._resident() is not moved._resident():
+            with _arrays.ordinary():
+                where = moved._device if moved._resident() else "cpu"
+                src, dst = (end.to(where) for end in self._own("ends"))
+                moved._handle = _arrays.create(src, dst, self.num_src, self.num_dst)[0]
+            moved._tensors = moved._copies = None
+            if self._tensors:
+                moved.prepare()
         return moved
 
     def prepare(self, *, reorder: bool = False) -> Graph:
@@ -167,10 +173,10 @@ class Graph:
         return offsets, columns, edge_ids
 
     def in_degrees(self) -> Tensor:
-        return self._degrees(DST).to(self._device, self._idtype)
+        return self._degrees(DST, self._device).to(self._idtype)
 
     def out_degrees(self) -> Tensor:
-        return self._degrees(SRC).to(self._device, self._idtype)
+        return self._degrees(SRC, self._device).to(self._idtype)
 
     def in_edges(self, nodes: Ids) -> Tensor:
         """The ids of the edges into each of `nodes` in turn."""
@@ -363,10 +369,15 @@ class Graph:
             self._copies = copies
         return copies
 
-    def _degrees(self, side: int) -> Tensor:
+    def _degrees(self, side: int, device: torch.device) -> Tensor:
+        """Worked out on `device` where that can be done, for a copy from the host would wait."""
+        part = "csc" if side == DST else "csr"
+        if not torch.compiler.is_compiling() and self._handle and (found := _devices.find(device)):
+            return _arrays.on_device(found, self._handle, part, self._counts)[0].diff()
         if self._tensors is not None or self._resident():
-            return self._own("csc" if side == DST else "csr")[0].diff()
-        return _arrays.view(_C.graph_call("degrees", self._handle, side, None, None)[1][0])
+            return self._own(part)[0].diff().to(device)
+        degrees = _arrays.view(_C.graph_call("degrees", self._handle, side, None, None)[1][0])
+        return degrees.to(device)
 
     def _reaches_every_destination(self) -> bool:
         """Also true of a graph that is being traced, which has no values to look at."""
@@ -374,7 +385,8 @@ class Graph:
             return True
         if self._all_reached is None:
             with _arrays.ordinary():
-                self._all_reached = bool(self._degrees(DST).all())
+                where = self._device if self._resident() else torch.device("cpu")
+                self._all_reached = bool(self._degrees(DST, where).all())
         return self._all_reached
 
     def _order_by_part(self) -> Tensor | None:

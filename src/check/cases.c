@@ -137,7 +137,7 @@ static void attention_cases(visitor *v, bool brief) {
     for (int kind = EW_ATTENTION_GAT; kind <= EW_ATTENTION_DOT; kind++)
         for (int s = 0; s < EW_COUNT_OF(head_shapes); s++) {
             if (brief && s != 11) continue; /* a depth of 16, and no option */
-int64_t heads = brief ? 2 : head_shapes[s][0], depth = head_shapes[s][1];
+            int64_t heads = brief ? 2 : head_shapes[s][0], depth = head_shapes[s][1];
             /* Each of the options is on for some shapes of each kind, and all are off for others.
              */
             int options = (s * 5 + kind * 3) % 16 * (s % 4 != 3);

@@ -180,6 +180,8 @@ typedef struct ew_solvers {
     void (*tally)(ew_context *, const ew_tally_problem *, const ew_ref *args);
     /* Optional, for devices: without it, a graph's edge count stands for its largest degree. */
     void (*measure)(ew_context *, int64_t rows, const ew_ref *args);
+    /* Where finding a position's row costs more than reading one end in sequence saves. */
+    bool dots_by_edge;
 } ew_solvers;
 
 #endif

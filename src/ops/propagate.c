@@ -99,6 +99,7 @@ static ew_status declare(ew_context *context, const ew_call *call) {
      * reads one end in sequence and writes at random, which wins when the result is much narrower.
      */
     bool by_rows = !per_edge || (op == EW_OP_DOT && gathered >= EW_CACHE_LINE &&
+                                 !context->backend->solvers->dots_by_edge &&
                                  problem.a.by != EW_BY_EDGE && problem.b.by != EW_BY_EDGE);
     ew_ref args[EW_MESSAGE_ARGS];
     if (by_rows)

@@ -119,10 +119,11 @@ static ew_status make(const ew_runtime *runtime, int part, job j) {
     ew_accelerator *device = runtime->backend->accelerator;
     EW_TRY(ew_accelerator_trust(runtime, device));
     if (!(j.made = ew_allocate(&graph->allocator, sizeof *j.made))) return EW_ERROR_MEMORY;
+    const ew_layout *known = j.ends ? ew_graph_peek(graph, EW_LAYOUT_PLAIN, (ew_target)part) : NULL;
     *j.made = (ew_resident){{NULL, drop, fetch},
                             device,
                             part,
-                            .max_degree = graph->counts[EW_EDGE],
+                            .max_degree = known ? known->max_degree : graph->counts[EW_EDGE],
                             .allocator = runtime->device_allocator,
                             .stream = runtime->stream};
     ew_queue queue;

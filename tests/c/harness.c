@@ -20,8 +20,8 @@ void test_fail(const char *file, int line, const char *format, ...) {
 }
 
 void test_skip(const char *reason) {
-(void)fprintf(stderr, "cannot run here: %s\n", reason);
-_exit(77);
+    (void)fprintf(stderr, "cannot run here: %s\n", reason);
+    _exit(77);
 }
 
 static uint64_t state;
@@ -157,8 +157,9 @@ ew_runtime *runtime_for(const char *backend, int32_t threads) {
     ew_runtime *runtime = NULL;
     CHECK_OK(ew_runtime_create(&runtime));
     ew_status status = ew_runtime_set_backend(runtime, backend);
- if (status == EW_ERROR_UNSUPPORTED && strncmp(backend, "opencl", 6) == 0) test_skip(ew_last_error());
- CHECK_OK(status);
+    if (status == EW_ERROR_UNSUPPORTED && strncmp(backend, "opencl", 6) == 0)
+        test_skip(ew_last_error());
+    CHECK_OK(status);
     CHECK_OK(ew_runtime_set_threads(runtime, threads));
     return runtime;
 }

@@ -1,10 +1,11 @@
 /* A device against the reference back end, on every graph and case. Then again with other layouts,
  * a prepared graph, and in a saved plan, none of which may change a bit.
  *
- *     test_device BACKEND [SHARD SHARDS [brief | lean]]
+ *     test_device BACKEND [SHARD SHARDS [brief | slow | lean]]
  *
- * `brief` has a few cases on one small graph with hubs, for slow simulators. `lean` gives the
- * device Pascal's limits, and less. */
+ * `brief` has a few cases on one small graph with hubs, for slow simulators. `slow` leaves out wide
+ * attention on the graphs with hubs. `lean` does too, and gives the device Pascal's limits, and
+ * less. */
 #include <unistd.h>
 
 #include "cases.h"
@@ -31,6 +32,7 @@ typedef struct progress {
     const suite *suite;
     ew_graph *graph, *prepared;
     int shard, shards, number, compared, refused;
+    bool slow;
 } progress;
 
 /* A whole guarded buffer on the device, sentinels and all. */
@@ -109,6 +111,10 @@ static void run_case(const call_spec *spec, void *user) {
     progress *p = user;
     int number = ++p->number, skip = p->suite->skip, turn = number + number / 4 + number / 16;
     if (number % ew_max(skip, 1) || number / ew_max(skip, 1) % p->shards != p->shard) return;
+    const int64_t *value = spec->inputs[2].shape;
+    if (p->slow && strstr(spec->op, "attention") &&
+        p->graph->counts[EW_EDGE] * value[0] * (value[1] + 1) > 50000)
+        return;
     run_dtype(p, spec, skip ? turn % EW_FLOAT_DTYPES : EW_FLOAT32);
     if (!skip) run_dtype(p, spec, 1 + turn % (EW_FLOAT_DTYPES - 1));
 }
@@ -141,6 +147,7 @@ int main(int argc, char **argv) {
     const char *mode = argc > 4 ? argv[4] : "";
     ew_accelerator *device = all.runtime->backend->accelerator;
     device->checked = true; /* this is the longer check */
+    all.slow = strcmp(mode, "slow") == 0 || strcmp(mode, "lean") == 0;
     if (strcmp(mode, "lean") == 0) {
         device->capabilities.shared_bytes = 64;
         device->capabilities.features = EW_FEATURE_FLOAT_ATOMICS;

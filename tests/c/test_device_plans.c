@@ -20,7 +20,7 @@ static void test_embedded_kernel(const char *backend) {
         int status = 0;
         if (fork()) {
             CHECK(wait(&status) > 0 && WIFEXITED(status));
- if (status) _exit(WEXITSTATUS(status));
+            if (status) _exit(WEXITSTATUS(status));
             continue;
         }
         CONTEXT("an embedded kernel");

@@ -41,7 +41,7 @@ foreach(scene streams waits capture cache first_use custom)
 endforeach()
 gpu_test(cuda_failures ${fake} "FAKE_CUDA_CARDS=61 60" COMMAND test_cuda_host failures)
 gpu_test(cuda_refusals ${fake} "FAKE_CUDA_CARDS=52 61 120" FAKE_NVRTC=13 COMMAND test_cuda_host refusals)
-gpu_test(cuda_conformance ${fake} COMMAND test_device cuda:1 0 23)
+gpu_test(cuda_conformance ${fake} COMMAND test_device cuda:1 0 23 slow)
 gpu_test(cuda_plans ${fake} COMMAND test_device_plans cuda:1 300)
 
 # EDGEWISE_NVRTC must name a libnvrtc.so.12, if the system's is another.
@@ -49,7 +49,7 @@ foreach(architecture sm_60 sm_61 sm_75 sm_90 sm_120)
   gpu_test(nvrtc_${architecture} COMMAND test_nvrtc ${architecture})
 endforeach()
 
-gpu_test(pocl_conformance ENVIRONMENT POCL_MAX_PTHREAD_COUNT=1 COMMAND test_device opencl)
+gpu_test(pocl_conformance ENVIRONMENT POCL_MAX_PTHREAD_COUNT=1 COMMAND test_device opencl 0 1 slow)
 gpu_test(pocl_lean ENVIRONMENT POCL_MAX_PTHREAD_COUNT=1 COMMAND test_device opencl 0 5 lean)
 set_tests_properties(pocl_conformance PROPERTIES COST 1000)
 set_tests_properties(pocl_lean PROPERTIES DEPENDS pocl_conformance) # whose compiled kernels it finds

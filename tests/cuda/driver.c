@@ -74,7 +74,7 @@ static int allocate(void **address, size_t bytes, int card, bool pooled) {
     if (bytes >> 32 || posix_memalign(address, 256, bytes)) return OUT_OF_MEMORY;
     *b = (struct block){memset(*address, 0xcd, bytes), bytes, card, pooled};
     fake_cuda.allocations++;
- if (b == blocks_end) blocks_end++;
+    if (b == blocks_end) blocks_end++;
     return 0;
 }
 
@@ -115,7 +115,7 @@ static int running_card;
 
 static void run_kernel(const void *data) {
     const queued_launch *q = data;
- running_card = q->kernel->card;
+    running_card = q->kernel->card;
     size_t first = 0, count = 0;
     q->kernel->measure(&first, &count);
     for (void *const *address = (void *const *)(q->launch.parameters + first); count--; address++)
@@ -127,14 +127,14 @@ static void run_kernel(const void *data) {
 #pragma GCC visibility push(default)
 
 void fake_read(const void *address, size_t bytes) {
- RULE((uintptr_t)address % bytes == 0, "a kernel's load at %p is misaligned", address);
- fake_expect_memory(address, bytes, running_card);
+    RULE((uintptr_t)address % bytes == 0, "a kernel's load at %p is misaligned", address);
+    fake_expect_memory(address, bytes, running_card);
 }
 
 int cuInit(unsigned flags) {
     RULE(flags == 0, "cuInit's flags must be 0");
- Dl_info self; /* the kernels call back into this library */
- RULE(dladdr(cards, &self) && dlopen(self.dli_fname, RTLD_NOW | RTLD_GLOBAL), "%s", dlerror());
+    Dl_info self; /* the kernels call back into this library */
+    RULE(dladdr(cards, &self) && dlopen(self.dli_fname, RTLD_NOW | RTLD_GLOBAL), "%s", dlerror());
     char *list = getenv("FAKE_CUDA_CARDS") ? getenv("FAKE_CUDA_CARDS") : "61 90";
     for (card_count = 0; card_count < 4 && *list;)
         cards[card_count++] = (int)strtol(list, &list, 10);
@@ -252,6 +252,10 @@ int cuStreamDestroy_v2(void *stream) {
     return fake_destroy_queue(QUEUE(stream)), fake_cuda.streams--, 0;
 }
 
+int cuStreamIsCapturing(void *stream, int *status) {
+    return *status = fake_is_capturing(QUEUE(stream)), 0;
+}
+
 int cuStreamSynchronize(void *stream) { return fake_finish(QUEUE(stream)), 0; }
 
 int cuStreamWaitEvent(void *stream, void *event, unsigned flags) {
@@ -282,7 +286,7 @@ int cuModuleLoadData(void **module, const void *image) {
     const char *target = strchr(image, '_'), *path = strchr(image, ' ');
     void *library = target && path ? dlopen(path + 1, RTLD_NOW | RTLD_LOCAL) : NULL;
     RULE(library || !path, "%s", dlerror());
-if (!library) return INVALID_IMAGE;
+    if (!library) return INVALID_IMAGE;
     long architecture = strtol(target + 1, NULL, 10);
     if (architecture > cards[CARD] ||
         (*(const char *)image == 's' && architecture / 10 != cards[CARD] / 10))

@@ -32,9 +32,19 @@ static bool build(program *p, const char *path) {
              fprintf(file, "#include \"%s\"\n%s\nFAKE_EXPORTS\n", FAKE_PRELUDE, p->source) > 0 &&
              fclose(file) == 0,
          "cannot write %s", text);
-    char *const command[] = {
-        "cc", "-std=c++17", "-fno-exceptions", "-O0",   "-w", "-shared", "-fPIC",  "-ffp-contract=off",
-        text,  "-lm", "-o", draft,     NULL};
+    char *const command[] = {"cc",
+                             "-std=c++17",
+                             "-fno-exceptions",
+                             "-O0",
+                             "-w",
+                             "-shared",
+                             "-fPIC",
+                             "-ffp-contract=off",
+                             text,
+                             "-lm",
+                             "-o",
+                             draft,
+                             NULL};
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, 2, log, O_WRONLY | O_CREAT | O_TRUNC, 0600);

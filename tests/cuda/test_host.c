@@ -133,7 +133,9 @@ static void test_waits(void) {
           strstr(ew_last_error(), "src of edge 77"));
     ew_tensor lengths = *index;
     lengths.shape[0] = 20;
-    CHECK_THAT(ew_segment_reduce(runtime, EW_REDUCE_SUM, ids.there.inputs, &lengths, ids.there.outputs, NULL) == EW_ERROR_SHAPE, "%s", ew_last_error());
+    CHECK_THAT(ew_segment_reduce(runtime, EW_REDUCE_SUM, ids.there.inputs, &lengths,
+                                 ids.there.outputs, NULL) == EW_ERROR_SHAPE,
+               "%s", ew_last_error());
 }
 
 /* The seed is read on the device, so each replay draws the mask of the seed that is there by then.
@@ -141,7 +143,8 @@ static void test_waits(void) {
 static void test_capture(void) {
     ew_runtime *runtime = trusted("cuda", fake_stream(0)), *elsewhere = trusted("cuda", NULL);
     ew_graph *graph = make_graph(NULL, &hubs);
-    scene s;
+    scene s, indexed;
+    set_up(&indexed, runtime, &scattering, graph);
     set_up(&s, runtime, &dropping, graph);
     CHECK_OK(ew_graph_prepare(elsewhere, graph));
     fake_begin_capture(runtime->stream);
@@ -155,6 +158,10 @@ static void test_capture(void) {
     }
     CHECK_OK(ew_invoke(runtime, &s.there.call));
     check_result(runtime, &s);
+    fake_begin_capture(runtime->stream);
+    CHECK(ew_invoke(runtime, &indexed.there.call) == EW_ERROR_DEVICE &&
+          strstr(ew_last_error(), "cannot capture"));
+    fake_end_capture(runtime->stream);
 }
 
 /* Each driver call fails in turn, on a card with pools and on one without. */

@@ -1,11 +1,12 @@
-"""Scenes for test_devices.py. CPU tensors pose as card 1's, while a fake `torch.cuda` says that card 0
-is the current one. The fake driver can run kernels on them, for its memory is the host's too."""
+"""Scenes for test_devices.py. CPU tensors pose as card 1's, while a fake `torch.cuda` says that
+card 0 is the current one. The fake driver can run kernels on them: its memory is the host's too."""
 
 import copy
 import ctypes
 import gc
 import os
 import pickle
+import signal
 import sys
 import types
 
@@ -13,7 +14,7 @@ import pytest
 import torch
 
 import edgewise as ew
-from edgewise import _C, _devices
+from edgewise import _C, _arrays, _devices
 
 FIELDS = (
     "calls launches compilations side_launches waits device_waits allocations streams events "
@@ -76,6 +77,7 @@ def operators(ends, layer, x, want):
     assert {stream.cuda_stream for stream in shared} == {books.last_stream} == {streams[1]}
     if hasattr(torch.library, "register_autograd"):
         launches, want_sum = books.launches, torch.zeros_like(x).index_add(0, ends[1], x[ends[0]])
+        _arrays.export_from(device, g._handle, g._counts)  # whose end must not end the first
         compiled = torch.compile(ew.ops.copy_u_sum, fullgraph=True, backend="aot_eager")
         torch.testing.assert_close(compiled(g, x), want_sum, atol=1e-4, rtol=1e-4)
         assert books.launches == launches + 3  # so the graph was found, not built again
@@ -86,10 +88,29 @@ def operators(ends, layer, x, want):
 
     with pytest.raises(ValueError, match=r"dst of edge 1 must be in \[0, 2\), got 2"):
         ew.Graph([0, 1], [1, 2], 2)
-    device._adapter.empty = lambda size, index: torch.empty(2**62, dtype=torch.uint8)
-    with pytest.raises(MemoryError, match="out of memory on cuda:1"):
+    made_inside = torch.func.grad(lambda x: ew.ops.copy_u_sum(ew.Graph(*ends, 12), x).sum())(x)
+    assert made_inside[:, 0].tolist() == ends[0].bincount().tolist()
+
+    moved = g.to("meta")
+    assert moved._handle is not g._handle
+    interruptions = [signal.SIGINT]
+
+    def release(address, stream):
+        if interruptions:
+            signal.raise_signal(interruptions.pop())
+        _devices.Device.release(device, address, stream)
+
+    device.release = release
+    with pytest.raises(KeyboardInterrupt):
+        ew.ops.copy_u_sum(g, x)
+
+    def refuse(size, index):
+        raise torch.cuda.OutOfMemoryError("no room")
+
+    device._adapter.empty = refuse
+    with pytest.raises(torch.cuda.OutOfMemoryError, match="no room"):
         ew.Graph([0, 1], [1, 0], 2)
-    del g
+    del g, moved
     gc.collect()
     assert not device._buffers
 

@@ -72,8 +72,27 @@ def test_a_captured_call_draws_new_masks(ends):
     assert not torch.equal(out, first)
 
 
-def test_a_compiled_layer(ends):
+@pytest.mark.parametrize("options", [{"backend": "aot_eager"}, {}, {"mode": "reduce-overhead"}])
+def test_a_compiled_layer(options, ends):
+    if "backend" not in options and torch.cuda.get_device_capability() < (7, 0):
+        pytest.skip("Inductor needs sm_70")
     g, x = ew.Graph(*ends.cuda(), 2000).prepare(), torch.randn(2000, 32, device="cuda")
     layer = LAYERS["gat"]().cuda()
-    compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
-    torch.testing.assert_close(step(compiled, g, x), step(layer, g, x))
+    compiled = torch.compile(layer, fullgraph=True, **options)
+    for _ in range(3):
+        torch.testing.assert_close(step(compiled, g, x), step(layer, g, x))
+
+
+def test_a_moved_graph_takes_its_memory_with_it(ends):
+    g, x = ew.Graph(*ends, 2000), torch.randn(2000, 32, device="cuda")
+    ew.ops.copy_u_sum(g.to("cuda"), x)
+    before = torch.cuda.memory_allocated()
+    ew.ops.copy_u_sum(g.to("cuda"), x)
+    assert torch.cuda.memory_allocated() == before
+
+
+def test_a_readout(ends):
+    g, x = ew.batch([ew.Graph(*ends, 2000)] * 3), torch.randn(6000, 32, dtype=torch.float64)
+    layer = ew.nn.GlobalAttentionPooling(torch.nn.Linear(32, 1)).double()
+    want = step(layer, g, x)
+    torch.testing.assert_close(step(layer.cuda(), g.to("cuda"), x.cuda()), want, check_device=False)

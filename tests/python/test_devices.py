@@ -1,4 +1,4 @@
-"""The PyTorch adapter and `edgewise info`, on the fake CUDA driver. It needs processes of its own."""
+"""The PyTorch adapter and `edgewise info`, on the fake CUDA driver, in processes of their own."""
 
 import os
 import shutil

@@ -1,4 +1,4 @@
-"""What is promised for good: the C symbols, the Python names with their arguments, and the commands.
+"""What is promised for good: the C symbols, the Python names and arguments, and the commands.
 
 A line may be added to data/surface.txt, or get more optional arguments. None may be taken away once
 it has been released. `python test_surface.py LIBRARY` prints the list.
@@ -57,7 +57,8 @@ def commands():
     for name, (module, _) in sorted(cli._COMMANDS.items()):
         importlib.import_module(module).configure(parser := argparse.ArgumentParser(add_help=False))
         for action in parser._actions:
-            yield f"edgewise {name} {' '.join(action.option_strings) or action.metavar or action.dest}"
+            spelling = " ".join(action.option_strings) or action.metavar or action.dest
+            yield f"edgewise {name} {spelling}"
 
 
 def surface(library):

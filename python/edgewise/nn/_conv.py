@@ -18,7 +18,7 @@ def _aggregate(graph: Graph, reduce: str, x: Tensor, edge_weight: Tensor | None)
 
 def _scaled(x: Tensor, degrees: Tensor, power: float) -> Tensor:
     """A degree may be too large for a 16-bit type, so its power is taken first."""
-    wide = degrees.to(x.device, torch.promote_types(x.dtype, torch.float32))
+    wide = degrees.to(torch.promote_types(x.dtype, torch.float32))
     return x * per_row(wide.clamp(min=1).pow(power).to(x.dtype), x)
 
 
@@ -77,10 +77,10 @@ class GraphConv(NeedsInEdges):
         if weight is not None and narrows:
             x = x @ weight
         if self._norm in ("left", "both"):
-            x = _scaled(x, graph._degrees(SRC), power)
+            x = _scaled(x, graph._degrees(SRC, x.device), power)
         x = _aggregate(graph, "mean" if self._norm == "right" else "sum", x, edge_weight)
         if self._norm == "both":
-            x = _scaled(x, graph._degrees(DST), power)
+            x = _scaled(x, graph._degrees(DST, x.device), power)
         if weight is not None and not narrows:
             x = x @ weight
         if self.bias is not None:
@@ -158,7 +158,9 @@ class SAGEConv(nn.Module):
             if self._narrows:
                 dst = self.fc_neigh(dst) if isinstance(feat, tuple) else feature_pair(graph, src)[1]
             near = _scaled(
-                _aggregate(graph, "sum", src, edge_weight) + dst, graph._degrees(DST) + 1, -1
+                _aggregate(graph, "sum", src, edge_weight) + dst,
+                graph._degrees(DST, src.device) + 1,
+                -1,
             )
         out: Tensor = near if self._narrows else self.fc_neigh(near)
         if self._kind != "gcn":

@@ -16,6 +16,12 @@ from edgewise.graph import Graph
 from edgewise.ops._primitive import Attrs, Primitive, Tensors, differentiate
 
 _GRAPH_ARRAYS = 8
+# Inductor would give a captured call copies of the graph's arrays, and checking those has to wait.
+_TAGS = tuple(
+    getattr(torch.Tag, tag)
+    for tag in ("pt2_compliant_tag", "cudagraph_unsafe")
+    if hasattr(torch.Tag, tag)
+)
 _library = torch.library.Library("edgewise", "DEF")  # type: ignore[no-untyped-call]
 
 
@@ -95,7 +101,7 @@ def register(primitive: Primitive) -> None:
     if not hasattr(torch.library, "register_autograd"):
         return
     entry, name = _Registration(primitive), f"edgewise::{primitive.name}"
-    _library.define(entry.schema(), tags=(torch.Tag.pt2_compliant_tag,))  # type: ignore[no-untyped-call]
+    _library.define(entry.schema(), tags=_TAGS)  # type: ignore[no-untyped-call]
     for key in ("CPU", "CUDA", "PrivateUse1"):
         _library.impl(primitive.name, entry.real, key)  # type: ignore[no-untyped-call]
     torch.library.register_fake(name, entry.fake, lib=_library)

@@ -108,7 +108,7 @@ class _Propagate(Primitive):
         if reduce == MEAN or op == DIV:
             grad = widened(grad)
         if reduce == MEAN:
-            grad = grad / per_row(graph._degrees(target).to(grad.device).clamp(min=1), grad)
+            grad = grad / per_row(graph._degrees(target, grad.device).clamp(min=1), grad)
         pull = _Pullback(
             graph, _Placed(grad, target), _Placed(select, target if reduce >= MAX else side)
         )
@@ -125,7 +125,7 @@ class _Propagate(Primitive):
                 divisor = widened(rhs)
                 if rhs_target != EDGE:  # a node with no edge divides nothing, and may hold 0
                     divisor = divisor.where(
-                        per_row(graph._degrees(rhs_target).to(grad.device) > 0, divisor), 1
+                        per_row(graph._degrees(rhs_target, grad.device) > 0, divisor), 1
                     )
                 by_rhs = by_rhs / divisor / divisor
             if op in (SUB, DIV):

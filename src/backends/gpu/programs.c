@@ -155,8 +155,9 @@ static void print_built_in(FILE *file, const char *name) {
     const struct family *family = parse(name, numbers, &count);
     for (int c = 0; c < EW_COUNT_OF(constants); c++)
         PRINT("#define %s %d\n", constants[c].name, constants[c].value);
-    PRINT("#define WIDE %d\n%s%s", numbers[0] == EW_FLOAT64, count == FIELDS ? "#define SPECIALISED\n" : "", ew_gpu_dialect_text);
-for (int f = 0; f < FIELDS; f++)
+    PRINT("#define WIDE %d\n%s%s", numbers[0] == EW_FLOAT64,
+          count == FIELDS ? "#define SPECIALISED\n" : "", ew_gpu_dialect_text);
+    for (int f = 0; f < FIELDS; f++)
         count == FIELDS ? PRINT("#define %s %u\n", fields[f][1], numbers[f])
                         : PRINT("#define %s (t->variant.%s)\n", fields[f][1], fields[f][0]);
     PRINT("%stypedef ew_gpu_%s_tiling tiling;\n", ew_gpu_tiling_text, family->tiling);

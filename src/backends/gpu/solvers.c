@@ -84,7 +84,8 @@ ew_gpu *ew_gpu_create(size_t bytes) {
                                        ew_gpu_attention_backward,
                                        ew_gpu_linear,
                                        ew_gpu_activation,
-                                       .measure = ew_gpu_measure};
+                                       .measure = ew_gpu_measure,
+                                       .dots_by_edge = true};
     ew_gpu *gpu = ew_allocate_zeros(ew_allocator_of(NULL), 1, bytes);
     if (!gpu) return NULL;
     gpu->accelerator.backend.solvers = &solvers;

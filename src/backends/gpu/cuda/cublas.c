@@ -30,19 +30,15 @@ ew_status ew_cublas_require(void) {
     return ew_first_error_raise(&cublas.absence);
 }
 
-static ew_status outcome(const ew_cuda *cuda, int result) {
-    return result ? EW_FAIL(EW_ERROR_DEVICE, "%s: cuBLAS failed with status %d",
-                            cuda->gpu.accelerator.name, result)
-                  : EW_OK;
-}
-
-ew_status ew_cublas_prepare(ew_cuda *cuda) {
-    EW_TRY(ew_cublas_require());
-    pthread_mutex_lock(&cuda->gpu.accelerator.lock);
-    int result = cuda->blas ? 0 : cublas.create(&cuda->blas);
-    if (result) cuda->blas = NULL;
-    pthread_mutex_unlock(&cuda->gpu.accelerator.lock);
-    return outcome(cuda, result);
+static int handle_for(ew_cuda *cuda, void *stream, void **handle) {
+    struct ew_blas_handle *own = cuda->blas;
+    while (own->handle && own->stream != stream && own < &cuda->blas[EW_COUNT_OF(cuda->blas) - 1])
+        own++;
+    *handle = own->handle;
+    int result = *handle ? 0 : cublas.create(handle);
+    if (result) return result;
+    *own = (struct ew_blas_handle){stream, *handle};
+    return cublas.set_stream(*handle, stream);
 }
 
 /* It counts by columns, so it is asked for the transpose: weight times x's transpose. */
@@ -52,14 +48,17 @@ ew_status ew_cublas_multiply(ew_cuda *cuda, void *stream, const ew_bound_launch 
     const ew_linear_problem *p = launch->tiling;
     bool wide = p->dtype == EW_FLOAT64;
     pthread_mutex_lock(&cuda->gpu.accelerator.lock);
-    int result = cublas.set_stream(cuda->blas, stream);
+    void *handle = NULL;
+    int result = handle_for(cuda, stream, &handle);
     if (!result)
-        result = cublas.gemm[wide](cuda->blas, 1, 0, (int)p->out, (int)p->rows, (int)p->in,
+        result = cublas.gemm[wide](handle, 1, 0, (int)p->out, (int)p->rows, (int)p->in,
                                    wide ? (const void *)&doubles[1] : &floats[1],
                                    ew_cuda_address(launch->args[EW_LINEAR_WEIGHT]), (int)p->in,
                                    ew_cuda_address(launch->args[EW_LINEAR_X]), (int)p->in,
                                    wide ? (const void *)doubles : floats,
                                    ew_cuda_address(launch->args[EW_LINEAR_OUT]), (int)p->out);
     pthread_mutex_unlock(&cuda->gpu.accelerator.lock);
-    return outcome(cuda, result);
+    return result ? EW_FAIL(EW_ERROR_DEVICE, "%s: cuBLAS failed with status %d",
+                            cuda->gpu.accelerator.name, result)
+                  : EW_OK;
 }

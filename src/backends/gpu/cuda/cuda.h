@@ -10,7 +10,11 @@ typedef struct ew_cuda {
     ew_gpu gpu;
     int architecture; /* 61 for sm_61 */
     bool has_pools;   /* of stream-ordered memory */
-    void *blas;       /* its handle, made on first need and used under the accelerator's lock */
+    /* cuBLAS repeats its bits only if streams that run together have a handle each. Past this many
+     * they share. Handles are made on first need, and used under the accelerator's lock. */
+    struct ew_blas_handle {
+        void *stream, *handle;
+    } blas[32];
 } ew_cuda;
 
 /* nvrtc.c. Whether the NVRTC here can compile for a card, and its version in words. */
@@ -24,7 +28,7 @@ ew_status ew_nvrtc_compile(const char *name, const char *source, int architectur
 
 /* cublas.c */
 ew_status ew_cublas_require(void);
-ew_status ew_cublas_prepare(ew_cuda *cuda);
+
 ew_status ew_cublas_multiply(ew_cuda *cuda, void *stream, const ew_bound_launch *launch);
 
 static inline void *ew_cuda_address(ew_buffer buffer) {

@@ -34,6 +34,7 @@ static struct {
         (*MemcpyDtoHAsync_v2)(void *, const void *, size_t, void *);
     int (*StreamCreate)(void **, unsigned), (*StreamDestroy_v2)(void *),
         (*StreamSynchronize)(void *), (*StreamWaitEvent)(void *, void *, unsigned);
+    int (*StreamIsCapturing)(void *, int *);
     int (*EventCreate)(void **, unsigned), (*EventDestroy_v2)(void *),
         (*EventRecord)(void *, void *);
     int (*ModuleLoadData)(void **, const void *),
@@ -79,6 +80,7 @@ static ew_status load(void) {
                                  SYMBOL(StreamDestroy_v2),
                                  SYMBOL(StreamSynchronize),
                                  SYMBOL(StreamWaitEvent),
+                                 SYMBOL(StreamIsCapturing),
                                  SYMBOL(EventCreate),
                                  SYMBOL(EventDestroy_v2),
                                  SYMBOL(EventRecord),
@@ -210,8 +212,19 @@ static void release(ew_accelerator *device, void *stream, void *handle, bool bri
     cu.MemFree_v2(handle);
 }
 
+/* A captured copy would go to or from host memory that is long gone by the replay. */
+static ew_status refuse_capture(void *stream) {
+    int capturing = 0;
+    EW_TRY(CU(StreamIsCapturing, stream, &capturing));
+    if (!capturing) return EW_OK;
+    return EW_FAIL(EW_ERROR_DEVICE,
+                   "a CUDA graph cannot capture this call, which copies to or from the host: "
+                   "prepare graphs first, and leave out operators that check an index or lengths");
+}
+
 static ew_status upload(ew_accelerator *device, void *stream, ew_buffer to, const void *from,
                         int64_t bytes) {
+    EW_TRY(refuse_capture(stream));
     return (void)device, CU(MemcpyHtoDAsync_v2, ew_cuda_address(to), from, (size_t)bytes, stream);
 }
 
@@ -221,6 +234,7 @@ static ew_status finish(ew_accelerator *device, void *stream) {
 
 static ew_status download(ew_accelerator *device, void *stream, void *to, ew_buffer from,
                           int64_t bytes) {
+    EW_TRY(refuse_capture(stream));
     EW_TRY(CU(MemcpyDtoHAsync_v2, to, ew_cuda_address(from), (size_t)bytes, stream));
     return finish(device, stream);
 }
@@ -251,7 +265,7 @@ static size_t parameter_bytes(const ew_bound_launch *launch) {
 }
 
 static ew_status load_launch(ew_accelerator *device, const ew_bound_launch *launch) {
-    if (launch->kernel == &ew_gpu_product_kernel) return ew_cublas_prepare((ew_cuda *)device);
+    if (launch->kernel == &ew_gpu_product_kernel) return ew_cublas_require();
     if (parameter_bytes(launch) > MOST_PARAMETER_BYTES)
         return EW_FAIL(
             EW_ERROR_LIMIT,

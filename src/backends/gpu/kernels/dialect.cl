@@ -15,7 +15,7 @@ typedef unsigned short uint16_t;
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #endif
 
-#define DEVICE static inline __attribute__((always_inline))
+#define DEVICE static inline
 #define GLOBAL __global
 #define SHARED __local
 #define READ(address) (*(address))

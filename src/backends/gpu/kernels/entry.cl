@@ -1,6 +1,13 @@
 /* The entry point around every kernel. The host defines BODY, TILING_BYTES and EACH_ARG. */
 typedef char the_tiling_has_the_size_that_the_host_gave[sizeof(tiling) == TILING_BYTES ? 1 : -1];
 
+typedef struct padded_tiling {
+    char first;
+    tiling t;
+} padded_tiling;
+typedef char
+    the_tiling_has_no_field_wider_than_8_bytes[sizeof(padded_tiling) <= TILING_BYTES + 8 ? 1 : -1];
+
 #ifdef __OPENCL_VERSION__
 
 /* A buffer is no address, and so comes with an offset. */

@@ -94,7 +94,8 @@ DEVICE edge edge_at(const tiling *t, arguments args, int32_t row, int32_t positi
     return e;
 }
 
-/* Step `k` of a walk. Past the end it is the last edge again (or for an empty row, any), so that loads need no branch. */
+/* Step `k` of a walk. Past the end it is the last edge again (or for an empty row, any), so that
+ * loads need no branch. */
 DEVICE edge edge_of(const tiling *t, arguments args, place p, int32_t k) {
     return edge_at(t, args, p.row, p.count ? p.begin + (k < p.count ? k : p.count - 1) : 0);
 }

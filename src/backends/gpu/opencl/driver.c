@@ -145,8 +145,10 @@ static ew_status build(ew_gpu *gpu, const char *name, const char *source, void *
     int result = 0;
     EW_TRY(MAKE(program, CreateProgramWithSource, gpu->accelerator.context, 1, &source, NULL));
     /* PoCL 3.1's vectoriser gives wrong results for these kernels, and takes minutes to do so. */
- char options[128];
- (void)snprintf(options, sizeof options, "-cl-std=CL1.2 -w%s%s", device->exact_division ? " -cl-fp32-correctly-rounded-divide-sqrt" : "", gpu->unspecialised ? " -cl-opt-disable" : "");
+    char options[128];
+    (void)snprintf(options, sizeof options, "-cl-std=CL1.2 -w%s%s",
+                   device->exact_division ? " -cl-fp32-correctly-rounded-divide-sqrt" : "",
+                   gpu->unspecialised ? " -cl-opt-disable" : "");
     ew_status status = cl.BuildProgram(program, 1, &device->id, options, NULL, NULL)
                            ? report_build(device, program, name)
                            : MAKE(*function, CreateKernel, program, "entry");
