@@ -12,6 +12,7 @@ from collections.abc import Sequence
 import edgewise
 
 _COMMANDS = {
+    "migrate": ("edgewise.migrate._command", "convert an Ascend C operator to direct launch"),
     "train": ("edgewise._train_command", "train a node classifier"),
 }
 
