@@ -1,0 +1,1 @@
+# Marks the top of the tree.

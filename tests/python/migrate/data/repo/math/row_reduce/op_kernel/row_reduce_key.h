@@ -1,0 +1,12 @@
+#pragma once
+#include "ascendc/host_api/tiling/template_argument.h"
+
+#define MODE_SUM 10
+#define MODE_MAX 20
+
+ASCENDC_TPL_ARGS_DECL(RowReduce,
+    ASCENDC_TPL_UINT_DECL(kMode, ASCENDC_TPL_4_BW, ASCENDC_TPL_UI_LIST, MODE_SUM, MODE_MAX),
+    ASCENDC_TPL_BOOL_DECL(kSplit, 0, 1));
+ASCENDC_TPL_SEL(ASCENDC_TPL_ARGS_SEL(
+    ASCENDC_TPL_UINT_SEL(kMode, ASCENDC_TPL_UI_LIST, MODE_SUM, MODE_MAX),
+    ASCENDC_TPL_BOOL_SEL(kSplit, 0, 1)));
