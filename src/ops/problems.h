@@ -31,6 +31,15 @@ typedef struct ew_group_problem {
 } ew_group_problem;
 enum { EW_GROUP_KEYS, EW_GROUP_OFFSETS, EW_GROUP_ORDER, EW_GROUP_ARGS };
 
+/* Scatter of one number for each entry of a user's index, which is checked on the way. */
+typedef struct ew_tally_problem {
+    ew_id_list index;
+    ew_dtype dtype;
+    ew_reduce reduce;
+    int64_t stride;
+} ew_tally_problem;
+enum { EW_TALLY_INDEX, EW_TALLY_VALUE, EW_TALLY_OUT, EW_TALLY_WINNERS, EW_TALLY_ARGS };
+
 /* The problems below walk edges in rows, given by the first four arguments as in an ew_layout.
  * Absent edge ids or row ids count up from 0. Without offsets each edge is a row of its own. */
 typedef struct ew_rows {
@@ -118,6 +127,22 @@ typedef struct ew_attention_problem {
     double dropout;
 } ew_attention_problem;
 
+/* out [rows, out] = x [rows, in] times the transpose of weight [out, in], plus a bias. All dense.
+ */
+typedef struct ew_linear_problem {
+    ew_dtype dtype;
+    int64_t rows, in, out;
+} ew_linear_problem;
+enum { EW_LINEAR_X, EW_LINEAR_WEIGHT, EW_LINEAR_BIAS, EW_LINEAR_OUT, EW_LINEAR_ARGS };
+
+typedef struct ew_activation_problem {
+    ew_dtype dtype;
+    ew_activation kind;
+    int64_t count; /* of dense elements */
+    double a, b;
+} ew_activation_problem;
+enum { EW_ACTIVATION_IN, EW_ACTIVATION_OUT, EW_ACTIVATION_ARGS };
+
 /* Each declares the launches that solve its problem. */
 typedef struct ew_solvers {
     void (*copy)(ew_context *, const ew_copy_problem *, const ew_ref *args);
@@ -128,6 +153,10 @@ typedef struct ew_solvers {
     void (*softmax)(ew_context *, const ew_softmax_problem *, const ew_ref *args);
     void (*attention)(ew_context *, const ew_attention_problem *, const ew_ref *args);
     void (*attention_backward)(ew_context *, const ew_attention_problem *, const ew_ref *args);
+    void (*linear)(ew_context *, const ew_linear_problem *, const ew_ref *args);
+    void (*activation)(ew_context *, const ew_activation_problem *, const ew_ref *args);
+    /* Optional: without it, a tally is solved as ids, group and spmm. */
+    void (*tally)(ew_context *, const ew_tally_problem *, const ew_ref *args);
 } ew_solvers;
 
 #endif
