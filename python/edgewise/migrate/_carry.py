@@ -72,7 +72,9 @@ class Carried:
         """
         kernel, closure = self.operator.kernel, self.operator.kernel.closure
         apart = set(self.operator.host.closure.sources)
-        apart |= {s.declaration.source for s in self.operator.plain_structs.values() if s.declaration}
+        apart |= {
+            s.declaration.source for s in self.operator.plain_structs.values() if s.declaration
+        }
         for (path, _), target in list(self._reached.items()) * 4:
             if target and any(source.path == path for source in apart):
                 apart.add(target)
@@ -108,7 +110,9 @@ class Carried:
             # C linkage, so that the launcher can name it whatever namespace this is.
             text = f'extern "C" const direct::Hooks {name} = direct::Hooks(){links};'
             why = f"the registration became the constant `{name}`"
-            self.edits[declaration.source].append(Edit(declaration.start, declaration.end, text, why))
+            self.edits[declaration.source].append(
+                Edit(declaration.start, declaration.end, text, why)
+            )
 
     def _edits(self, source: Source) -> Iterator[Edit]:
         operator = self.operator

@@ -57,7 +57,9 @@ def built_rows(ports: list[Port], path: Path) -> list[Row]:
     rows = []
     try:
         for binary in json.loads(path.read_bytes())["op_list"]:
-            tensors = [t[0] if isinstance(t, list) else t for t in binary["inputs"] + binary["outputs"]]
+            tensors = [
+                t[0] if isinstance(t, list) else t for t in binary["inputs"] + binary["outputs"]
+            ]
             dtypes = [_SPELLINGS.get(t["dtype"], "DT_" + t["dtype"].upper()) for t in tensors]
             rows.append(tuple(map(Cell, dtypes, ("FORMAT_" + t["format"] for t in tensors))))
     except (ValueError, LookupError, TypeError, AttributeError) as error:

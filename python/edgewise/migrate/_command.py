@@ -11,7 +11,7 @@ from edgewise.migrate import _sdk
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s (SRC --out DIR | --check SRC DIR) [--op NAME] [--soc CHIP]"
+    parser.usage = "%(prog)s (SRC --out DIR | --check SRC DIR) [options]"
     parser.add_argument("source", type=Path, metavar="SRC", help="a folder with op_host, op_kernel")
     parser.add_argument("checked", type=Path, nargs="?", metavar="DIR", help="what --check reads")
     action = parser.add_mutually_exclusive_group(required=True)
@@ -23,6 +23,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         choices=list(_sdk.CHIPS),
         metavar="CHIP",
         help=f"default: the first of {', '.join(_sdk.CHIPS)} that the operator supports",
+    )
+    parser.add_argument(
+        "--opbase",
+        type=Path,
+        metavar="DIR",
+        help="the source of CANN's opbase, for operators built on its templates (atvoss)",
     )
 
 
@@ -40,7 +46,7 @@ def _migrate(args: argparse.Namespace) -> int:
     from edgewise.migrate import _operator, _project
 
     _project.check_destination(args.source, args.out)
-    operator = _operator.find(args.source, args.op, args.soc)
+    operator = _operator.find(args.source, args.op, args.soc, args.opbase)
     _project.write(_project.project(operator), args.out)
     definition, count = operator.definition, len(operator.kernel.entries)
     entries = "1 entry" if count == 1 else f"{count} entries"
@@ -52,7 +58,7 @@ def _migrate(args: argparse.Namespace) -> int:
 def _check(args: argparse.Namespace) -> int:
     from edgewise.migrate import _check, _operator
 
-    operator = _operator.find(args.source, args.op, args.soc)
+    operator = _operator.find(args.source, args.op, args.soc, args.opbase)
     try:
         passed = _check.check(operator, args.checked)
     except _check.Difference as difference:

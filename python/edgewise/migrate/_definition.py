@@ -81,7 +81,9 @@ class Definition:
         start = self._tokens[located.index]
         own = [member for d in everything if d.tokens[0] is start for member in d.members]
         self._functions = {
-            d.name: _Function(d.parameters, d.inside) for d in everything + own if d.kind == "function"
+            d.name: _Function(d.parameters, d.inside)
+            for d in everything + own
+            if d.kind == "function"
         }
         if self.name not in self._functions:
             raise Refusal(self.place, COMPUTED, "its constructor is not in the class")
@@ -140,13 +142,17 @@ class Definition:
                 self._call(call, variables)
             elif words[0] in _OWN_CALLS:
                 self._chain(tokens, self._base, variables)
-            elif words[0] in ("for", "while", "do", "switch", "MC2") or self._touches(words, variables):
+            elif words[0] in ("for", "while", "do", "switch", "MC2") or self._touches(
+                words, variables
+            ):
                 raise Refusal(tokens[0].place, COMPUTED, spell(tokens[:8]))
         return _Config()
 
     def _builds(self, words: list[str]) -> bool:
         function = self._functions.get(words[3 + 2 * (words[3:4] == ["this"]) :][0])
-        return "OpAICoreConfig" in words or bool(function and "OpAICoreConfig" in names(function.body))
+        return "OpAICoreConfig" in words or bool(
+            function and "OpAICoreConfig" in names(function.body)
+        )
 
     def _touches(self, words: list[str], variables: dict[str, _Config]) -> bool:
         """Whether a statement that we do not follow could change the definition."""
@@ -214,7 +220,9 @@ class Definition:
             note = "The definition computes its data types, so they were read from this list."
             self.notes.append((Place(lists[0], 1), note))
         if left_out := sorted({name for row in rows for name in unusable(row)}):
-            self.notes.append((self.place, f"Combinations with {', '.join(left_out)} are left out."))
+            self.notes.append(
+                (self.place, f"Combinations with {', '.join(left_out)} are left out.")
+            )
         return dense_rows(rows, self.place)
 
 

@@ -53,9 +53,8 @@ def signature_edits(operator: Operator, declaration: Declaration) -> Iterator[Ed
             yield Edit(token.start, head[index + 2].start, "", why)
         elif token.text == "__global__":
             yield Edit(token.start, token.end, "" if "inline" in texts(head) else "inline", why)
-        elif token.text.startswith("__") and token.text.endswith("__"):
-            if token.text not in _ORDINARY:
-                raise Refusal(token.place, "the entry has a launch qualifier of its own", token.text)
+        elif token.text[:2] == token.text[-2:] == "__" and token.text not in _ORDINARY:
+            raise Refusal(token.place, "the entry has a launch qualifier of its own", token.text)
     if operator.by_value:
         tiling = declaration.parameters[-1]
         yield Edit(tiling[0].start, tiling[-2].end, "const void*", why)
@@ -78,7 +77,9 @@ def entry_source(operator: Operator, file: EntryFile) -> str:
     lines += ["", f"bool {file.launcher}(const direct::Launch& launch)", "{"]
     lines += ["    switch (launch.key) {"]
     for entry in file.entries:
-        lines += [f"    case {entry.key.value}UL:" if entry.key.value is not None else "    default:"]
+        lines += [
+            f"    case {entry.key.value}UL:" if entry.key.value is not None else "    default:"
+        ]
         lines += [*_launch(operator, entry), "        return true;"]
     return "\n".join([*lines, "    }", "    return false;", "}", ""])
 

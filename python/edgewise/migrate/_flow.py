@@ -49,7 +49,9 @@ def _statement(tokens: Sequence[Token], start: int) -> tuple[list[Statement], in
         condition = [token for token in head[1:] if token.text != "constexpr"]
         return [Branch(head, condition, then, otherwise)], index
     if first in ("{", "do") or (first in ("for", "while", "switch") and opening < len(tokens)):
-        head_end = closing(tokens, opening) + 1 if first not in ("{", "do") else start + (first == "do")
+        head_end = (
+            closing(tokens, opening) + 1 if first not in ("{", "do") else start + (first == "do")
+        )
         inner, index = _arm(tokens, head_end)
         brace = tokens[start]._replace
         opened = [*tokens[start:head_end], brace(text="{")]

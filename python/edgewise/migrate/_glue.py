@@ -80,11 +80,11 @@ def host_glue(tokens: Sequence[Token]) -> Iterator[Edit]:
         name, before = token.text, text_at(tokens, index - 1)
         if name in _sdk.CONTEXTS or name in _sdk.CONTEXT_PARTS:
             why = "the registry's context became the plain one"
+            bare = before not in ("::", "class", "struct", ".", "->") and name != "TilingData"
             if before == "::" and text_at(tokens, index - 2) == "gert":
                 yield Edit(tokens[index - 2].start, token.end, f"direct::{name}", why)
-            elif before not in ("::", "class", "struct", ".", "->") and name != "TilingData":
-                if text_at(tokens, index + 1) in ("*", "&"):
-                    yield Edit(token.start, token.end, f"direct::{name}", why)
+            elif bare and text_at(tokens, index + 1) in ("*", "&"):
+                yield Edit(token.start, token.end, f"direct::{name}", why)
         elif name.startswith("OP_") and _sdk.LOG_MACRO.fullmatch(name):
             yield Edit(token.start, token.end, "DIRECT" + name[2:], "`OP_` macros became `DIRECT_`")
 

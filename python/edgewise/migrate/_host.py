@@ -108,7 +108,9 @@ class Host:
                 raise Refusal(second, "a function is registered twice", f"{link}, also at {first}")
         self.hooks = [hook for hook in self.hooks if hook.links]
         if not self.has("Tiling"):
-            raise Refusal(definition.place, "no tiling function is registered for the chip", definition.soc)
+            raise Refusal(
+                definition.place, "no tiling function is registered for the chip", definition.soc
+            )
 
     def _is_for_chip(self, path: Path) -> bool:
         return any(folder in path.parts for folder in self.definition.chip.folders)
@@ -195,9 +197,8 @@ class Host:
         for source in list(self.closure.sources):
             for declaration in self.closure.declarations(source):
                 is_extern = declaration.kind == "variable" and "extern" in declaration.uses
-                if declaration.kind == "prototype" or is_extern:
-                    yield declaration
-                elif declaration.kind == "type" and declaration.body >= 0:
+                is_class = declaration.kind == "type" and declaration.body >= 0
+                if declaration.kind == "prototype" or is_extern or is_class:
                     yield declaration
 
     def _undefined(self, declaration: Declaration) -> set[str]:
@@ -206,7 +207,10 @@ class Host:
             wanted = {
                 f"{declaration.name}::{member.name}"
                 for member in declaration.members
-                if (member.kind == "prototype" and text_at(member.tokens, len(member.tokens) - 3) != "=")
+                if (
+                    member.kind == "prototype"
+                    and text_at(member.tokens, len(member.tokens) - 3) != "="
+                )
                 or (member.kind == "variable" and texts(member.tokens[:1]) == ["static"])
             }
         else:
@@ -222,7 +226,7 @@ class Host:
         word = re.compile(rb"\b%s\b" % re.escape(declaration.name.encode()))
         beside = [path for path in walk(header.parent) if path.suffix in UNITS]
         for group in (self._own, beside, None):
-            paths = self.tree.repository.host_units(header.name) if group is None else group
+            paths = self.tree.home(header).host_units(header.name) if group is None else group
             for path in sorted(paths, key=self.tree.for_other_chip):
                 if wanted and "op_kernel" not in path.parts and word.search(path.read_bytes()):
                     found = wanted & _defined_in(read(path), declaration)
@@ -277,19 +281,19 @@ class Host:
             for index, token in enumerate(tokens):
                 name, before = token.text, text_at(tokens, index - 1)
                 if name in _sdk.CONTEXT_LIBRARIES and name not in declared:
-                    reason = "a compiled library of the SDK is handed the registry's context"
-                    raise Refusal(token.place, reason, name)
+                    raise Refusal(token.place, _sdk.NEEDS_OPBASE, name)
                 if name == "SetDataPtr":
                     raise Refusal(token.place, "a tiling struct is aliased to another buffer")
                 if _sdk.REGISTRY_MACRO.fullmatch(name):
                     raise Refusal(token.place, "the registration is written by a macro", name)
-                if _sdk.LOG_MACRO.fullmatch(name) and name not in defined:
-                    if "DIRECT" + name[2:] not in runtime_names():
-                        raise Refusal(token.place, "a logging macro is not defined", name)
-                if before == "->" and text_at(tokens, index - 2) in self.contexts:
-                    if name not in runtime_names() and text_at(tokens, index + 1) in ("(", "<"):
-                        reason = "the tiling asks for what only the framework knows"
-                        raise Refusal(token.place, reason, name)
+                is_sdk_log = _sdk.LOG_MACRO.fullmatch(name) and name not in defined
+                if is_sdk_log and "DIRECT" + name[2:] not in runtime_names():
+                    raise Refusal(token.place, "a logging macro is not defined", name)
+                asked = before == "->" and text_at(tokens, index - 2) in self.contexts
+                called = asked and text_at(tokens, index + 1) in ("(", "<")
+                if called and name not in runtime_names():
+                    reason = "the tiling asks for what only the framework knows"
+                    raise Refusal(token.place, reason, name)
 
 
 def _defined_in(source: Source, wanted: Declaration) -> set[str]:

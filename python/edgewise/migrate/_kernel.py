@@ -10,17 +10,16 @@ from edgewise.migrate import _sdk
 from edgewise.migrate._closure import Closure
 from edgewise.migrate._combinations import Row
 from edgewise.migrate._definition import Definition
-from edgewise.migrate._locate import squash
 from edgewise.migrate._evaluate import Constants, Lookup
 from edgewise.migrate._flow import Statement, live, statements
 from edgewise.migrate._keys import MAX_ENTRIES, SDK_CONSTANTS, TOO_MANY, Key, keys
+from edgewise.migrate._locate import squash
 from edgewise.migrate._outline import Declaration, outline
 from edgewise.migrate._preprocess import Unit, preprocess
 from edgewise.migrate._source import (
     UNITS,
     Call,
     Refusal,
-    Source,
     Token,
     call_at,
     calls,
@@ -182,9 +181,9 @@ class Kernel:
 
     def _declaration(self, name: Token) -> Declaration:
         for declaration in outline(name.source):
-            if name in declaration.head and "__global__" in texts(declaration.head):
-                if declaration.kind == "function":
-                    return declaration
+            is_entry = declaration.kind == "function" and "__global__" in texts(declaration.head)
+            if is_entry and name in declaration.head:
+                return declaration
         raise Refusal(name.place, "the entry's signature is put together by the preprocessor")
 
     def _check_entries(self) -> None:
@@ -192,7 +191,9 @@ class Kernel:
         expected = len(self.definition.ports) + 2
         for build in filter(lambda build: build.name, self.builds):
             if len(build.parameters) != expected:
-                counts = f"{len(build.parameters)}, for {expected - 2} tensors, workspace and tiling"
+                counts = (
+                    f"{len(build.parameters)}, for {expected - 2} tensors, workspace and tiling"
+                )
                 raise Refusal(place, "the entry's parameters do not match the definition", counts)
             for parameter in build.parameters:
                 if not is_gm_addr(parameter):
@@ -247,7 +248,9 @@ class Kernel:
             return [f"{entry.key.value or 0}UL"] * self.key_is_argument
         types = {dtype.code: dtype.cpp for dtype in _sdk.DATA_TYPES.values()}
         arguments = []
-        for parameter, value in zip(self.template_parameters(entry), entry.key.arguments, strict=True):
+        for parameter, value in zip(
+            self.template_parameters(entry), entry.key.arguments, strict=True
+        ):
             is_type = parameter[0].text in ("typename", "class")
             if is_type and value not in types:
                 raise Refusal(parameter[0].place, "a template key is not a data type", str(value))

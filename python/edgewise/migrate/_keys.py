@@ -83,7 +83,9 @@ def _parts(call: Call, skip: int, suffix: str) -> Iterator[tuple[str, Call]]:
 
 def _values(kind: str, call: Call, skip: int, constants: Constants) -> list[int]:
     # ASCENDC_TPL_INPUT(i) only lets the build skip variants that a dtype cannot reach.
-    listed = [a for a in call.arguments[skip:] if a and not a[0].text.endswith(("_INPUT", "_OUTPUT"))]
+    listed = [
+        a for a in call.arguments[skip:] if a and not a[0].text.endswith(("_INPUT", "_OUTPUT"))
+    ]
     values = [_number(argument, call, constants) for argument in listed]
     if kind != "UINT" or values[0] == _LIST:
         return values[kind == "UINT" :]

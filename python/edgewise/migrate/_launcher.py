@@ -102,6 +102,8 @@ endif()
 add_library({name}_direct OBJECT
 {listed})
 target_include_directories({name}_direct PUBLIC "${{CMAKE_CURRENT_SOURCE_DIR}}")
+# CANN's own libraries may export the names of code carried here, built for the registry's context.
+target_link_options({name}_direct INTERFACE "LINKER:-Bsymbolic")
 foreach(top include pkg_inc)
     foreach(inner . external exe_graph op_common op_common/op_host ascendc/host_api)
         if(IS_DIRECTORY "${{CANN}}/${{top}}/${{inner}}")
@@ -120,8 +122,8 @@ endforeach()
 if(WITH_TORCH)
     find_package(Python3 COMPONENTS Interpreter REQUIRED)
     execute_process(
-        COMMAND "${{Python3_EXECUTABLE}}" -c
-            "import torch, torch_npu as n; print(torch.utils.cmake_prefix_path, *n.__path__, sep=';')"
+        COMMAND "${{Python3_EXECUTABLE}}" -c "import torch, torch_npu
+print(torch.utils.cmake_prefix_path, *torch_npu.__path__, sep=';')"
         OUTPUT_VARIABLE found OUTPUT_STRIP_TRAILING_WHITESPACE)
     if(NOT found)
         message(FATAL_ERROR "${{Python3_EXECUTABLE}} cannot import torch and torch_npu")

@@ -7,9 +7,9 @@ from typing import Literal
 from edgewise.migrate import _sdk
 from edgewise.migrate._combinations import Port
 from edgewise.migrate._definition import Definition
-from edgewise.migrate._locate import locate
 from edgewise.migrate._host import Host
 from edgewise.migrate._kernel import READS, Entry, Kernel, is_gm_addr
+from edgewise.migrate._locate import locate
 from edgewise.migrate._outline import Declaration, outline
 from edgewise.migrate._preprocess import OPENS
 from edgewise.migrate._source import Call, Refusal, Source, calls, names, spell, texts
@@ -23,15 +23,17 @@ _MAX_BY_VALUE = 2048
 _CUBE = {"REGIST_MATMUL_OBJ", "MatmulImpl", "Mmad", "Fixpipe"}
 
 
-def find(source: Path, name: str | None, soc: str | None) -> "Operator":
+def find(source: Path, name: str | None, soc: str | None, opbase: Path | None) -> "Operator":
     if not source.is_dir():
         raise ValueError(f"{source} is not a folder")
     source = source.resolve()
-    repository = Repository.around(source)
+    repository = Repository.around(source, opbase)
     found = locate(source, name, repository)
     if len(found) == 1:
         return Operator(Definition(found[0], soc), repository)
-    listed = ", ".join(sorted({operator.name for operator in found or locate(source, None, repository)}))
+    listed = ", ".join(
+        sorted({operator.name for operator in found or locate(source, None, repository)})
+    )
     if not listed:
         raise Refusal(source, "no operator is defined here", "no `op_host` holds an OpDef class")
     if not found:
@@ -155,7 +157,9 @@ class Operator:
                 read = {self._read_by(call) for call in live} or set(sorted(read)[:1])
             struct = available.get(min(read)) if len(read) == 1 else None
             if struct is None:
-                self.why_by_pointer = f"no one struct that the host pass can see serves {entry.name}"
+                self.why_by_pointer = (
+                    f"no one struct that the host pass can see serves {entry.name}"
+                )
                 return {}
             if (struct.layout(available).size or 0) > _MAX_BY_VALUE:
                 self.why_by_pointer = f"`{struct.name}` is over {_MAX_BY_VALUE} bytes"
@@ -167,7 +171,9 @@ class Operator:
     def kernel_structs(self) -> list[Struct]:
         """Those that the registry build would have declared for the kernel."""
         needed = self.kernel.closure.needed
-        return [s for n, s in self.structs.items() if n in needed and n not in self.declared_by_kernel]
+        return [
+            s for n, s in self.structs.items() if n in needed and n not in self.declared_by_kernel
+        ]
 
     def kernel_uses(self, *words: str) -> bool:
         return any(w in self.kernel.closure.needed and w in self.kernel.names for w in words)

@@ -6,7 +6,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from edgewise.migrate._evaluate import evaluate
-from edgewise.migrate._source import Directive, Refusal, Source, Token, call_at, lex, spell, split, text_at
+from edgewise.migrate._source import (
+    Directive,
+    Refusal,
+    Source,
+    Token,
+    call_at,
+    lex,
+    spell,
+    split,
+    text_at,
+)
 
 Resolve = Callable[[Directive], Source | None]
 OPENS = ("if", "ifdef", "ifndef")

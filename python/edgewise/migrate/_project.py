@@ -29,7 +29,9 @@ def generated(operator: Operator) -> dict[str, str]:
 def runtime() -> dict[str, bytes]:
     """The files that are the same for every operator."""
     shipped = sorted(files("edgewise.migrate").joinpath("runtime").iterdir(), key=str)
-    return {f"direct/{file.name}": file.read_bytes() for file in shipped if file.name.endswith("pp")}
+    return {
+        f"direct/{file.name}": file.read_bytes() for file in shipped if file.name.endswith("pp")
+    }
 
 
 def project(operator: Operator) -> dict[str, bytes]:

@@ -54,9 +54,20 @@ def report(operator: Operator, carried: Carried, generated: list[str]) -> str:
 
     lines = [f"# {definition.name}, migrated to direct launch for {definition.soc}", ""]
     lines += [f"`torch.ops.npu.{schema(operator)}`", ""]
-    lines += ["Places are in the source, from the operator's folder.", "", "## Left for a person", ""]
+    lines += [
+        "Places are in the source, from the operator's folder.",
+        "",
+        "## Left for a person",
+        "",
+    ]
     lines += [f"- {short(at.path)}:{at.line}: {text}" for at, text in left_for_a_person(operator)]
-    lines += ["", "## Entries", "", "| Entry | Key | Data types | Tiling data |", "|---|---|---|---|"]
+    lines += [
+        "",
+        "## Entries",
+        "",
+        "| Entry | Key | Data types | Tiling data |",
+        "|---|---|---|---|",
+    ]
     for entry in operator.kernel.entries:
         types = ", ".join(f"{name}={text}" for name, text in entry.macros.items())
         struct = operator.by_value.get(entry.name)
@@ -66,7 +77,11 @@ def report(operator: Operator, carried: Carried, generated: list[str]) -> str:
     lines += ["", "## Changes"]
     for source in carried.sources:
         home = LOCAL_DEPS if source in carried.merged else operator.tree.destination(source.path)
-        lines += ["", f"### {short(source.path)}" + f" (now {home})" * (home != short(source.path)), ""]
+        lines += [
+            "",
+            f"### {short(source.path)}" + f" (now {home})" * (home != short(source.path)),
+            "",
+        ]
         places = defaultdict(list)
         for edit in carried.edits[source]:
             first = source.between(edit.start, edit.end)[:1]

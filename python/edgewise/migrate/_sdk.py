@@ -101,12 +101,20 @@ SDK_HEADER = re.compile(
         |atvoss|ascendc|utils|include/(adv_api|basic_api|tensor_api|c_api))/.*
       | (op_host/)?(infershape_(elewise|broadcast|reduce)_util|tiling_base_(util|class))\.h
       | op_host/util/\w+\.h | op_kernel/(math_util|platform_util|load_store_utils)\.h
-      | kernel_(operator\w*|\w+_intf|tensor|type|tpipe\w*|common|utils|log|event|macros|struct\w+)\.h
+      | kernel_(operator\w*|\w+_intf|tensor|type|tpipe\w*|common|utils|log|event|macros)\.h
+      | kernel_struct\w+\.h
       | (securec|dlog_pub|std(int|def|io|lib|bool|arg)|math|string|limits|float|assert|unistd)\.h
       | [a-z_]+""",
     re.VERBOSE,
 )
 _PREFIX = r"(op_common/)?(op_host/)?"
+# The SDK's operator templates. They take the registry's context and use its macros, so they are
+# migrated with the operator, from the source of the SDK's opbase package.
+TEMPLATE_HEADER = re.compile(
+    rf"(op_common/)?atvoss/.*|{_PREFIX}(tiling_base_class|infershape_reduce_util)\.h"
+)
+TEMPLATE_ROOTS = ("pkg_inc", "pkg_inc/op_common", "include", "include/op_common")
+TEMPLATE_ROOTS += ("include/op_common/op_host",)
 # The SDK's headers that belong to the registry, and the file of ours that stands in for each.
 REPLACED_HEADERS = [
     (re.compile(pattern), ours)
@@ -126,11 +134,12 @@ CONTEXTS = frozenset(
 )
 CONTEXT_PARTS = frozenset({"RuntimeAttrs", "ComputeNodeInfo", "AnchorInstanceInfo", "TilingData"})
 LOG_MACRO = re.compile(r"OP_(LOG|CHECK)\w*")
-# Parts of the SDK that are compiled against the registry's own context.
+# What those templates offer a host. The compiled SDK has them for the registry's context only.
 CONTEXT_LIBRARIES = frozenset(
     {"ElewiseBaseTiling", "BroadcastBaseTiling", "ReduceOpTiling", "Tiling4ReduceOp"}
-    | {"InferShape4Reduce"}
+    | {"InferShape4Reduce", "TilingBaseClass"}
 )
+NEEDS_OPBASE = "the operator is built on the SDK's templates; give their source with --opbase"
 HOOK_MACRO = re.compile(r"IMPL_OP(_OPTILING|_INFERSHAPE|_INFER_\w+)?")
 REGISTRY_MACRO = re.compile(
     r"""GET_TILING_DATA(_WITH_STRUCT|_MEMBER|_PTR_WITH_STRUCT)? | COPY_TILING_WITH_(STRUCT|ARRAY)

@@ -10,9 +10,15 @@ HEADER = "plain_tiling.h"
 
 def header(operator: Operator) -> str:
     structs, plain = operator.structs, operator.plain_structs
-    lines = ["// The tiling data, as the host writes it and the kernel reads it.", "#pragma once", ""]
+    lines = [
+        "// The tiling data, as the host writes it and the kernel reads it.",
+        "#pragma once",
+        "",
+    ]
     lines += ["#include <cstddef>", "#include <cstdint>", "#include <type_traits>"]
-    if any(m.nested and last_name(m.type) not in structs for s in structs.values() for m in s.members):
+    if any(
+        m.nested and last_name(m.type) not in structs for s in structs.values() for m in s.members
+    ):
         lines += ['#include "kernel_tiling/kernel_tiling.h"']
     if structs:
         lines += ["", "namespace plain {"]

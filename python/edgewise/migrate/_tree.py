@@ -35,18 +35,21 @@ def _shared(left: Path, right: Path) -> int:
 class Repository:
     """Indexes of a whole tree, each built only if an operator needs it."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, opbase: Path | None = None) -> None:
         self.root = root
+        self.opbase = Repository(opbase.resolve()) if opbase else None
+        if opbase and not (opbase / "src" / "op_common").is_dir():
+            raise ValueError(f"{opbase} is not the source of opbase: it has no src/op_common")
 
     @classmethod
-    def around(cls, folder: Path) -> "Repository":
+    def around(cls, folder: Path, opbase: Path | None) -> "Repository":
         above = [folder, *folder.parents]
         checkouts = [path for path in above if (path / ".git").exists()]
         projects = [path for path in above[: _MAX_LEVELS + 1] if (path / "CMakeLists.txt").exists()]
         root = checkouts[0] if checkouts else projects[-1] if projects else folder
         # An operator that is itself under `tests` or `third_party` belongs to the tree there.
         inside = [path for path in above if path.parent.name in _NOT_PRODUCT]
-        return cls(inside[0] if inside and inside[0].is_relative_to(root) else root)
+        return cls(inside[0] if inside and inside[0].is_relative_to(root) else root, opbase)
 
     @cached_property
     def by_name(self) -> dict[str, list[Path]]:
@@ -81,6 +84,11 @@ class Tree:
     def owns(self, path: Path) -> bool:
         return path.is_relative_to(self.folder)
 
+    def home(self, path: Path) -> Repository:
+        opbase = self.repository.opbase
+        in_opbase = opbase and path.is_relative_to(opbase.root) and not self.owns(path)
+        return opbase if opbase and in_opbase else self.repository
+
     def for_other_chip(self, path: Path) -> bool:
         folders = [part for part in path.parts if _sdk.ARCH_FOLDER.fullmatch(part)]
         return bool(folders and self.chip and folders[-1] not in self.chip.folders)
@@ -89,7 +97,9 @@ class Tree:
         """Where a file goes in `ascendc_op`."""
         if self.owns(path):
             return path.relative_to(self.folder).as_posix()
-        top = self.repository.root
+        top = self.home(path).root
+        if top != self.repository.root:
+            return "opbase/" + path.relative_to(top).as_posix()
         top = top if path.is_relative_to(top) else Path(os.path.commonpath([path, self.folder]))
         return "deps/" + path.relative_to(top).as_posix()
 
@@ -112,15 +122,18 @@ class Tree:
         quoted = include.arguments[0].text != "<"
         kernel = self.folder / "op_kernel"
         side = kernel if "op_kernel" in here.parts else self.folder / "op_host"
-        roots = [here, side] if quoted else []
-        if not header.startswith("../"):
+        in_opbase = self.home(here) is not self.repository
+        roots = [here, side][: 1 if in_opbase else 2] if quoted else []
+        if not header.startswith("../") and not in_opbase:
             for folder in (self.folder, *self.folder.parents):
                 if folder.is_relative_to(self.repository.root):
                     roots += [folder / root for root in _INCLUDE_ROOTS]
+        if (opbase := self.repository.opbase) and _sdk.TEMPLATE_HEADER.fullmatch(header):
+            roots += [opbase.root / root for root in _sdk.TEMPLATE_ROOTS]
         for root in roots:
             if (path := _normal(root / header)).is_file():
                 return path
-        if _sdk.SDK_HEADER.fullmatch(header) or not quoted:
+        if _sdk.SDK_HEADER.fullmatch(header) or not quoted or in_opbase:
             return None
         return self._by_ending(include, header)
 

@@ -59,7 +59,9 @@ class Builder:
         (installed / op).mkdir()
         variants = [(dtype, key) for dtype in recipe.dtypes for key in recipe.keys]
         parts = [
-            self.tools.device(_binary(folder, op, recipe, *variant), REGISTRY, f"-I{installed / op}")
+            self.tools.device(
+                _binary(folder, op, recipe, *variant), REGISTRY, f"-I{installed / op}"
+            )
             for variant in variants
         ]
         table = '#include "registry.hpp"\n'
@@ -91,9 +93,13 @@ class Builder:
 
     def after(self, project, op):
         parts = self.parts_after(project)
-        named = f"namespace direct {{ struct Operator; }}\nconst direct::Operator &{op}_operator();\n"
+        named = (
+            f"namespace direct {{ struct Operator; }}\nconst direct::Operator &{op}_operator();\n"
+        )
         named += f"const direct::Operator &Migrated() {{ return {op}_operator(); }}\n"
-        return self.tools.program([self.main, self.runtime[1], self.tools.write(".cpp", named), *parts])
+        return self.tools.program(
+            [self.main, self.runtime[1], self.tools.write(".cpp", named), *parts]
+        )
 
 
 def _binary(folder, op, recipe, dtype, key):
@@ -133,7 +139,9 @@ def _encode(call):
     for port in call.inputs:
         data += _numbers(len(port))
         for array in port:
-            data += _numbers(CODES[array.dtype], array.ndim, *array.shape) + _string(array.tobytes())
+            data += _numbers(CODES[array.dtype], array.ndim, *array.shape) + _string(
+                array.tobytes()
+            )
     data += _numbers(len(call.attributes))
     for value in call.attributes:
         if isinstance(value, str):
@@ -148,7 +156,9 @@ def _encode(call):
 def run(program, calls):
     """A Reply for each call, or the text of its error."""
     sent = b"".join(map(_encode, calls))
-    replies = io.BytesIO(subprocess.run([program], input=sent, capture_output=True, check=True).stdout)
+    replies = io.BytesIO(
+        subprocess.run([program], input=sent, capture_output=True, check=True).stdout
+    )
 
     def number():
         return struct.unpack("=q", replies.read(8))[0]

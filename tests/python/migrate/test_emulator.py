@@ -13,7 +13,7 @@ PADDED = "auto t = in.AllocTensor<float>(); DataCopyPad(t, x, {%s}, {%s});"
 HANDED = "in.EnQue(t); t = in.DeQue<float>();"
 DONE = "in.FreeTensor(t);"
 
-# x holds 0, 1, 2, ...; y is new; `in` and `out` each have two buffers of 64 floats and a depth of 1.
+# x holds 0, 1, 2, ...; y is new; `in` and `out` each have two buffers of 64 floats, and depth 1.
 WRONG = [
     ("capacity", "TBuf<> b; pipe.InitBuffer(b, (184 << 10) - 1024 - 256 + 1);"),
     ("capacity", "TQue<TPosition::VECIN, 1> q; pipe.InitBuffer(q, 7, 32);"),
@@ -41,7 +41,10 @@ WRONG = [
     ("queue", "in.DeQue<float>();"),
     ("queue", "out.EnQue(in.AllocTensor<float>());"),
     ("queue", "auto t = in.AllocTensor<float>(); in.EnQue(t); DataCopy(t, x, 8);"),
-    ("queue", f"{FETCH} {DONE} auto u = in.AllocTensor<float>(); t.SetValue(0, 1); in.FreeTensor(u);"),
+    (
+        "queue",
+        f"{FETCH} {DONE} auto u = in.AllocTensor<float>(); t.SetValue(0, 1); in.FreeTensor(u);",
+    ),
     ("queue", FETCH),
     ("queue", "TQue<TPosition::VECIN, 1> q; q.AllocTensor<float>();"),
     ("pipeline", "DataCopy(s, x, 64); Adds(s, s, 1.0f, 64);"),
@@ -55,7 +58,11 @@ X = np.arange(64, dtype=np.float32)
 RIGHT = [
     (f"{FETCH} {RESULT} Mul(r, t, t, 64); Sub(r, r, t, 64); {DONE} {SEND}", X * X - X),
     (f"{FETCH} {RESULT} Duplicate(s, 8.0f, 64); Min(r, t, s, 64); {DONE} {SEND}", X.clip(0, 8)),
-    (f"{FETCH} {RESULT} Duplicate(s, 8.0f, 64); Max(r, t, s, 64); Div(r, r, s, 64); {DONE} {SEND}", X.clip(8) / 8),
+    (
+        f"{FETCH} {RESULT} Duplicate(s, 8.0f, 64); Max(r, t, s, 64); Div(r, r, s, 64);"
+        f"{DONE} {SEND}",
+        X.clip(8) / 8,
+    ),
     (f"{FETCH} {RESULT} Exp(r, t, 64); {DONE} {SEND}", np.exp(X)),
     # Halves, from subnormal to too large.
     (
@@ -66,7 +73,8 @@ RIGHT = [
     ),
     # Eight blocks of three floats, a float apart, each padded with -1.
     (
-        PADDED % ("8, 12, 4, 0, 0", "true, 1, 4, -1") + f"{HANDED} {RESULT} Adds(r, t, 0.0f, 64); {DONE} {SEND}",
+        PADDED % ("8, 12, 4, 0, 0", "true, 1, 4, -1")
+        + f"{HANDED} {RESULT} Adds(r, t, 0.0f, 64); {DONE} {SEND}",
         np.pad(X[:32].reshape(8, 4)[:, :3], ((0, 0), (1, 4)), constant_values=-1).ravel(),
     ),
     # At every limit, and computing on padding that is never used.

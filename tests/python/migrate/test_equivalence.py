@@ -98,7 +98,11 @@ ONES = np.ones((2, 3), np.float32)
 @pytest.mark.parametrize(
     ("op", "call", "message"),
     [
-        ("row_reduce", Call([[ONES[0]]], ("sum",)), "inference failed\n  x has 1 dimensions, not 2"),
+        (
+            "row_reduce",
+            Call([[ONES[0]]], ("sum",)),
+            "inference failed\n  x has 1 dimensions, not 2",
+        ),
         ("row_reduce", Call([[ONES]], ("mean",)), "RowReduce: tiling failed\n  no mode mean"),
         ("row_reduce", Call([[ONES.astype(np.int32)]], ("sum",)), "data types is not supported"),
         ("row_reduce", Call([[ONES]], (1.0,)), "mode has the wrong type"),
@@ -129,7 +133,8 @@ model = ModelNew()
 x = torch.empty(5, 7, dtype=torch.float16, device="meta")
 y = model(x)
 assert (y.shape, y.dtype, y.device) == (x.shape, x.dtype, x.device)
-for arguments, message in [((x.long(),), "not supported"), ((x, torch.ones(5, 7)), "bias is on cpu")]:
+wrong = [((x.long(),), "not supported"), ((x, torch.ones(5, 7)), "bias is on cpu")]
+for arguments, message in wrong:
     try:
         model(*arguments)
     except RuntimeError as error:

@@ -183,7 +183,12 @@ BOMB = "".join(f"#define B{i + 1} B{i} B{i} B{i} B{i}\n" for i in range(30))
         (KERNEL, "private:", "/* private:", "a comment never ends"),
         (ENTRY, "scale_add_kernel.h", "scale_add.cpp", "include each other"),
         (ENTRY, "#define KEY", "#if FEATURE(3)\n#endif\n#define KEY", "cannot be evaluated"),
-        (ENTRY, "#define KEY", "#define TILING_KEY_IS(k) 1\n#define KEY", "a registry macro itself"),
+        (
+            ENTRY,
+            "#define KEY",
+            "#define TILING_KEY_IS(k) 1\n#define KEY",
+            "a registry macro itself",
+        ),
         (ENTRY, "TILING_KEY_IS(1)", "TILING_KEY_IS(Pick())", "a tiling key is not a known"),
         (ENTRY, "GM_ADDR bias, ", "", "the entry's parameters do not match"),
         (ENTRY, "GM_ADDR bias", "float* bias", "is not GM_ADDR"),
@@ -225,7 +230,9 @@ def test_damaged_sources_never_crash_it(repo):
         original = path.read_bytes()
         at = rng.randrange(len(original))
         end = at + rng.choice([1, 1, 5, 20, 80, len(original)])
-        path.write_bytes(original[:at] + rng.choice([b"", b"", b"(", b"}", b",", b";"]) + original[end:])
+        path.write_bytes(
+            original[:at] + rng.choice([b"", b"", b"(", b"}", b",", b";"]) + original[end:]
+        )
         out = repo.parent / f"out{trial}"
         outcome = attempt(repo, op, out=out)
         assert out.exists() == (outcome.status == 0)
@@ -236,7 +243,9 @@ def test_damaged_sources_never_crash_it(repo):
 def test_the_operator_must_be_named_if_there_are_several(repo):
     out = repo.parent / "out"
     assert "choose one with --op: ListSum, Shift" in command(repo / "math/pair", "--out", out).said
-    assert "has no operator Nope; it has ListSum" in command(repo, "--op", "Nope", "--out", out).said
+    assert (
+        "has no operator Nope; it has ListSum" in command(repo, "--op", "Nope", "--out", out).said
+    )
     assert "no operator is defined here" in command(repo / "common", "--out", out).said
     assert "is not a folder" in command(repo / HOST, "--out", out).said
     assert "give SRC --out DIR" in command("--check", repo).said

@@ -159,7 +159,9 @@ def _fits(pattern: Sequence[str], line: Sequence[Token]) -> bool:
             reached = set(range(min(reached, default=len(line) + 1), len(line) + 1))
         elif word == _HOLE:
             starts = (at + (text_at(line, at) == "*") for at in reached)
-            reached = {_operand_end(line, at + 1) for at in starts if text_at(line, at).isidentifier()}
+            reached = {
+                _operand_end(line, at + 1) for at in starts if text_at(line, at).isidentifier()
+            }
         else:
             reached = {at + 1 for at in reached if text_at(line, at) == word}
     return len(line) in reached

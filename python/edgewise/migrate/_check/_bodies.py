@@ -37,7 +37,9 @@ def _identity(declaration: Declaration) -> object:
 class _Side:
     """Holds the declarations and macros of one side against their namesakes in the target."""
 
-    def __init__(self, operator: Operator, target: Target, closure: Closure, normal: Normal) -> None:
+    def __init__(
+        self, operator: Operator, target: Target, closure: Closure, normal: Normal
+    ) -> None:
         self.operator, self.target, self.closure, self.normal = operator, target, closure, normal
         self._normalised: dict[Declaration, list[Token]] = {}
 
@@ -69,7 +71,9 @@ class _Side:
         wanted = self.tokens(original)
         found = [self.tokens(d) for d in self.namesakes(original)]
         if not found:
-            raise Difference(self.target.root, f"{what} `{original.name}` is missing", original.place)
+            raise Difference(
+                self.target.root, f"{what} `{original.name}` is missing", original.place
+            )
         nearest = max(found, key=lambda tokens: agreeing(wanted, tokens))
         compare(wanted, nearest, f"{what} `{original.name}`", original.place)
 
@@ -93,7 +97,9 @@ def check_kernel(operator: Operator, target: Target) -> int:
     for original in originals:
         # Of an outside helper, a closure may be tighter than ours.
         optional = original.name in copied or original.name not in target.names
-        if (operator.tree.owns(original.place.path) or not optional) and not side.has_copy(original):
+        if (operator.tree.owns(original.place.path) or not optional) and not side.has_copy(
+            original
+        ):
             side.insist(original, "the kernel's")
     _check_no_variants(side, originals)
     side.check_macros()
@@ -201,7 +207,9 @@ def _check_fields(struct: Struct, copy: Declaration, target: Target) -> None:
             what = f"field {index + 1} of `{struct.name}` differs: `{now}` was `{was}`"
             raise Difference(place, what, member.place)
     for extra in described[len(struct.members) :]:
-        raise Difference(extra.place, f"`{struct.name}` has a new field, `{extra.name}`", struct.place)
+        raise Difference(
+            extra.place, f"`{struct.name}` has a new field, `{extra.name}`", struct.place
+        )
 
 
 def check_glue(operator: Operator, target: Target) -> None:

@@ -40,7 +40,9 @@ def _sites(body: Sequence[Statement], site: _Site) -> Iterator[tuple[list[Token]
         if first == "switch":
             on_key, falls = any(map(_is_key, names(statement))), False
         elif first == "case" and on_key and not (falls and site.labels is None):
-            site = site._replace(labels=(*(site.labels or ())[: None if falls else 0], statement[1:-1]))
+            site = site._replace(
+                labels=(*(site.labels or ())[: None if falls else 0], statement[1:-1])
+            )
             falls = True
         elif first == "default":
             site, falls = site._replace(labels=outer), True

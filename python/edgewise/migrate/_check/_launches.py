@@ -75,7 +75,9 @@ def _type(parameter: Sequence[Token]) -> str:
     if is_gm_addr(list(parameter)):
         return "GM_ADDR"
     words = [t for t in split(parameter, "=")[0] if t.text != "const" or "*" in texts(parameter)]
-    return spell(words[:-1] if words[1:] and words[-1].is_name and words[-2].text != "::" else words)
+    return spell(
+        words[:-1] if words[1:] and words[-1].is_name and words[-2].text != "::" else words
+    )
 
 
 def check_abi(operator: Operator, target: Target, found: list[Direct]) -> None:
@@ -98,7 +100,9 @@ def check_abi(operator: Operator, target: Target, found: list[Direct]) -> None:
                 raise Difference(other.place, f"{what} ({function.place})")
     for launcher in launchers:
         words = texts(launcher.tokens)
-        untyped = {c for a, b, c in zip(words, words[1:], words[2:], strict=False) if a + b == "void*"}
+        untyped = {
+            c for a, b, c in zip(words, words[1:], words[2:], strict=False) if a + b == "void*"
+        }
         for index, word in enumerate(words):
             if word == "<<<" and (entry := by_name.get(words[index - 1])):
                 _check_launch(launcher.tokens, index, entry, untyped)
@@ -143,16 +147,19 @@ def _defined(tokens: list[Token]) -> set[str]:
     """The classes and device functions that some code defines, by their look."""
     found = set()
     for index, token in enumerate(tokens[:-2]):
-        if token.text in ("struct", "class") and tokens[index + 2].text in ("{", ":"):
-            found.add(tokens[index + 1].text)
-        elif token.text == "void" and tokens[index + 2].text == "(":
+        is_class = token.text in ("struct", "class") and tokens[index + 2].text in ("{", ":")
+        if is_class or (token.text == "void" and tokens[index + 2].text == "("):
             found.add(tokens[index + 1].text)
     return found
 
 
 def check_keys(operator: Operator, target: Target, found: list[Direct]) -> None:
     dispatch = Dispatch(target, {direct.function.name for direct in found})
-    constants = {s: Constants(u.tokens, SDK_CONSTANTS) for s, u in {d.source: d.unit for d in found}.items() if not target.is_ours}
+    constants = {
+        s: Constants(u.tokens, SDK_CONSTANTS)
+        for s, u in {d.source: d.unit for d in found}.items()
+        if not target.is_ours
+    }
     by_name = {direct.function.name: direct for direct in found}
     for entry in operator.kernel.entries:
         variant = ", ".join([f"key {entry.key.value or 0}", *map("=".join, entry.macros.items())])
@@ -173,7 +180,9 @@ def _check_delegation(
         raise Difference(target.root, f"{variant} has no entry", operator.kernel.declaration.place)
     function = direct.function
     defines = {d.arguments[0].text: spell(d.arguments[1:]) for d in direct.unit.obeyed[::-1]}
-    macros = entry.macros | ({KEY: f"{entry.key.value or 0}UL"} if operator.kernel.key_is_macro else {})
+    macros = entry.macros | (
+        {KEY: f"{entry.key.value or 0}UL"} if operator.kernel.key_is_macro else {}
+    )
     for name, text in macros.items():
         if defines.get(name) != text:
             raise Difference(function.place, f"`{function.name}` is not built with {name}={text}")
@@ -188,7 +197,9 @@ def _work(body: Sequence[Sequence[Token]], renamed: dict[str, str]) -> list[Toke
     kept = []
     for statement in body:
         first = statement[2 * (statement[0].text == "AscendC") :][:1]
-        if not any(_sdk.REGISTRY_MACRO.fullmatch(t.text) or _ENTRY_GLUE.fullmatch(t.text) for t in first):
+        if not any(
+            _sdk.REGISTRY_MACRO.fullmatch(t.text) or _ENTRY_GLUE.fullmatch(t.text) for t in first
+        ):
             kept += [token for token in statement if texts(statement) not in ([";"], ["{"])]
     return [t._replace(text=new.text) for t in kept for new in lex(renamed.get(t.text, t.text))]
 
@@ -211,18 +222,30 @@ def _serving(
     for function, _, source in found:
         structs = [p for p in function.parameters if not is_gm_addr(p)]
         lookup = constants[source]
-        tokens = _work(list(live(statements(function.inside), lookup)), {p[-1].text: "tiling" for p in structs})
+        tokens = _work(
+            list(live(statements(function.inside), lookup)), {p[-1].text: "tiling" for p in structs}
+        )
         bodies.append(tokens)
-    serving = [direct for direct, tokens in zip(found, bodies, strict=True) if texts(tokens) == texts(wanted)]
+    serving = [
+        direct
+        for direct, tokens in zip(found, bodies, strict=True)
+        if texts(tokens) == texts(wanted)
+    ]
     if not serving:
         nearest = max(bodies, key=lambda tokens: agreeing(wanted, tokens))
-        compare(wanted, nearest, f"no entry serves {variant}; the nearest", kernel.declaration.place)
+        compare(
+            wanted, nearest, f"no entry serves {variant}; the nearest", kernel.declaration.place
+        )
     struct = operator.by_value.get(entry.name)
     order = [parameter[-1].text for parameter in entry.build.parameters]
     for function, _, _ in serving:
         taken = [p[-1].text for p in function.parameters if is_gm_addr(p) and p[-1].text in order]
         if taken != [name for name in order if name in taken]:
-            raise Difference(function.place, f"`{function.name}` reorders its buffers", kernel.declaration.place)
+            raise Difference(
+                function.place, f"`{function.name}` reorders its buffers", kernel.declaration.place
+            )
         if struct and struct.name not in [last_name(_type(p)) for p in function.parameters]:
-            raise Difference(function.place, f"`{function.name}` does not take `{struct.name}` by value")
+            raise Difference(
+                function.place, f"`{function.name}` does not take `{struct.name}` by value"
+            )
     return serving

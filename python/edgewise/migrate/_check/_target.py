@@ -60,7 +60,9 @@ def without_guards(tokens: Sequence[Token]) -> list[Token]:
         if directive.name in OPENS:
             guards = ["if", "!", "defined", _sdk.HOST_PASS], ["ifndef", _sdk.HOST_PASS]
             is_guard.append(words in guards)
-        drop = directive.name == "include" or (directive.name == "error" and "left behind" in words[-1])
+        drop = directive.name == "include" or (
+            directive.name == "error" and "left behind" in words[-1]
+        )
         if directive.name in (*OPENS, "endif") and is_guard:
             drop = is_guard.pop() if directive.name == "endif" else is_guard[-1]
         dropped |= {token.start for token in directive.tokens} if drop else set()
@@ -80,7 +82,9 @@ class Target:
         if not paths:
             raise Difference(folder, "there is no C++ here, apart from the original")
         ours = self.root / "direct"
-        self.sources = [s for p, s in self.everything.items() if not (self.is_ours and p.parent == ours)]
+        self.sources = [
+            s for p, s in self.everything.items() if not (self.is_ours and p.parent == ours)
+        ]
         self.declarations: dict[str, list[Declaration]] = defaultdict(list)
         self.macros: dict[str, list[Directive]] = defaultdict(list)
         for source in self.sources:

@@ -36,7 +36,8 @@ template <typename T> bool GetConstInt(const direct::Context *context, int64_t i
 
 inline bool GetConstIntToShape(const direct::Context *context, int64_t input, gert::Shape &shape) {
     gert::Shape read;
-    bool found = direct::EachInteger(context->GetInputTensor(input), [&](auto each) { read.AppendDim(each); });
+    bool found = direct::EachInteger(context->GetInputTensor(input),
+                                     [&](auto each) { read.AppendDim(each); });
     if (found) shape = read;
     return found;
 }

@@ -136,7 +136,9 @@ struct Context : ComputeNodeInfo {
     auto GetInputDesc(size_t i) const { return Side::At(in.descriptions, i); }
     auto GetOptionalInputDesc(size_t port) const { return GetInputDesc(in.Index(port)); }
     auto GetRequiredInputDesc(size_t port) const { return GetInputDesc(in.Index(port)); }
-    auto GetDynamicInputDesc(size_t port, size_t i) const { return GetInputDesc(in.Index(port, i)); }
+    auto GetDynamicInputDesc(size_t port, size_t i) const {
+        return GetInputDesc(in.Index(port, i));
+    }
 
     auto GetInputTensor(size_t i) const { return Side::At(in.tensors, i); }
     auto GetOptionalInputTensor(size_t port) const { return GetInputTensor(in.Index(port)); }
@@ -179,8 +181,12 @@ struct InferDataTypeContext : Context {
         return description ? description->GetDataType() : ge::DT_UNDEFINED;
     }
     ge::DataType GetInputDataType(size_t i) const { return Of(GetInputDesc(i)); }
-    ge::DataType GetOptionalInputDataType(size_t port) const { return Of(GetOptionalInputDesc(port)); }
-    ge::DataType GetRequiredInputDataType(size_t port) const { return Of(GetRequiredInputDesc(port)); }
+    ge::DataType GetOptionalInputDataType(size_t port) const {
+        return Of(GetOptionalInputDesc(port));
+    }
+    ge::DataType GetRequiredInputDataType(size_t port) const {
+        return Of(GetRequiredInputDesc(port));
+    }
     ge::DataType GetDynamicInputDataType(size_t port, size_t i) const {
         return Of(GetDynamicInputDesc(port, i));
     }
@@ -209,7 +215,9 @@ struct TilingContext : ShapedContext<gert::StorageShape> {
     TilingData data;
     size_t workspaces[16] = {}, workspace_count = 0;
 
-    const gert::StorageShape *GetOutputShape(size_t i) const { return Of(Side::At(out.tensors, i)); }
+    const gert::StorageShape *GetOutputShape(size_t i) const {
+        return Of(Side::At(out.tensors, i));
+    }
     fe::PlatFormInfos *GetPlatformInfo() const { return Platform(); }
     template <typename T = void> const T *GetCompileInfo() const {
         return static_cast<const T *>(compile_info);

@@ -51,10 +51,12 @@ size_t Aligned(size_t bytes) {
 }
 
 void CheckAcl(const Operator &op, aclError status, const char *what) {
-    if (status != ACL_SUCCESS) Fail(op, what + (" failed with ACL error " + std::to_string(status)));
+    if (status != ACL_SUCCESS)
+        Fail(op, what + (" failed with ACL error " + std::to_string(status)));
 }
 
-template <typename Kind> void Invoke(const Operator &op, Hooks::Function<Kind> function, Kind &context, const char *what) {
+template <typename Kind>
+void Invoke(const Operator &op, Hooks::Function<Kind> function, Kind &context, const char *what) {
     Errors().clear();
     if (function(&context) != ge::GRAPH_SUCCESS) Fail(op, what + (" failed" + Errors()));
 }
@@ -89,7 +91,8 @@ void Validate(const Operator &op, const Call &call) {
             Fail(op, name + (" cannot be " + std::to_string(count) + " tensors"));
         }
         for (const Tensor &tensor : TensorsAt(call, i)) {
-            if (tensor.shape.size() > gert::Shape::kMaxDimNum) Fail(op, name + std::string(" has too many dimensions"));
+            if (tensor.shape.size() > gert::Shape::kMaxDimNum)
+                Fail(op, name + std::string(" has too many dimensions"));
         }
     }
     for (size_t i = 0; i < op.attributes.size(); i++) {
@@ -125,7 +128,9 @@ struct Store {
         std::memcpy(bytes.get(), value, size);
         return bytes;
     }
-    template <typename T> Bytes operator()(const T &value) const { return Copy(&value, sizeof value); }
+    template <typename T> Bytes operator()(const T &value) const {
+        return Copy(&value, sizeof value);
+    }
     Bytes operator()(const std::string &text) const { return Copy(text.data(), text.size()); }
     template <typename T> Bytes operator()(const std::vector<T> &values) const {
         Bytes bytes = gert::ContinuousVector::Create<T>(values.size());
@@ -176,7 +181,8 @@ void InferTypes(const Operator &op, Call &call) {
         auto dtype = [&](size_t row) { return op.combinations[row][op.inputs.size() + i].dtype; };
         for (Tensor &output : call.outputs[i]) {
             for (size_t row : rows) {
-                if (dtype(row) != dtype(rows[0])) Fail(op, op.outputs[i].name + std::string(" could have several types"));
+                if (dtype(row) != dtype(rows[0]))
+                    Fail(op, op.outputs[i].name + std::string(" could have several types"));
             }
             output.dtype = dtype(rows[0]);
         }
@@ -287,7 +293,8 @@ Plan Operator::Tile(const Call &call) const {
     context.compile_info = compile_info.get();
     context.deterministic = call.deterministic;
     Invoke(*this, Having(*this, &Hooks::tiling)->tiling, context, "tiling");
-    if (context.data.GetDataSize() > TilingData::kCapacity) Fail(*this, "the tiling data does not fit");
+    if (context.data.GetDataSize() > TilingData::kCapacity)
+        Fail(*this, "the tiling data does not fit");
     if (context.workspace_count > 1) Fail(*this, "the tiling asks for several workspaces");
 
     plan.key = context.key;
@@ -309,25 +316,38 @@ void Operator::Run(const Call &call, const Plan &plan, GM_ADDR scratch, void *st
     GM_ADDR uploaded = scratch + Aligned(plan.workspace_bytes);
     if (size_t size = upload.bytes.size()) {
         // From pageable memory ACL has taken the bytes by the time that it returns.
-        CheckAcl(*this, aclrtMemcpyAsync(uploaded, size, upload.bytes.data(), size,
-                                         ACL_MEMCPY_HOST_TO_DEVICE, stream), "the copy to the device");
+        CheckAcl(*this,
+                 aclrtMemcpyAsync(uploaded, size, upload.bytes.data(), size,
+                                  ACL_MEMCPY_HOST_TO_DEVICE, stream),
+                 "the copy to the device");
     }
     std::vector<GM_ADDR> buffers;
     for (size_t i = 0; i < Ports(*this); i++) {
         unsigned flags = PortAt(*this, i).flags;
         const Tensors &tensors = TensorsAt(call, i);
-        buffers.push_back(flags & kList ? uploaded + upload.offsets[i] : tensors.empty() ? nullptr : tensors[0].data);
-        bool zeroed = i >= inputs.size() && !(flags & kInPlace) && (flags & kZeroed || plan.zero_outputs);
+        buffers.push_back(flags & kList     ? uploaded + upload.offsets[i]
+                          : tensors.empty() ? nullptr
+                                            : tensors[0].data);
+        bool zeroed =
+            i >= inputs.size() && !(flags & kInPlace) && (flags & kZeroed || plan.zero_outputs);
         for (size_t j = 0; zeroed && j < tensors.size(); j++) {
             size_t size = ge::GetSizeByDataType(tensors[j].dtype);
             for (int64_t extent : tensors[j].shape) size *= extent;
-            if (size) CheckAcl(*this, aclrtMemsetAsync(tensors[j].data, size, 0, size, stream), "zeroing an output");
+            if (size)
+                CheckAcl(*this, aclrtMemsetAsync(tensors[j].data, size, 0, size, stream),
+                         "zeroing an output");
         }
     }
     std::vector<uint8_t> tiling = plan.tiling;
     tiling.resize(TilingData::kCapacity); // an entry's struct may be longer than what was written
-    Launch launch = {plan.key, plan.blocks, plan.local_memory, stream, buffers.data(), scratch,
-                     uploaded + upload.offsets.back(), tiling.data()};
+    Launch launch = {plan.key,
+                     plan.blocks,
+                     plan.local_memory,
+                     stream,
+                     buffers.data(),
+                     scratch,
+                     uploaded + upload.offsets.back(),
+                     tiling.data()};
     for (const auto &[served, start] : variants) {
         if (std::count(served.begin(), served.end(), plan.combination) && start(launch)) return;
     }

@@ -14,12 +14,22 @@
 namespace direct {
 
 inline constexpr std::pair<at::ScalarType, ge::DataType> kTorchTypes[] = {
-    {at::kFloat, ge::DT_FLOAT},   {at::kHalf, ge::DT_FLOAT16},  {at::kBFloat16, ge::DT_BF16},
-    {at::kDouble, ge::DT_DOUBLE}, {at::kChar, ge::DT_INT8},     {at::kByte, ge::DT_UINT8},
-    {at::kShort, ge::DT_INT16},   {at::kInt, ge::DT_INT32},     {at::kLong, ge::DT_INT64},
-    {at::kBool, ge::DT_BOOL},     {at::kUInt16, ge::DT_UINT16}, {at::kUInt32, ge::DT_UINT32},
-    {at::kUInt64, ge::DT_UINT64}, {at::kComplexFloat, ge::DT_COMPLEX64},
-    {at::kComplexHalf, ge::DT_COMPLEX32}, {at::kFloat8_e5m2, ge::DT_FLOAT8_E5M2},
+    {at::kFloat, ge::DT_FLOAT},
+    {at::kHalf, ge::DT_FLOAT16},
+    {at::kBFloat16, ge::DT_BF16},
+    {at::kDouble, ge::DT_DOUBLE},
+    {at::kChar, ge::DT_INT8},
+    {at::kByte, ge::DT_UINT8},
+    {at::kShort, ge::DT_INT16},
+    {at::kInt, ge::DT_INT32},
+    {at::kLong, ge::DT_INT64},
+    {at::kBool, ge::DT_BOOL},
+    {at::kUInt16, ge::DT_UINT16},
+    {at::kUInt32, ge::DT_UINT32},
+    {at::kUInt64, ge::DT_UINT64},
+    {at::kComplexFloat, ge::DT_COMPLEX64},
+    {at::kComplexHalf, ge::DT_COMPLEX32},
+    {at::kFloat8_e5m2, ge::DT_FLOAT8_E5M2},
     {at::kFloat8_e4m3fn, ge::DT_FLOAT8_E4M3FN},
 };
 
@@ -30,13 +40,15 @@ class TorchCall {
         const c10::IValue *next = arguments.begin();
         for (size_t i = 0; i < op.inputs.size(); i++) {
             bool written = false;
-            for (const auto &output : op.outputs) written |= std::string(output.name) == op.inputs[i].name;
+            for (const auto &output : op.outputs)
+                written |= std::string(output.name) == op.inputs[i].name;
             call_.inputs.push_back(Take(*next++, op.inputs[i].name, written, op.ReadsOnHost(i)));
         }
         for (const auto &[name, flags] : op.outputs) {
             call_.outputs.push_back(flags & kGiven ? Take(*next++, name, true, false) : Tensors());
         }
-        for (const auto &setting : op.attributes) call_.attributes.push_back(Convert(*next++, setting.type));
+        for (const auto &setting : op.attributes)
+            call_.attributes.push_back(Convert(*next++, setting.type));
         call_.deterministic = at::globalContext().deterministicAlgorithms();
         TORCH_CHECK(device_, op.name, ": no tensor was passed");
     }
@@ -81,17 +93,22 @@ class TorchCall {
     Tensors Take(const c10::IValue &value, const char *name, bool written, bool read_on_host) {
         if (value.isNone()) return {};
         Tensors taken;
-        for (const at::Tensor &given : value.isTensor() ? std::vector<at::Tensor>{value.toTensor()} : value.toTensorVector()) {
+        for (const at::Tensor &given : value.isTensor() ? std::vector<at::Tensor>{value.toTensor()}
+                                                        : value.toTensorVector()) {
             if (!device_) device_ = given.device();
-            TORCH_CHECK(given.device() == *device_, op_.name, ": ", name, " is on ", given.device(), ", not ", *device_);
-            TORCH_CHECK(!written || given.is_contiguous(), op_.name, ": ", name, " is written in place, so it must be contiguous");
+            TORCH_CHECK(given.device() == *device_, op_.name, ": ", name, " is on ", given.device(),
+                        ", not ", *device_);
+            TORCH_CHECK(!written || given.is_contiguous(), op_.name, ": ", name,
+                        " is written in place, so it must be contiguous");
             Tensor &tensor = taken.emplace_back();
             // The operator's inference takes numbers, so a traced size is pinned to its value.
-            for (const c10::SymInt &extent : given.sym_sizes()) tensor.shape.push_back(extent.guard_int(__FILE__, __LINE__));
+            for (const c10::SymInt &extent : given.sym_sizes())
+                tensor.shape.push_back(extent.guard_int(__FILE__, __LINE__));
             for (const auto &[theirs, ours] : kTorchTypes) {
                 if (theirs == given.scalar_type()) tensor.dtype = ours;
             }
-            TORCH_CHECK(tensor.dtype != ge::DT_UNDEFINED, op_.name, ": ", name, " cannot be ", given.scalar_type());
+            TORCH_CHECK(tensor.dtype != ge::DT_UNDEFINED, op_.name, ": ", name, " cannot be ",
+                        given.scalar_type());
             if (!launches_) continue;
             tensor.data = Address(held_.emplace_back(given.contiguous()));
             if (read_on_host) tensor.host = held_.emplace_back(held_.back().cpu()).data_ptr();

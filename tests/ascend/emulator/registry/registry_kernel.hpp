@@ -12,5 +12,7 @@
 
 #define TILING_KEY_IS(key) (TILING_KEY_VAR == (key))
 #define REGISTER_TILING_DEFAULT(type)
-#define GET_TILING_DATA_WITH_STRUCT(type, name, tiling) type name = emulator::Scalar<type>(emulator::Global(tiling, sizeof(type)));
-#define GET_TILING_DATA(name, tiling) GET_TILING_DATA_WITH_STRUCT(EMULATOR_DEFAULT_TILING, name, tiling)
+#define GET_TILING_DATA_WITH_STRUCT(type, name, tiling)                                            \
+    type name = emulator::Scalar<type>(emulator::Global(tiling, sizeof(type)));
+#define GET_TILING_DATA(name, tiling)                                                              \
+    GET_TILING_DATA_WITH_STRUCT(EMULATOR_DEFAULT_TILING, name, tiling)

@@ -31,5 +31,9 @@ Reply Execute(const Request &request) {
     output.device = inferred.data = inferred.data ? inferred.data : Allocate(Size(output));
     direct::Plan plan = op.Tile(call);
     op.Run(call, plan, Allocate(plan.scratch_bytes), nullptr);
-    return {plan.key, plan.blocks, plan.workspace_bytes, {plan.tiling.begin(), plan.tiling.end()}, output};
+    return {plan.key,
+            plan.blocks,
+            plan.workspace_bytes,
+            {plan.tiling.begin(), plan.tiling.end()},
+            output};
 }

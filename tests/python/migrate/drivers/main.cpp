@@ -36,7 +36,9 @@ static std::string Bytes() {
     return bytes;
 }
 
-static void Send(int64_t number) { std::cout.write(reinterpret_cast<char *>(&number), sizeof number); }
+static void Send(int64_t number) {
+    std::cout.write(reinterpret_cast<char *>(&number), sizeof number);
+}
 
 static void Send(const std::string &bytes) {
     Send(bytes.size());
@@ -68,9 +70,11 @@ int main() {
         try {
             auto [key, blocks, workspace, tiling, output] = Execute(request);
             std::string values(Size(output), 0);
-            aclrtMemcpy(values.data(), values.size(), output.device, values.size(), ACL_MEMCPY_DEVICE_TO_HOST);
+            aclrtMemcpy(values.data(), values.size(), output.device, values.size(),
+                        ACL_MEMCPY_DEVICE_TO_HOST);
             Send("");
-            for (int64_t number : {key, uint64_t(blocks), workspace, uint64_t(output.dtype)}) Send(number);
+            for (int64_t number : {key, uint64_t(blocks), workspace, uint64_t(output.dtype)})
+                Send(number);
             Send(output.shape.size());
             for (int64_t extent : output.shape) Send(extent);
             Send(tiling);

@@ -8,7 +8,10 @@
 
 namespace {
 
-struct Contexts : gert::InferShapeContext, gert::InferDataTypeContext, gert::TilingParseContext, gert::TilingContext {};
+struct Contexts : gert::InferShapeContext,
+                  gert::InferDataTypeContext,
+                  gert::TilingParseContext,
+                  gert::TilingContext {};
 
 void Check(ge::graphStatus status, const char *what) {
     if (status != ge::GRAPH_SUCCESS) throw std::runtime_error(what + std::string(" failed"));
@@ -20,7 +23,11 @@ gert::Tensor Describe(const Array &array) {
         shape.MutableOriginShape().AppendDim(extent);
         shape.MutableStorageShape().AppendDim(extent);
     }
-    return {shape, {ge::FORMAT_ND, ge::FORMAT_ND, {}}, gert::kOnHost, array.dtype, const_cast<char *>(array.bytes.data())};
+    return {shape,
+            {ge::FORMAT_ND, ge::FORMAT_ND, {}},
+            gert::kOnHost,
+            array.dtype,
+            const_cast<char *>(array.bytes.data())};
 }
 
 uint8_t *ListTable(const std::vector<Array> &list) {
@@ -44,7 +51,9 @@ Reply Execute(const Request &request) {
     std::vector<std::string> values;
     for (const auto &[kind, bytes] : request.attributes) {
         size_t length = bytes.size() / sizeof(int64_t);
-        values.push_back(std::string(reinterpret_cast<char *>(&length), kind == 'l' ? sizeof length : 0) + bytes);
+        values.push_back(
+            std::string(reinterpret_cast<char *>(&length), kind == 'l' ? sizeof length : 0) +
+            bytes);
     }
     for (const std::string &value : values) node.attributes.values.push_back(value.c_str());
 
@@ -55,21 +64,28 @@ Reply Execute(const Request &request) {
     if (op.shape) {
         Check(op.shape(&node), "shape inference");
         output = {node.output_types[0]};
-        for (size_t i = 0; i < node.output_shapes[0].GetDimNum(); i++) output.shape.push_back(node.output_shapes[0].GetDim(i));
+        for (size_t i = 0; i < node.output_shapes[0].GetDimNum(); i++)
+            output.shape.push_back(node.output_shapes[0].GetDim(i));
         output.device = Allocate(Size(output));
     }
-    if (registered.zeroes_output) aclrtMemsetAsync(output.device, Size(output), 0, Size(output), nullptr);
+    if (registered.zeroes_output)
+        aclrtMemsetAsync(output.device, Size(output), 0, Size(output), nullptr);
     if (op.parse) {
         node.compile_info = op.new_compile_info();
         Check(op.parse(&node), "preparing the tiling");
     }
     Check(op.tiling(&node), "tiling");
 
-    buffers.insert(buffers.end(), {output.device, Allocate(node.workspace), Upload(node.tiling.bytes, node.tiling.size)});
+    buffers.insert(buffers.end(), {output.device, Allocate(node.workspace),
+                                   Upload(node.tiling.bytes, node.tiling.size)});
     for (const Binary &binary : registered.binaries) {
         if (binary.dtype == request.inputs[0][0].dtype && binary.key == node.key) {
             binary.launch(node.blocks, buffers.data());
-            return {node.key, node.blocks, node.workspace, {node.tiling.bytes, node.tiling.size}, output};
+            return {node.key,
+                    node.blocks,
+                    node.workspace,
+                    {node.tiling.bytes, node.tiling.size},
+                    output};
         }
     }
     throw std::runtime_error("no binary has the key");

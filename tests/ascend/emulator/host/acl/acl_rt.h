@@ -15,6 +15,7 @@ extern "C" {
 aclError aclrtMalloc(void **address, size_t size, aclrtMemMallocPolicy policy);
 aclError aclrtFree(void *address);
 aclError aclrtMemcpy(void *to, size_t room, const void *from, size_t size, aclrtMemcpyKind kind);
-aclError aclrtMemcpyAsync(void *to, size_t room, const void *from, size_t size, aclrtMemcpyKind kind, aclrtStream stream);
+aclError aclrtMemcpyAsync(void *to, size_t room, const void *from, size_t size,
+                          aclrtMemcpyKind kind, aclrtStream stream);
 aclError aclrtMemsetAsync(void *to, size_t room, int32_t value, size_t size, aclrtStream stream);
 }

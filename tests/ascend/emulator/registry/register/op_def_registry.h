@@ -11,11 +11,18 @@ class OpDef {
   public:
     explicit OpDef(const char *name) : impl_(gert::OpImpl::Of(name)) {}
 
-    OpDef &SetTiling(decltype(gert::OpImpl::tiling) function) { return impl_.Tiling(function), *this; }
-    OpDef &SetInferShape(decltype(gert::OpImpl::shape) function) { return impl_.InferShape(function), *this; }
-    OpDef &SetInferDataType(decltype(gert::OpImpl::dtype) function) { return impl_.InferDataType(function), *this; }
+    OpDef &SetTiling(decltype(gert::OpImpl::tiling) function) {
+        return impl_.Tiling(function), *this;
+    }
+    OpDef &SetInferShape(decltype(gert::OpImpl::shape) function) {
+        return impl_.InferShape(function), *this;
+    }
+    OpDef &SetInferDataType(decltype(gert::OpImpl::dtype) function) {
+        return impl_.InferDataType(function), *this;
+    }
 
-#define EMULATOR_IGNORED(name, ...) OpDef &name(__VA_ARGS__) { return *this; }
+#define EMULATOR_IGNORED(name, ...)                                                                \
+    OpDef &name(__VA_ARGS__) { return *this; }
     EMULATOR_IGNORED(Input, const char *)
     EMULATOR_IGNORED(Output, const char *)
     EMULATOR_IGNORED(Attr, const char *)

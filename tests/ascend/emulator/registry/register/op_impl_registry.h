@@ -16,7 +16,9 @@ namespace gert {
 struct RuntimeAttrs {
     std::vector<const void *> values;
 
-    template <typename T> const T *GetAttrPointer(size_t i) const { return static_cast<const T *>(values.at(i)); }
+    template <typename T> const T *GetAttrPointer(size_t i) const {
+        return static_cast<const T *>(values.at(i));
+    }
     auto GetListInt(size_t i) const { return GetAttrPointer<TypedContinuousVector<int64_t>>(i); }
     const char *GetStr(size_t i) const { return GetAttrPointer<char>(i); }
 };
@@ -48,9 +50,15 @@ struct Node {
         static fe::PlatFormInfos platform;
         return &platform;
     }
-    const Tensor *GetDynamicInputTensor(size_t port, size_t i) const { return i < inputs.at(port).size() ? &inputs[port][i] : nullptr; }
-    const Tensor *GetOptionalInputTensor(size_t port) const { return GetDynamicInputTensor(port, 0); }
-    const Tensor *GetRequiredInputTensor(size_t port) const { return GetDynamicInputTensor(port, 0); }
+    const Tensor *GetDynamicInputTensor(size_t port, size_t i) const {
+        return i < inputs.at(port).size() ? &inputs[port][i] : nullptr;
+    }
+    const Tensor *GetOptionalInputTensor(size_t port) const {
+        return GetDynamicInputTensor(port, 0);
+    }
+    const Tensor *GetRequiredInputTensor(size_t port) const {
+        return GetDynamicInputTensor(port, 0);
+    }
     // A plain index counts only the tensors that are there.
     const Tensor *GetInputTensor(size_t index) const {
         for (const auto &port : inputs) {
@@ -69,7 +77,9 @@ struct InferShapeContext : virtual Node {
 
 struct InferDataTypeContext : virtual Node {
     ge::DataType GetInputDataType(size_t i) const { return GetInputTensor(i)->GetDataType(); }
-    ge::graphStatus SetOutputDataType(size_t i, ge::DataType dtype) { return output_types.at(i) = dtype, ge::GRAPH_SUCCESS; }
+    ge::graphStatus SetOutputDataType(size_t i, ge::DataType dtype) {
+        return output_types.at(i) = dtype, ge::GRAPH_SUCCESS;
+    }
 };
 
 struct TilingParseContext : virtual Node {
@@ -78,7 +88,9 @@ struct TilingParseContext : virtual Node {
 
 struct TilingContext : virtual Node {
     const StorageShape *GetInputShape(size_t i) const { return &GetInputTensor(i)->GetShape(); }
-    template <typename T> const T *GetCompileInfo() const { return static_cast<const T *>(compile_info.get()); }
+    template <typename T> const T *GetCompileInfo() const {
+        return static_cast<const T *>(compile_info.get());
+    }
     TilingData *GetRawTilingData() { return &tiling; }
     template <typename T> T *GetTilingData() {
         tiling.size = sizeof(T);

@@ -24,7 +24,8 @@ class TilingDef {
     void SaveToBuffer(void *buffer, size_t /*capacity*/) {
         std::memset(buffer, 0, GetDataSize());
         std::memcpy(buffer, bytes_.data(), bytes_.size());
-        for (auto [offset, inner] : nested_) inner->SaveToBuffer(static_cast<char *>(buffer) + offset, 0);
+        for (auto [offset, inner] : nested_)
+            inner->SaveToBuffer(static_cast<char *>(buffer) + offset, 0);
     }
 
   protected:
@@ -47,16 +48,16 @@ class TilingDef {
 } // namespace emulator
 
 #define BEGIN_TILING_DATA_DEF(name) struct name : emulator::TilingDef {
-#define TILING_DATA_FIELD_DEF(type, name) \
-    void set_##name(type value) { *At<type>(name##_at) = value; } \
-    type get_##name() { return *At<type>(name##_at); } \
+#define TILING_DATA_FIELD_DEF(type, name)                                                          \
+    void set_##name(type value) { *At<type>(name##_at) = value; }                                  \
+    type get_##name() { return *At<type>(name##_at); }                                             \
     size_t name##_at = Place(sizeof(type), sizeof(type))
-#define TILING_DATA_FIELD_DEF_ARR(type, count, name) \
-    void set_##name(type *values) { std::memmove(get_##name(), values, sizeof(type[count])); } \
-    type *get_##name() { return At<type>(name##_at); } \
+#define TILING_DATA_FIELD_DEF_ARR(type, count, name)                                               \
+    void set_##name(type *values) { std::memmove(get_##name(), values, sizeof(type[count])); }     \
+    type *get_##name() { return At<type>(name##_at); }                                             \
     size_t name##_at = Place(sizeof(type), sizeof(type[count]))
-#define TILING_DATA_FIELD_DEF_STRUCT(type, name) \
-    type name; \
+#define TILING_DATA_FIELD_DEF_STRUCT(type, name)                                                   \
+    type name;                                                                                     \
     bool name##_nested = Nest(name)
 #define REGISTER_TILING_DATA_CLASS(op, name)
 

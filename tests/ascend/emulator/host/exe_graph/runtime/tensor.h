@@ -49,7 +49,8 @@ enum TensorPlacement { kOnDeviceHbm, kOnHost };
 
 class Tensor {
   public:
-    Tensor(const StorageShape &shape, const StorageFormat &, TensorPlacement, ge::DataType dtype, void *data)
+    Tensor(const StorageShape &shape, const StorageFormat &, TensorPlacement, ge::DataType dtype,
+           void *data)
         : shape_(shape), dtype_(dtype), data_(data) {}
 
     const StorageShape &GetShape() const { return shape_; }

@@ -16,7 +16,9 @@ class PlatformAscendC {
     explicit PlatformAscendC(fe::PlatFormInfos *) {}
     uint32_t GetCoreNumAiv() const { return emulator::TheChip().cores; }
     uint32_t GetLibApiWorkSpaceSize() const { return emulator::kSystemWorkspace; }
-    void GetCoreMemSize(const CoreMemType &, uint64_t &size) const { size = emulator::TheChip().unified_buffer; }
+    void GetCoreMemSize(const CoreMemType &, uint64_t &size) const {
+        size = emulator::TheChip().unified_buffer;
+    }
 };
 
 struct PlatformAscendCManager {

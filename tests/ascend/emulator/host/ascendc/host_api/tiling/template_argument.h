@@ -22,7 +22,8 @@ struct TemplateParameter {
     std::vector<uint64_t> values;
 };
 
-inline uint64_t TemplateKey(const std::vector<TemplateParameter> &parameters, const std::vector<uint64_t> &arguments) {
+inline uint64_t TemplateKey(const std::vector<TemplateParameter> &parameters,
+                            const std::vector<uint64_t> &arguments) {
     uint64_t key = 0;
     for (size_t i = parameters.size(); i-- > 0;) {
         const auto &[bits, values] = parameters[i];
@@ -35,8 +36,15 @@ inline uint64_t TemplateKey(const std::vector<TemplateParameter> &parameters, co
 
 } // namespace emulator
 
-#define ASCENDC_TPL_UINT_DECL(name, bits, form, ...) {bits, {__VA_ARGS__}}
-#define ASCENDC_TPL_BOOL_DECL(name, ...) {1, {0, 1}}
-#define ASCENDC_TPL_ARGS_DECL(op, ...) static const std::vector<emulator::TemplateParameter> g_template_parameters = {__VA_ARGS__}
+#define ASCENDC_TPL_UINT_DECL(name, bits, form, ...)                                               \
+    {                                                                                              \
+        bits, { __VA_ARGS__ }                                                                      \
+    }
+#define ASCENDC_TPL_BOOL_DECL(name, ...)                                                           \
+    {                                                                                              \
+        1, { 0, 1 }                                                                                \
+    }
+#define ASCENDC_TPL_ARGS_DECL(op, ...)                                                             \
+    static const std::vector<emulator::TemplateParameter> g_template_parameters = {__VA_ARGS__}
 #define GET_TPL_TILING_KEY(...) emulator::TemplateKey(g_template_parameters, {__VA_ARGS__})
 #endif
