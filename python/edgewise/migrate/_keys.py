@@ -75,7 +75,7 @@ def _parts(call: Call, skip: int, suffix: str) -> Iterator[tuple[str, Call]]:
     for argument in filter(None, call.arguments[skip:]):
         inner, name = call_at(argument, 0), argument[0].text
         if not (inner and name.startswith("ASCENDC_TPL_") and name.endswith(suffix)):
-            raise Refusal(argument[0].place, "template keys come from a macro of the SDK", name)
+            raise Refusal(argument[0].place, _sdk.NEEDS_OPBASE, name)
         if inner.last + 1 < len(argument):
             raise Refusal(argument[inner.last + 1].place, "template keys lack a comma")
         yield name.removeprefix("ASCENDC_TPL_").removesuffix(suffix), inner

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from migrating import OPBASE
 from toolchain import HERE
 
 DRIVERS = Path(__file__).parent / "drivers"
-REGISTRY = f"-I{HERE / 'registry'}"
+REGISTRY = f"-I{HERE / 'registry'}", f"-I{OPBASE}/pkg_inc", f"-I{OPBASE}/pkg_inc/op_common"
 DTYPES = {0: np.float32, 1: np.float16, 3: np.int32, 9: np.int64}
 CODES = {np.dtype(dtype): code for code, dtype in DTYPES.items()}
 KERNEL_TYPES = {0: "float", 1: "half", 3: "int32_t"}
@@ -48,7 +49,7 @@ class Builder:
     def __init__(self, toolchain):
         self.tools = toolchain
         self.main = toolchain.host(DRIVERS / "main.cpp")
-        self.registry = toolchain.host(DRIVERS / "registry.cpp", REGISTRY)
+        self.registry = toolchain.host(DRIVERS / "registry.cpp", *REGISTRY)
         self.runtime = None
 
     def before(self, repo, folder, op, recipe):
@@ -60,7 +61,7 @@ class Builder:
         variants = [(dtype, key) for dtype in recipe.dtypes for key in recipe.keys]
         parts = [
             self.tools.device(
-                _binary(folder, op, recipe, *variant), REGISTRY, f"-I{installed / op}"
+                _binary(folder, op, recipe, *variant), *REGISTRY, f"-I{installed / op}"
             )
             for variant in variants
         ]
@@ -70,8 +71,9 @@ class Builder:
         table += f"{recipe.zeroes_output:d}, {{"
         table += "".join(f"{{{t}, {k}, launch_{t}_{k}}}," for t, k in variants) + "}};\n"
         sources = [*sorted(folder.glob("op_host/*.cpp")), *repo.glob("common/src/*.cpp")]
+        sources += OPBASE.glob("src/**/*.cpp")
         table += "".join(f'#include "{source}"\n' for source in sources)
-        includes = REGISTRY, f"-I{DRIVERS}", f"-I{repo}", f"-I{repo / 'common/inc'}"
+        includes = *REGISTRY, f"-I{DRIVERS}", f"-I{repo}", f"-I{repo / 'common/inc'}"
         host = self.tools.host(self.tools.write(".cpp", table), *includes)
         return self.tools.program([self.main, self.registry, host, *parts])
 

@@ -13,7 +13,9 @@ FOLDERS = {
     "row_reduce": "math/row_reduce",
     "shift": "math/pair",
     "list_sum": "math/pair",
+    "negate": "math/negate",
 }
+OPBASE = DATA / "opbase"
 
 
 class Outcome(NamedTuple):
@@ -28,8 +30,12 @@ def command(*words):
     return Outcome(status, said.getvalue())
 
 
+def _choose(op):
+    return ["--op", op, *(["--opbase", OPBASE] if op == "negate" else [])]
+
+
 def attempt(repo, op, *more, out=None):
-    return command(repo / FOLDERS[op], "--op", op, "--out", out or repo.parent / "out", *more)
+    return command(repo / FOLDERS[op], *_choose(op), "--out", out or repo.parent / "out", *more)
 
 
 def migrate(repo, op, *more, out=None):
@@ -41,7 +47,7 @@ def migrate(repo, op, *more, out=None):
 
 
 def check(repo, op, folder, *more):
-    return command("--check", repo / FOLDERS[op], folder, "--op", op, *more)
+    return command("--check", repo / FOLDERS[op], folder, *_choose(op), *more)
 
 
 def edit(path, old, new):

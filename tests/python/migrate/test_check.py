@@ -100,6 +100,7 @@ OURS = [
         True,
     ),
     ("shift", "entries/shift_fp32_key_4.asc", "KEY 4UL", "KEY 3UL", "with DIRECT_KEY=4UL", False),
+    ("negate", "opbase/src/op_common/atvoss/flat_tiling.cpp", " + round - 1", "", "Share", True),
 ]
 
 MERGED = """if (total % perBlock == 0) {

@@ -19,6 +19,7 @@ RECIPES = {
     ),
     "shift": Recipe("Shift", 2, [0, 3], {3: "", 4: ""}, "pair_tiling.h"),
     "list_sum": Recipe("ListSum", 3, [0], {10: "", 20: ""}, "pair_tiling.h", True, True),
+    "negate": Recipe("Negate", 2, [0], {0: "<false>", 1: "<true>"}),
 }
 CALLS = 100
 
@@ -59,6 +60,11 @@ def list_sum(rng):
     return Call([xs, [np.array([prefix])]]), np.where(np.arange(count) < prefix, sum(xs), 0)
 
 
+def negate(rng):
+    x = whole(rng, (rng.choice([1, 3, 16]), rng.integers(1, 100)))
+    return Call([[x]], (), *chip(rng)), -x
+
+
 @pytest.fixture(scope="module")
 def builder(toolchain):
     return Builder(toolchain)
@@ -75,7 +81,7 @@ def migrated(builder, tmp_path_factory):
     return program
 
 
-@pytest.mark.parametrize("case", [scale_add, row_reduce, shift, list_sum])
+@pytest.mark.parametrize("case", [scale_add, row_reduce, shift, list_sum, negate])
 def test_same_tiling_keys_and_outputs(case, builder, migrated):
     op, rng = case.__name__, np.random.default_rng(0)
     recipe = RECIPES[op]

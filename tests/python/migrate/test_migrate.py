@@ -196,7 +196,7 @@ BOMB = "".join(f"#define B{i + 1} B{i} B{i} B{i} B{i}\n" for i in range(30))
         (STRUCTS, "(float, alpha)", "(Scale, alpha)", "a tiling field is not a number"),
         (STRUCTS, "TILING_DATA_FIELD_DEF(float, alpha)", "int f()", "holds more than fields"),
         (HOST, "SetBlockDim(used)", "SetTilingCond(used)", "only the framework knows"),
-        (HOST, "uint64_t ubSize;", "ElewiseBaseTiling base(context);", "a compiled library"),
+        (HOST, "uint64_t ubSize;", "ElewiseBaseTiling base(context);", "with --opbase"),
         (HOST, "uint64_t ubSize;", "tiling.SetDataPtr(0);", "aliased to another buffer"),
         (HOST, "uint64_t ubSize;", "OP_LOGX(1);", "a logging macro is not defined"),
         (HOST, 'Output("y")', 'Output("y").OutputShapeDependOnCompute()', "decides an output's"),
@@ -250,6 +250,12 @@ def test_the_operator_must_be_named_if_there_are_several(repo):
     assert "is not a folder" in command(repo / HOST, "--out", out).said
     assert "give SRC --out DIR" in command("--check", repo).said
     assert command(repo, "--op", "RowReduce", "--out", out).status == 0
+
+
+def test_the_sdks_templates_need_their_source(repo):
+    words = repo / "math/negate", "--out", repo.parent / "out"
+    assert "negate.cpp:7: the operator is built on the SDK's templates" in command(*words).said
+    assert "is not the source of opbase" in command(*words, "--opbase", repo).said
 
 
 def test_each_chip_gets_its_own_kernel_and_types(repo):
