@@ -66,7 +66,8 @@ class Closure:
 
     def macros(self, source: Source) -> list[Directive]:
         defines = (d for d in source.directives if d.name == "define")
-        return [d for d in defines if text_at(d.arguments, 0) in self.needed]
+        needed = (d for d in defines if text_at(d.arguments, 0) in self.needed)
+        return [d for d in needed if not _sdk.REGISTRY_MACRO.fullmatch(d.arguments[0].text)]
 
 
 def _separable(declaration: Declaration) -> bool:
@@ -106,5 +107,6 @@ def pruning(source: Source, closures: Iterable[Closure], macros: bool) -> Iterat
             yield removal(declaration.tokens, f"left out `{declaration.name}`")
     for directive in source.directives if macros else ():
         name = text_at(directive.arguments, 0)
-        if directive.name == "define" and not any(name in closure.needed for closure in holders):
+        needed = any(name in closure.needed for closure in holders)
+        if directive.name == "define" and (not needed or _sdk.REGISTRY_MACRO.fullmatch(name)):
             yield removal(directive.tokens, f"left out `{name}`")

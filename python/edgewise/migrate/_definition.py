@@ -117,7 +117,7 @@ class Definition:
 
     def _run(self, body: list[Token], variables: dict[str, _Config]) -> _Config:
         """Follows a constructor or one of its helpers, and returns the configuration it returns."""
-        for statement in statements(body):
+        for statement in statements(_unrolled(body)):
             if isinstance(statement, Branch):
                 raise Refusal(statement.head[0].place, COMPUTED, "if")
             tokens = [t for t in statement[:-1] if t.text not in ("const", "static", "constexpr")]
@@ -224,6 +224,26 @@ class Definition:
                 (self.place, f"Combinations with {', '.join(left_out)} are left out.")
             )
         return dense_rows(rows, self.place)
+
+
+def _unrolled(body: list[Token]) -> list[Token]:
+    """Writes out each `for (auto name : names) {...}` over a local array of strings."""
+    words = texts(body)
+    for index, word in enumerate(words):
+        loop = call_at(body, index) if word == "for" else None
+        if not loop or words[loop.last - 2] != ":" or text_at(body, loop.last + 1) != "{":
+            continue
+        variable, _, array = words[loop.last - 3 : loop.last]
+        declared = words.index(array)
+        written_out = words[declared + 1 : declared + 5] == ["[", "]", "=", "{"]
+        if written_out and words.count(array) == 2:  # so nothing can have changed it
+            items = split(body[declared + 5 : closing(body, declared + 4)])
+            end = closing(body, loop.last + 1)
+            inside = body[loop.last + 2 : end]
+            if all(len(item) == 1 and item[0].text[0] == '"' for item in items):
+                copies = [item[0] if t.text == variable else t for item in items for t in inside]
+                return _unrolled(body[:index] + copies + body[end + 1 :])
+    return body
 
 
 def chain(tokens: Sequence[Token]) -> Iterator[Call]:

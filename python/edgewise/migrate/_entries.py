@@ -7,7 +7,7 @@ from edgewise.migrate import _sdk
 from edgewise.migrate._glue import KEY
 from edgewise.migrate._kernel import Entry
 from edgewise.migrate._operator import Operator
-from edgewise.migrate._outline import Declaration, outline
+from edgewise.migrate._outline import Declaration, after_template, outline
 from edgewise.migrate._source import Edit, Refusal, Source, spell, texts
 from edgewise.migrate._tiling_data import HEADER
 
@@ -40,7 +40,7 @@ def entry_files(operator: Operator) -> list[EntryFile]:
 
 def body_edits(operator: Operator, source: Source) -> Iterator[Edit]:
     for declaration in outline(source):
-        if declaration.name == operator.name and "__global__" in texts(declaration.head):
+        if operator.kernel.is_entry(declaration):
             yield from signature_edits(operator, declaration)
 
 
@@ -48,6 +48,8 @@ def signature_edits(operator: Operator, declaration: Declaration) -> Iterator[Ed
     head, why = declaration.head, "the entry became the function that the new entries call"
     if not declaration.is_template and operator.kernel.key_is_argument:
         yield Edit(declaration.start, declaration.start, f"template <uint64_t {KEY}>\n", why)
+    if "__global__" not in texts(head):
+        yield _without_macro(operator, declaration, why)
     for index, token in enumerate(head):
         if token.text == "extern":
             yield Edit(token.start, head[index + 2].start, "", why)
@@ -58,6 +60,17 @@ def signature_edits(operator: Operator, declaration: Declaration) -> Iterator[Ed
     if operator.by_value:
         tiling = declaration.parameters[-1]
         yield Edit(tiling[0].start, tiling[-2].end, "const void*", why)
+
+
+def _without_macro(operator: Operator, declaration: Declaration, why: str) -> Edit:
+    """Writes out the specifiers of an entry that has them from a macro."""
+    head = declaration.head
+    builds = [build for build in operator.kernel.builds if build.name in head]
+    for token in (token for build in builds for token in build.specifiers):
+        if token.text not in ("extern", '"C"', "__global__", "__aicore__", "void"):
+            raise Refusal(head[0].place, "the entry has a launch qualifier of its own", token.text)
+    name = next(token for token in head if token == builds[0].name)
+    return Edit(head[after_template(head)].start, name.start, "inline __aicore__ void ", why)
 
 
 def entry_source(operator: Operator, file: EntryFile) -> str:

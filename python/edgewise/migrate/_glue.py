@@ -39,8 +39,10 @@ def kernel_glue(tokens: Sequence[Token], default_struct: str) -> Iterator[Edit]:
         elif name == "__tiling_data_ptr__":
             yield Edit(token.start, token.end, "__gm__", f"`{name}` became `__gm__`")
         elif name in _STATED_ELSEWHERE or _sdk.REGISTRY_MACRO.fullmatch(name):
-            if text_at(tokens, index - 1) == "define":
-                raise Refusal(token.place, "the kernel defines a registry macro itself", name)
+            before = text_at(tokens, index - 1)
+            if before in ("define", "undef", "ifdef", "ifndef"):
+                yield _stand_in(token, before)
+                continue
             call = call_at(tokens, index)
             last = call.last if call else index
             if name in _STATED_ELSEWHERE:
@@ -52,6 +54,15 @@ def kernel_glue(tokens: Sequence[Token], default_struct: str) -> Iterator[Edit]:
                 around = text_at(tokens, index - 1), text_at(tokens, last + 1)
                 text = _plain(call, around, default_struct)
                 yield Edit(token.start, tokens[last].end, text, f"`{name}` became plain C++")
+            else:
+                raise Refusal(token.place, "a registry macro has no direct form", name)
+
+
+def _stand_in(name: Token, kind: str) -> Edit:
+    """Kernels define these macros for their unit tests, in branches that no chip's build takes."""
+    line = next(d for d in name.source.directives if d.start < name.start < d.end)
+    text = {"ifdef": "#if 1", "ifndef": "#if 0"}.get(kind, "")
+    return Edit(line.start, line.end, text, f"removed a stand-in for `{name.text}`")
 
 
 def _plain(call: Call, around: tuple[str, str], default_struct: str) -> str:

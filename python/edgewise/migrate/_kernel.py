@@ -14,7 +14,7 @@ from edgewise.migrate._evaluate import Constants, Lookup
 from edgewise.migrate._flow import Statement, live, statements
 from edgewise.migrate._keys import MAX_ENTRIES, SDK_CONSTANTS, TOO_MANY, Key, keys
 from edgewise.migrate._locate import squash
-from edgewise.migrate._outline import Declaration, outline
+from edgewise.migrate._outline import Declaration, after_template, outline
 from edgewise.migrate._preprocess import Unit, preprocess
 from edgewise.migrate._source import (
     UNITS,
@@ -27,6 +27,7 @@ from edgewise.migrate._source import (
     names,
     read,
     spell,
+    split,
     text_at,
     texts,
 )
@@ -34,6 +35,8 @@ from edgewise.migrate._tree import Tree, walk
 
 KEY_MACROS = ("TILING_KEY_IS", "TILING_KEY_VAR", "TILING_KEY_LIST")
 READS = ("GET_TILING_DATA", "GET_TILING_DATA_WITH_STRUCT", "GET_TILING_DATA_MEMBER")
+_ALWAYS_DEFINED = (*READS, "GET_TILING_DATA_PTR_WITH_STRUCT", "REGISTER_TILING_DEFAULT")
+_ALWAYS_DEFINED += ("REGISTER_TILING_FOR_TILINGKEY", "TILING_KEY_IS", "TILING_KEY_LIST")
 
 
 class Build:
@@ -47,12 +50,18 @@ class Build:
         self.name: Token | None = None
         self.body: list[Token] = []
         self.parameters: list[list[Token]] = []
+        self.template_parameters: list[list[Token]] = []
+        self.specifiers: list[Token] = []  # between any template head and the name
         for start in (index for index, token in enumerate(tokens) if token.text == "__global__"):
             for index in range(start, min(start + 24, len(tokens))):
                 call = call_at(tokens, index) if squash(tokens[index].text) == function else None
                 if call and text_at(tokens, call.last + 1) == "{":
                     self.name, self.parameters = call.name, call.arguments
                     self.body = tokens[call.last + 2 : closing(tokens, call.last + 1)]
+                    head = tokens[_signature_start(tokens, start) : index]
+                    end = after_template(head)
+                    self.template_parameters = split(head[2 : end - 1]) if end else []
+                    self.specifiers = head[end:]
 
     @cached_property
     def keys(self) -> list[Key]:
@@ -83,6 +92,15 @@ class Build:
         inside = sum(token.text in KEY_MACROS for token in self.body)
         everywhere = sum(token.text in KEY_MACROS for token in self.unit.tokens)
         return "TILING_KEY_VAR" in self.unit.consulted or inside != everywhere
+
+
+def _signature_start(tokens: list[Token], index: int) -> int:
+    # A macro that ends a line without a semicolon may stand before it.
+    while index and tokens[index].text != "template":
+        if tokens[index - 1].text in (";", "{", "}", ")"):
+            break
+        index -= 1
+    return index
 
 
 def _with_key_tests_expanded(tokens: list[Token]) -> list[Token]:
@@ -133,8 +151,14 @@ class Kernel:
             self.closure.add(source, self._keeps)
         self.closure.need(name for build in self.builds for name in build.unit.pasted)
 
+    def is_entry(self, declaration: Declaration) -> bool:
+        if declaration.name != self.function:
+            return False
+        head = declaration.head
+        return "__global__" in texts(head) or any(build.name in head for build in self.builds)
+
     def _keeps(self, declaration: Declaration) -> bool | None:
-        if "__global__" in texts(declaration.head):
+        if self.is_entry(declaration) or "__global__" in texts(declaration.head):
             return declaration.name == self.function
         return self.tree.owns(declaration.source.path) or None
 
@@ -147,6 +171,10 @@ class Kernel:
         if len(self.builds) > 256:
             raise Refusal(self.source.place(0), "the kernel has too many conditional forms")
         unit = preprocess(self.source, given, self.tree.resolve)
+        for directive in unit.obeyed:
+            name = directive.arguments[0]
+            if directive.name != "include" and _sdk.REGISTRY_MACRO.fullmatch(name.text):
+                raise Refusal(name.place, "the kernel defines a registry macro itself", name.text)
         self.builds.append(Build(unit, given, self._function))
         return self.builds[-1]
 
@@ -164,7 +192,7 @@ class Kernel:
         for number, row in enumerate(self.definition.rows):
             macros = list(self._row_macros(row))[::-1]  # an input wins over its in-place output
             given = _sdk.LANGUAGE | _sdk.CODES | chip.macros | {n: v for n, _, v in macros}
-            given |= {"TILING_KEY_VAR": -1}
+            given |= dict.fromkeys(_ALWAYS_DEFINED, 1) | {"TILING_KEY_VAR": -1}
             found = [self._build(given | extra) for extra in chip.passes]
             for key in {key.value: key for build in found for key in build.keys}.values():
                 keyed = given | {"TILING_KEY_VAR": key.value or 0}
@@ -181,8 +209,7 @@ class Kernel:
 
     def _declaration(self, name: Token) -> Declaration:
         for declaration in outline(name.source):
-            is_entry = declaration.kind == "function" and "__global__" in texts(declaration.head)
-            if is_entry and name in declaration.head:
+            if declaration.kind == "function" and name in declaration.head:
                 return declaration
         raise Refusal(name.place, "the entry's signature is put together by the preprocessor")
 
@@ -199,12 +226,8 @@ class Kernel:
                 if not is_gm_addr(parameter):
                     raise Refusal(place, "an entry's parameter is not GM_ADDR", spell(parameter))
         for entry in self.entries:
-            if len(entry.key.arguments) != len(self.template_parameters(entry)):
+            if len(entry.key.arguments) != len(entry.build.template_parameters):
                 raise Refusal(place, "the entry's template parameters do not match its keys")
-
-    def template_parameters(self, entry: Entry) -> list[list[Token]]:
-        assert entry.build.name
-        return self._declaration(entry.build.name).template_parameters
 
     def _name_entries(self) -> None:
         """Names an entry by its key and by the fewest data types that tell it from the others."""
@@ -228,7 +251,7 @@ class Kernel:
 
     def lookup(self, entry: Entry) -> Lookup:
         """The constants that hold inside one entry."""
-        parameters = [parameter[-1].text for parameter in self.template_parameters(entry)]
+        parameters = [parameter[-1].text for parameter in entry.build.template_parameters]
         known = dict(zip(parameters, entry.key.arguments, strict=True))
         known |= {"TILING_KEY_VAR": entry.key.value or 0}
         known |= {name: _sdk.CODES[t] for name, t in entry.macros.items() if t in _sdk.CODES}
@@ -249,7 +272,7 @@ class Kernel:
         types = {dtype.code: dtype.cpp for dtype in _sdk.DATA_TYPES.values()}
         arguments = []
         for parameter, value in zip(
-            self.template_parameters(entry), entry.key.arguments, strict=True
+            entry.build.template_parameters, entry.key.arguments, strict=True
         ):
             is_type = parameter[0].text in ("typename", "class")
             if is_type and value not in types:
@@ -259,7 +282,8 @@ class Kernel:
 
 
 def is_gm_addr(parameter: list[Token]) -> bool:
-    words = [word for word in texts(parameter) if word not in ("__kfc_workspace__", "__restrict")]
+    ignored = "__kfc_workspace__", "__restrict", "const"
+    words = [word for word in texts(parameter) if word not in ignored]
     if words[:3] == ["[", "[", "maybe_unused"]:
         words = words[5:]
     return words[:1] == ["GM_ADDR"] or words[:3] == ["__gm__", "uint8_t", "*"]

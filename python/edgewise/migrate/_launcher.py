@@ -104,8 +104,8 @@ add_library({name}_direct OBJECT
 target_include_directories({name}_direct PUBLIC "${{CMAKE_CURRENT_SOURCE_DIR}}")
 # CANN's own libraries may export the names of code carried here, built for the registry's context.
 target_link_options({name}_direct INTERFACE "LINKER:-Bsymbolic")
-foreach(top include pkg_inc)
-    foreach(inner . external exe_graph op_common op_common/op_host ascendc/host_api)
+foreach(top include pkg_inc asc/include)
+    foreach(inner . base external exe_graph op_common op_common/op_host tiling ascendc/host_api)
         if(IS_DIRECTORY "${{CANN}}/${{top}}/${{inner}}")
             target_include_directories({name}_direct SYSTEM PUBLIC "${{CANN}}/${{top}}/${{inner}}")
         endif()

@@ -21,7 +21,6 @@ from edgewise.migrate._source import (
     call_at,
     closing,
     names,
-    split,
     text_at,
     texts,
 )
@@ -95,10 +94,6 @@ class Declaration:
         name = self.name.rpartition("::")[2]
         found = (call_at(self.head, i) for i, token in enumerate(self.head) if token.text == name)
         return next((call.arguments for call in found if call), [])
-
-    @property
-    def template_parameters(self) -> list[list[Token]]:
-        return split(self.tokens[2 : after_template(self.tokens) - 1]) if self.is_template else []
 
     @property
     def is_template(self) -> bool:
@@ -197,13 +192,25 @@ def _extent(tokens: list[Token], start: int) -> tuple[int, int]:
     return len(tokens), body
 
 
+def _marks_a_type(tokens: Sequence[Token], index: int) -> bool:
+    """The macro in `class EXPORTED Name {`, which would be read as the class's name."""
+    if text_at(tokens, index - 1) not in ("class", "struct") or not tokens[index].text.isupper():
+        return False
+    name = text_at(tokens, index + 1)
+    return (
+        name.isidentifier()
+        and name != "final"
+        and text_at(tokens, index + 2) in ("{", ":", "final")
+    )
+
+
 def _masked(tokens: Sequence[Token]) -> list[str]:
     words, index = [], 0
     while index < len(tokens):
         text = tokens[index].text
         if text == "[" == text_at(tokens, index + 1):
             index = closing(tokens, index)
-        elif not _QUALIFIER.fullmatch(text):
+        elif not _QUALIFIER.fullmatch(text) and not _marks_a_type(tokens, index):
             words.append(text if text.isascii() else '""')
         elif call := call_at(tokens, index):
             index = call.last

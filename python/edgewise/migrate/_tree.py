@@ -15,12 +15,14 @@ _INCLUDE_ROOTS = (".", "inc", "include", "common", "common/inc", "common/include
 _MAX_LEVELS = 4  # between an operator and the top of a tree that is not under git
 
 
-def walk(folder: Path, skipped: Container[str] = _NOT_PRODUCT) -> Iterator[Path]:
+def walk(
+    folder: Path, skipped: Container[str] = _NOT_PRODUCT, suffixes: Container[str] = SUFFIXES
+) -> Iterator[Path]:
     """The C++ files under a folder, in a fixed order, without tests and build output."""
     for parent, folders, files in os.walk(folder):
         folders[:] = sorted(f for f in folders if f not in skipped and f[0] != ".")
         for name in sorted(files):
-            if name[name.rfind(".") :] in SUFFIXES:
+            if name[name.rfind(".") :] in suffixes:
                 yield Path(parent, name)
 
 

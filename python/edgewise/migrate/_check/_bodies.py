@@ -10,7 +10,7 @@ from edgewise.migrate._glue import glued, host_glue, kernel_glue
 from edgewise.migrate._operator import Operator
 from edgewise.migrate._outline import Declaration, fields
 from edgewise.migrate._project import FOLDER, project
-from edgewise.migrate._source import SUFFIXES, Source, Token, call_at, lex, text_at, texts
+from edgewise.migrate._source import Source, Token, call_at, lex, text_at, texts
 from edgewise.migrate._structs import BEGIN, Struct, last_name
 
 Normal = Callable[[Sequence[Token]], list[Token]]
@@ -52,6 +52,7 @@ class _Side:
         for source in self.closure.sources:
             for declaration in self.closure.declarations(source):
                 is_glue = declaration.name == BEGIN or "__global__" in declaration.uses
+                is_glue |= self.operator.kernel.is_entry(declaration)
                 # A hand may drop using-directives and macro statements; ours are checked later.
                 if declaration.name and declaration.kind != "macro" and not is_glue:
                     yield declaration
@@ -106,6 +107,7 @@ def check_kernel(operator: Operator, target: Target) -> int:
     for source in operator.kernel.files:
         same_name = [s for s in target.sources if s.path.name == source.path.name]
         is_whole = operator.tree.owns(source.path) and "__global__" not in texts(source.tokens)
+        is_whole &= source is not operator.kernel.declaration.source
         if is_whole and len(same_name) == 1 and not target.is_ours:
             wanted, found = side.normal(source.tokens), side.normal(same_name[0].tokens)
             compare(wanted, found, "the kernel's file", same_name[0].place(0))
@@ -217,7 +219,7 @@ def check_glue(operator: Operator, target: Target) -> None:
     for name, data in project(operator).items():
         path = target.root / name.removeprefix(FOLDER + "/")
         is_free = name.startswith(f"{FOLDER}/direct/") or path.name == "torch_extension.cpp"
-        if path.suffix not in SUFFIXES or is_free:
+        if path.suffix not in target.suffixes or is_free:
             continue
         if path not in target.everything:
             raise Difference(path, "the file is missing")

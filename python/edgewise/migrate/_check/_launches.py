@@ -31,6 +31,7 @@ from edgewise.migrate._source import (
 from edgewise.migrate._structs import last_name
 
 _ENTRY_GLUE = re.compile(r"KERNEL_TASK_TYPE\w*|SetSysWorkspace\w*|TILING_KEY_VAR")
+_BUILD_MACRO = re.compile(f"DTYPE_|ORIG_DTYPE_|FORMAT_|{KEY}")
 
 
 class Direct(NamedTuple):
@@ -172,6 +173,12 @@ def check_keys(operator: Operator, target: Target, found: list[Direct]) -> None:
             raise Difference(function.place, f"{variant} never launches `{function.name}`")
 
 
+def _defines(direct: Direct) -> dict[str, str]:
+    """The first definition of each macro that a registry build would have set."""
+    given = (d.arguments for d in direct.unit.obeyed[::-1] if d.name == "define")
+    return {name.text: spell(value) for name, *value in given if _BUILD_MACRO.match(name.text)}
+
+
 def _check_delegation(
     operator: Operator, entry: Entry, direct: Direct | None, variant: str, target: Target
 ) -> Direct:
@@ -179,7 +186,7 @@ def _check_delegation(
     if direct is None:
         raise Difference(target.root, f"{variant} has no entry", operator.kernel.declaration.place)
     function = direct.function
-    defines = {d.arguments[0].text: spell(d.arguments[1:]) for d in direct.unit.obeyed[::-1]}
+    defines = _defines(direct)
     macros = entry.macros | (
         {KEY: f"{entry.key.value or 0}UL"} if operator.kernel.key_is_macro else {}
     )
@@ -213,12 +220,16 @@ def _serving(
 ) -> list[Direct]:
     """The hand-written entries whose body is what the original does for one variant."""
     kernel, body = operator.kernel, operator.kernel.live(entry)
-    parameters = [parameter[-1].text for parameter in kernel.template_parameters(entry)]
+    parameters = [parameter[-1].text for parameter in entry.build.template_parameters]
     renamed = entry.macros | dict(zip(parameters, kernel.template_arguments(entry), strict=False))
     reads = [call for statement in body for call in calls(statement, *READS)]
     renamed |= {call.arguments[-2][0].text: "tiling" for call in reads}
     wanted = _work(body, renamed)
-    bodies = []
+    # The kernel's headers read these macros too, so an entry's own text does not tell its types.
+    typed = [d for d in found if all(_defines(d).get(n, t) == t for n, t in entry.macros.items())]
+    if not typed:
+        raise Difference(found[0].function.place, f"no entry is built for {variant}")
+    found, bodies = typed, []
     for function, _, source in found:
         structs = [p for p in function.parameters if not is_gm_addr(p)]
         lookup = constants[source]

@@ -14,6 +14,7 @@ from edgewise.migrate._outline import Declaration, outline
 from edgewise.migrate._preprocess import OPENS
 from edgewise.migrate._project import FOLDER
 from edgewise.migrate._source import (
+    SUFFIXES,
     Directive,
     Place,
     Source,
@@ -77,7 +78,10 @@ class Target:
         self.root = self.top / FOLDER if (self.top / FOLDER).is_dir() else self.top
         self.is_ours = (self.root / "direct" / "operator.hpp").is_file()
         original = operator.definition.folder
-        paths = [p for p in walk(self.root, {"build"}) if not p.is_relative_to(original)]
+        included = (*operator.kernel.files, *operator.host.closure.sources)
+        self.suffixes = SUFFIXES | {source.path.suffix for source in included}
+        found = walk(self.root, {"build"}, self.suffixes)
+        paths = [path for path in found if not path.is_relative_to(original)]
         self.everything = {path: read(path) for path in paths}
         if not paths:
             raise Difference(folder, "there is no C++ here, apart from the original")

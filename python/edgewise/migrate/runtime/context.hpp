@@ -25,6 +25,7 @@
 namespace gert {
 struct Stride;
 }
+namespace optiling {} // named by using-directives
 namespace fe {
 class PlatFormInfos;
 }

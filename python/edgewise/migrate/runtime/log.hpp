@@ -26,6 +26,15 @@ template <typename... Parts> void Invalid(const char *what, const Parts &...part
 
 } // namespace direct
 
+// The SDK's header brought these too.
+#if __has_include("op_common/op_host/util/opbase_export.h")
+#include "op_common/op_host/util/opbase_export.h"
+#endif
+#ifndef likely
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#endif
+
 #define DIRECT_LOGD(...) ((void)0)
 #define DIRECT_LOGI(...) ((void)0)
 #define DIRECT_LOGW(who, ...)                                                                      \
