@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from edgewise.migrate import _check, _project
+from edgewise.migrate import _check, _outline, _project, _source
 from edgewise.migrate._definition import Definition
 from edgewise.migrate._locate import Located, locate
 from edgewise.migrate._operator import Operator
@@ -53,7 +53,7 @@ def main() -> int:
     parser.add_argument("top", type=Path, help="a checkout of operators, or a folder in one")
     parser.add_argument("--opbase", type=Path, help="as for edgewise migrate")
     args = parser.parse_args()
-    gc.disable()  # the parsed files are kept to the end, and walking them finds nothing to free
+    gc.disable()  # millions of tokens stay alive, and walking them finds nothing to free
     top = args.top.resolve()
     repository = Repository.around(top, args.opbase)
     counts: Counter[str] = Counter()
@@ -65,6 +65,10 @@ def main() -> int:
         print(
             folder.relative_to(top), f"{seconds:.1f} s", kind, repr(message), sep="\t", flush=True
         )
+        if counts.total() % 50 == 0:  # one run of the command never needs to forget a file
+            _source._parsed.cache_clear()
+            _outline.outline.cache_clear()
+            gc.collect()
     for kind, count in counts.most_common():
         print(f"{count:5} {count / counts.total():6.1%}  {kind}")
     return int(counts[DIFFERS] + counts[CRASHED] > 0)

@@ -35,8 +35,19 @@ from edgewise.migrate._source import (
 )
 
 _HOOKS = ("SetTiling", "SetTilingParse", "SetInferShape", "SetInferDataType")
-_OWN_CALLS = ("Input", "Output", "Attr", "AICore", "AICPU", "EnableFallBack", "Comment")
-_OWN_CALLS += ("SetInferShape", "SetInferShapeRange", "SetInferDataType", "FormatMatchMode")
+_OWN_CALLS = (
+    "Input",
+    "Output",
+    "Attr",
+    "AICore",
+    "AICPU",
+    "EnableFallBack",
+    "Comment",
+    "SetInferShape",
+    "SetInferShapeRange",
+    "SetInferDataType",
+    "FormatMatchMode",
+)
 _ARGUMENTS = {"ExtendCfgInfo": 2} | dict.fromkeys(
     [*_HOOKS, *_OWN_CALLS[:3], "AddConfig", "ParamType", "AttrType", "Follow", "InitValue"], 1
 )
@@ -71,14 +82,14 @@ class Definition:
         self.name, self.folder, self.source = located.name, located.folder, located.source
         self._tokens = located.unit.tokens
         self.constants = Constants(self._tokens)
-        self.place = self._tokens[located.index + 1].place
+        self.place = self._tokens[located.start + 1].place
         self.attributes: list[Attribute] = []
         self.hooks: dict[str, list[Token]] = {}
         self.notes: list[tuple[Place, str]] = []
         self._base = _Config()
         self._configs: dict[str, _Config] = {}
         everything = list(declarations(self._tokens))
-        start = self._tokens[located.index]
+        start = self._tokens[located.start]
         own = [member for d in everything if d.tokens[0] is start for member in d.members]
         self._functions = {
             d.name: _Function(d.parameters, d.inside)

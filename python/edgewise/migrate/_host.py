@@ -28,8 +28,14 @@ from edgewise.migrate._structs import BEGIN, Struct, macro_structs
 from edgewise.migrate._tree import Tree, walk
 
 # The links of a registration that a direct launch uses. The rest serve the graph compiler.
-LINKS = ("Tiling", "TilingParse", "InferShape", "InferDataType")
-LINKS += ("InputsDataDependency", "TilingInputsDataDependency")
+LINKS = (
+    "Tiling",
+    "TilingParse",
+    "InferShape",
+    "InferDataType",
+    "InputsDataDependency",
+    "TilingInputsDataDependency",
+)
 _GRAPH_ONLY = {"OP_ADD", "REGISTER_TILING_DATA_CLASS", "REG_OP", "DEVICE_IMPL_OP_OPTILING"}
 _MAX_UNITS = 100
 

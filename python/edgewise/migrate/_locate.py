@@ -21,7 +21,7 @@ class Located(NamedTuple):
     folder: Path
     source: Source
     unit: Unit
-    index: int  # of `class` in the unit
+    start: int  # the index of `class` in the unit
 
 
 def locate(top: Path, wanted: str | None, repository: Repository) -> list[Located]:

@@ -185,8 +185,8 @@ def _extent(tokens: list[Token], start: int) -> tuple[int, int]:
             if not initialised and is_type and body < 0:
                 body = opening
             if not initialised and called:
-                following = text_at(tokens, index + 1)
-                if following not in (",", "{") and not (is_type and following == ";"):
+                after = text_at(tokens, index + 1)
+                if after not in (",", "{") and not (is_type and after == ";"):
                     return index + 1, opening
         index += 1
     return len(tokens), body

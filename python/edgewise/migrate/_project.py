@@ -5,10 +5,11 @@ from importlib.resources import files
 from pathlib import Path
 
 from edgewise.migrate import _launcher, _pytorch, _tiling_data
-from edgewise.migrate._carry import Carried
+from edgewise.migrate._carry import LOCAL_DEPS, Carried
 from edgewise.migrate._entries import entry_files, entry_source
 from edgewise.migrate._operator import Operator
 from edgewise.migrate._report import report
+from edgewise.migrate._source import Refusal
 
 FOLDER = "ascendc_op"
 REPORT = "MIGRATION.md"
@@ -37,6 +38,9 @@ def runtime() -> dict[str, bytes]:
 def project(operator: Operator) -> dict[str, bytes]:
     carried = Carried(operator)
     new = {path: _encoded(text) for path, text in generated(operator).items()} | runtime()
+    for source in carried.sources:
+        if operator.tree.destination(source.path) in {*new, LOCAL_DEPS}:
+            raise Refusal(source.place(0), "a file has the name of one that the migration writes")
     return {f"{FOLDER}/{path}": data for path, data in (carried.files() | new).items()} | {
         "kernel.py": _encoded(_pytorch.model(operator)),
         REPORT: _encoded(report(operator, carried, list(new))),

@@ -113,8 +113,13 @@ _PREFIX = r"(op_common/)?(op_host/)?"
 TEMPLATE_HEADER = re.compile(
     rf"(op_common/)?atvoss/.*|{_PREFIX}(tiling_base_class|infershape_reduce_util)\.h"
 )
-TEMPLATE_ROOTS = ("pkg_inc", "pkg_inc/op_common", "include", "include/op_common")
-TEMPLATE_ROOTS += ("include/op_common/op_host",)
+TEMPLATE_ROOTS = (
+    "pkg_inc",
+    "pkg_inc/op_common",
+    "include",
+    "include/op_common",
+    "include/op_common/op_host",
+)
 # The SDK's headers that belong to the registry, and the file of ours that stands in for each.
 REPLACED_HEADERS = [
     (re.compile(pattern), ours)

@@ -19,8 +19,8 @@ ALIGNMENT = 8
 class Member(NamedTuple):
     type: str
     name: str
-    count: int | None  # of an array
-    extent: str  # the count as it was written
+    length: int | None  # of an array
+    extent: str  # the length as it was written
     nested: bool
     place: Place
 
@@ -51,10 +51,10 @@ class Struct:
             size = alignment = _sdk.SCALAR_SIZES.get(member.type.removeprefix("std::"))
             if size is None and depth < 16 and (inner := others.get(last_name(member.type))):
                 _, size, alignment = inner.layout(others, depth + 1)
-            if size is None or alignment is None or (member.extent and member.count is None):
+            if size is None or alignment is None or (member.extent and member.length is None):
                 return Layout(offsets, None, widest)
             offsets.append(-(-end // alignment) * alignment)
-            end = offsets[-1] + size * (1 if member.count is None else member.count)
+            end = offsets[-1] + size * (1 if member.length is None else member.length)
             widest = max(widest, alignment)
         return Layout(offsets, max(-(-end // widest), 1) * widest, widest)
 

@@ -43,7 +43,7 @@ def _member(member: Member, structs: Mapping[str, Struct]) -> str:
         name = last_name(member.type)
         space = "plain" if name in structs else "AscendC::tiling"
         return f"alignas({ALIGNMENT}) {space}::{name} {member.name}"
-    return f"{member.type} {member.name}" + (f"[{member.count}]" if member.extent else "")
+    return f"{member.type} {member.name}" + (f"[{member.length}]" if member.extent else "")
 
 
 def _assertions(struct: Struct, name: str, others: Mapping[str, Struct]) -> Iterator[str]:

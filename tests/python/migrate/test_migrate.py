@@ -252,6 +252,55 @@ def test_the_operator_must_be_named_if_there_are_several(repo):
     assert command(repo, "--op", "RowReduce", "--out", out).status == 0
 
 
+def test_macros_may_write_the_entrys_signature(repo):
+    edit(repo / ENTRY, 'extern "C" __global__ __aicore__ void', "ENTRY void")
+    edit(repo / ENTRY, "#define KEY", '#define ENTRY extern "C" __global__ __aicore__\n#define KEY')
+    edit(repo / ENTRY, "GM_ADDR bias", "const GM_ADDR bias")
+    project = migrate(repo, "scale_add")
+    assert "inline __aicore__ void scale_add(" in (project / "op_kernel/scale_add.cpp").read_text()
+    assert check(repo, "scale_add", project).status == 0
+
+    reduce = repo / "math/row_reduce/op_kernel/row_reduce.cpp"
+    edit(
+        reduce,
+        "template <int kMode, bool kSplit>",
+        "#define P int kMode, bool kSplit\ntemplate <P>",
+    )
+    project = migrate(repo, "row_reduce", out=repo.parent / "reduce")
+    assert "::row_reduce<20, 1>(" in (project / "entries/row_reduce.asc").read_text()
+
+
+def test_a_stand_in_for_a_registry_macro_goes(repo):
+    lines = "#ifndef GET_TILING_DATA\n#define GET_TILING_DATA(a, b) Mock a\n#endif\n"
+    edit(repo / ENTRY, "#define KEY", f"{lines}#define KEY")
+    project = migrate(repo, "scale_add")
+    assert "#if 0\n\n#endif\n" in (project / "op_kernel/scale_add.cpp").read_text()
+    assert check(repo, "scale_add", project).status == 0
+
+
+def test_a_loop_over_names_may_declare_the_tensors(repo):
+    plain = contents(migrate(repo, "scale_add", out=repo.parent / "plain"))
+    loop = 'static const char* names[] = {"y"}; for (auto name : names) { this->Output(name)'
+    edit(repo / HOST, 'this->Output("y")', loop)
+    edit(repo / HOST, 'this->Attr("alpha")', '} this->Attr("alpha")')
+    assert contents(migrate(repo, "scale_add"))["launcher.cpp"] == plain["launcher.cpp"]
+
+
+def test_an_included_file_is_checked_whatever_its_suffix(repo):
+    (repo / KERNEL).rename((repo / KERNEL).with_suffix(".inl"))
+    edit(repo / ENTRY, "kernel.h", "kernel.inl")
+    project = migrate(repo, "scale_add")
+    assert check(repo, "scale_add", project).status == 0
+    place = edit(project / "op_kernel/scale_add_kernel.inl", "mine - at", "mine")
+    assert place in check(repo, "scale_add", project).said
+
+
+def test_no_file_of_the_operators_is_lost_to_one_of_ours(repo):
+    (repo / "math/scale_add/launcher.h").write_text("constexpr int kMine = 1;\n")
+    edit(repo / ENTRY, "#define KEY", '#include "../launcher.h"\n#define KEY')
+    assert "launcher.h:1: a file has the name of one" in attempt(repo, "scale_add").said
+
+
 def test_the_sdks_templates_need_their_source(repo):
     words = repo / "math/negate", "--out", repo.parent / "out"
     assert "negate.cpp:7: the operator is built on the SDK's templates" in command(*words).said

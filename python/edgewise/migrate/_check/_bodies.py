@@ -198,13 +198,13 @@ def _check_fields(struct: Struct, copy: Declaration, target: Target) -> None:
     if described is None:
         raise Difference(copy.place, f"`{struct.name}` is not a plain struct", struct.place)
     for index, member in enumerate(struct.members):
-        was = f"{last_name(member.type)} {member.name}" + f"[{member.count}]" * bool(member.extent)
+        was = f"{last_name(member.type)} {member.name}" + f"[{member.length}]" * bool(member.extent)
         if index == len(described):
             raise Difference(copy.place, f"`{struct.name}` lacks `{was}`", member.place)
         kind, name, extents, place = described[index]
         count = evaluate(lex("*".join(f"({e})" for e in extents)), target.constants)
         same = struct.declaration and "*".join(f"({e})" for e in extents) == member.extent
-        now = f"{last_name(kind)} {name}" + f"[{member.count if same else count}]" * bool(extents)
+        now = f"{last_name(kind)} {name}" + f"[{member.length if same else count}]" * bool(extents)
         if now != was:
             what = f"field {index + 1} of `{struct.name}` differs: `{now}` was `{was}`"
             raise Difference(place, what, member.place)

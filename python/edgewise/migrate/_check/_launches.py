@@ -61,7 +61,7 @@ def _globals(tokens: list[Token]) -> Iterator[Declaration]:
 
 
 def entries(operator: Operator, target: Target) -> list[Direct]:
-    found = {}
+    found: dict[str, Direct] = {}
     holders = {source for source in target.sources if "__global__" in texts(source.tokens)}
     for source in (source for source in target.sources if source.path.suffix in UNITS):
         if holders & {source, *map(target.resolve, source.includes)}:
