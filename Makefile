@@ -8,6 +8,7 @@ WERROR ?= $(if $(CI),ON,OFF)
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS) --test-dir
 C_FILES = $(shell find include src python tests examples bench -name '*.[ch]' -o -name '*.cl')
+C_FILES += $(shell find python tests/python tests/ascend/emulator/host tests/ascend/emulator/registry -name '*.[ch]pp')
 
 .PHONY: demo test test-slow test-asan test-tsan test-neon test-avx512 lint format bench bench-plans env install
 

@@ -1,5 +1,6 @@
 """Builds Ascend C for the emulator with the system's C++ compiler."""
 
+import itertools
 import os
 import re
 import subprocess
@@ -23,7 +24,7 @@ class Toolchain:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._count = 0
+        self._numbers = itertools.count(1)  # builds may run on several threads
         self._flags = ["-std=c++17", "-fPIC", f"-I{HERE / 'device'}", f"-I{HERE / 'host'}"]
         # Reading the standard headers is most of the cost of a host file.
         self._standard = self.write(".hpp", "".join(f"#include <{h}>\n" for h in _STANDARD.split()))
@@ -32,8 +33,7 @@ class Toolchain:
         self.emulator = self.shared(self.host(self.write(".cpp", machine), "-Wall", "-Werror"))
 
     def _new(self, suffix: str) -> Path:
-        self._count += 1
-        return self.folder / f"built_{self._count}{suffix}"
+        return self.folder / f"built_{next(self._numbers)}{suffix}"
 
     def write(self, suffix: str, text: str) -> Path:
         path = self._new(suffix)

@@ -4,6 +4,7 @@ import functools
 import importlib.util
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -86,8 +87,10 @@ def test_same_tiling_keys_and_outputs(case, builder, migrated):
     op, rng = case.__name__, np.random.default_rng(0)
     recipe = RECIPES[op]
     calls, answers = zip(*(case(rng) for _ in range(CALLS)), strict=True)
-    before = run(builder.before(REPO, REPO / FOLDERS[op], op, recipe), calls)
-    after = run(migrated(op), calls)
+    with ThreadPoolExecutor() as pool:
+        original = pool.submit(builder.before, REPO, REPO / FOLDERS[op], op, recipe)
+        after = run(migrated(op), calls)
+    before = run(original.result(), calls)
     assert [reply for reply in before + after if isinstance(reply, str)] == []
     for old, new, answer in zip(before, after, answers, strict=True):
         assert new[:4] == old[:4]
