@@ -145,6 +145,9 @@ class Kernel:
         # A key that only the entry tests becomes its template argument, and the entries of one
         # data type share a file. Otherwise it is a macro, and each key is compiled apart.
         keyed = bool(self.names & set(KEY_MACROS))
+        for entry in self.entries if keyed else ():
+            # Code that reads its key and lists none is built for 0 alone, and serves no other.
+            entry.key = entry.key._replace(value=entry.key.value or 0)
         words = texts(self.declaration.source.tokens)
         in_c_block = any(pair == ('"C"', "{") for pair in itertools.pairwise(words))
         escapes = any(build.key_escapes for build in self.builds)
@@ -200,7 +203,10 @@ class Kernel:
             given = _sdk.LANGUAGE | _sdk.CODES | chip.macros | {n: v for n, _, v in macros}
             given |= dict.fromkeys(_ALWAYS_DEFINED, 1) | {"TILING_KEY_VAR": -1}
             found = [self._build(given | extra) for extra in chip.passes]
-            for key in {key.value: key for build in found for key in build.keys}.values():
+            listed = {key.value: key for build in found for key in build.keys}
+            if len(listed) > 1:  # one kind of core may have nothing to do, and so test no key
+                listed.pop(None, None)
+            for key in listed.values():
                 keyed = given | {"TILING_KEY_VAR": key.value or 0}
                 builds = [self._build(keyed | extra) for extra in chip.passes]
                 used = {n: t for n, t, _ in macros[::-1] if any(n in b.names for b in builds)}

@@ -22,7 +22,8 @@ class Parameter(NamedTuple):
 def parameters(operator: Operator) -> list[Parameter]:
     """The inputs, then the outputs that the caller gives, then the attributes."""
     definition = operator.definition
-    written = {port.name for port in definition.outputs}
+    # With no outputs it works in place, and does not say on what.
+    written = {port.name for port in definition.outputs or definition.inputs}
     given = [port for port in definition.outputs if operator.role(port) == "given"]
     found = []
     for index, port in enumerate(definition.inputs + given):

@@ -25,6 +25,8 @@ def left_for_a_person(operator: Operator) -> Iterator[tuple[Place, str]]:
         yield entry, f"{how}: {operator.why_by_pointer}."
     if any(operator.qualifiers(e).endswith("__aicore__") for e in kernel.entries):
         yield entry, "No core type is stated. Add `__vector__` or `__mix__` if the compiler asks."
+    if not definition.outputs:
+        yield definition.place, "There is no output, so the schema marks every input as written."
     for port in definition.outputs:
         if operator.role(port) == "given":
             why = "the operator does not infer its count, shape or data type"

@@ -125,7 +125,9 @@ class Tree:
         kernel = self.folder / "op_kernel"
         side = kernel if "op_kernel" in here.parts else self.folder / "op_host"
         in_opbase = self.home(here) is not self.repository
-        roots = [here, side][: 1 if in_opbase else 2] if quoted else []
+        roots = [here, side] if quoted else []
+        if in_opbase:  # its other headers stay the SDK's, with their code in the SDK's library
+            roots = [] if _sdk.SDK_HEADER.fullmatch(header) else [here]
         if not header.startswith("../") and not in_opbase:
             for folder in (self.folder, *self.folder.parents):
                 if folder.is_relative_to(self.repository.root):

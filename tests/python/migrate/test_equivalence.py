@@ -1,7 +1,6 @@
 """Our operators, built before and after migration, and run on the emulator."""
 
 import functools
-import importlib.util
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -150,22 +149,38 @@ for arguments, message in wrong:
         assert message in str(error), error
     else:
         raise AssertionError(message)
+
+across = torch.ops.mock.across
+x, bias = torch.arange(35.0).reshape(5, 7), torch.ones(5, 7)
+assert torch.equal(across(model(across(x))), 1.5 * x)
+assert torch.equal(across(model(across(x.half()), across(bias.half()), 2.0)), 2 * x.half() + 1)
+assert model(across(x[:0])).shape == (0, 7)
+
+written = across(bias)
+assert torch.ops.npu.shift(across(x), written, [3, 4]) is None
+assert torch.equal(across(written), x + 7)
 """
 
 
-@pytest.mark.slow
-def test_the_extension_builds_and_its_meta_function_infers(repo, builder):
-    """Compiled against PyTorch's own headers. With no NPU, only the Meta function can run."""
-    project = migrate(repo, "scale_add")
-    torch = Path(importlib.util.find_spec("torch").origin).parent
-    from torch._C import _GLIBCXX_USE_CXX11_ABI
-
-    if not _GLIBCXX_USE_CXX11_ABI:
+def test_the_extension_infers_and_launches(repo, builder):
+    """Compiled against PyTorch's own headers, with the emulator for its device."""
+    torch = pytest.importorskip("torch")
+    if not torch._C._GLIBCXX_USE_CXX11_ABI:
         pytest.skip("this PyTorch has the old C++ ABI, and the emulator is built with the new")
-    flags = f"-I{project}", f"-I{DRIVERS}", f"-I{torch / 'include'}", "-std=c++20"
-    extension = builder.tools.host(project / "torch_extension.cpp", *flags)
-    parts = [extension, *builder.parts_after(project), builder.tools.emulator]
-    library = builder.tools.shared(*parts, f"-L{torch / 'lib'}", "-lc10", "-ltorch_cpu")
+    home = Path(torch.__file__).parent
+    project = migrate(repo, "scale_add")
+    edit(repo / "math/pair/op_host/pair.cpp", 'Output("x")', 'Input("y")')
+    no_output = migrate(repo, "shift", out=repo.parent / "shift")
+    # One unit for both, because PyTorch's headers are most of the cost.
+    text = f'#include "torch_npu/device.hpp"\n{(project / "torch_extension.cpp").read_text()}'
+    text += "const direct::Operator &shift_operator();\n"
+    text += (no_output / "torch_extension.cpp").read_text()
+    flags = f"-I{project}", f"-I{DRIVERS}", f"-I{home / 'include'}", "-std=c++20"
+    with ThreadPoolExecutor() as pool:
+        extension = pool.submit(builder.tools.host, builder.tools.write(".cpp", text), *flags)
+        parts = dict.fromkeys(builder.parts_after(project) + builder.parts_after(no_output))
+    libraries = builder.tools.emulator, f"-L{home / 'lib'}", "-lc10", "-ltorch_cpu"
     (project / "build").mkdir()
+    library = builder.tools.shared(extension.result(), *parts, *libraries)
     library.rename(project / "build" / "libscale_add.so")
     subprocess.run([sys.executable, "-c", TORCH_SCRIPT, project.parent], check=True)

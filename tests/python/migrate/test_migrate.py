@@ -99,6 +99,20 @@ def test_an_output_with_no_inference_is_the_callers(repo):
     assert "(Tensor x, Tensor? bias, Tensor(a2!) y, float alpha=1.5) -> ()" in extension
 
 
+def test_an_operator_with_no_output_may_write_to_any_input(repo):
+    edit(repo / HOST, 'this->Output("y")', 'this->Input("y")')
+    extension = (migrate(repo, "scale_add") / "torch_extension.cpp").read_text()
+    assert "(Tensor(a0!) x, Tensor(a1!)? bias, Tensor(a2!) y, float alpha=1.5) -> ()" in extension
+
+
+def test_a_kernel_that_reads_its_key_and_lists_none_serves_only_zero(repo):
+    edit(repo / ENTRY, "TILING_KEY_IS(1)", "TILING_KEY_VAR == 1")
+    edit(repo / ENTRY, "TILING_KEY_IS(KEY_RAGGED)", "TILING_KEY_VAR == 0")
+    entries = (migrate(repo, "scale_add") / "entries/scale_add_fp32.asc").read_text()
+    assert "case 0UL:" in entries
+    assert "default:" not in entries
+
+
 def test_the_model_loads_nothing_until_it_is_called(repo, monkeypatch):
     torch = pytest.importorskip("torch")
     out = migrate(repo, "scale_add").parent

@@ -25,7 +25,7 @@
 namespace gert {
 struct Stride;
 }
-namespace optiling {} // named by using-directives
+namespace optiling {} // namespace optiling
 namespace fe {
 class PlatFormInfos;
 }

@@ -39,7 +39,7 @@ class TorchCall {
         : op_(op), launches_(launches) {
         const c10::IValue *next = arguments.begin();
         for (size_t i = 0; i < op.inputs.size(); i++) {
-            bool written = false;
+            bool written = op.outputs.empty();
             for (const auto &output : op.outputs)
                 written |= std::string(output.name) == op.inputs[i].name;
             call_.inputs.push_back(Take(*next++, op.inputs[i].name, written, op.ReadsOnHost(i)));
@@ -58,7 +58,7 @@ class TorchCall {
         if (launches_) guard.reset_device(*device_);
         op_.Infer(call_);
         std::vector<at::Tensor> results;
-        bool empty = true;
+        bool empty = !op_.outputs.empty();
         for (size_t i = 0; i < op_.outputs.size(); i++) {
             for (Tensor &output : call_.outputs[i]) {
                 empty &= c10::multiply_integers(output.shape) == 0;
