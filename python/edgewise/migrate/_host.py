@@ -11,6 +11,7 @@ from edgewise.migrate import _sdk
 from edgewise.migrate._closure import Closure
 from edgewise.migrate._definition import Definition, chain
 from edgewise.migrate._evaluate import Constants
+from edgewise.migrate._glue import glued, host_glue
 from edgewise.migrate._outline import Declaration, outline
 from edgewise.migrate._preprocess import Unit, preprocess
 from edgewise.migrate._source import (
@@ -145,7 +146,7 @@ class Host:
             if not _sdk.HOOK_MACRO.fullmatch(declaration.name):
                 continue
             links = {
-                call.name.text: "." + spell(tokens[tokens.index(call.name) : call.last + 1])
+                call.name.text: _spelt(tokens[tokens.index(call.name) : call.last + 1])
                 for call in (chain(tokens) if text_at(tokens, 2) == self.definition.name else ())
                 if call.name.text in LINKS
             }
@@ -300,6 +301,11 @@ class Host:
                 if called and name not in runtime_names():
                     reason = "the tiling asks for what only the framework knows"
                     raise Refusal(token.place, reason, name)
+
+
+def _spelt(call: list[Token]) -> str:
+    """One link of a registration. Its argument may be a lambda, which has glue of its own."""
+    return "." + spell(glued(call, host_glue(call)))
 
 
 def _defined_in(source: Source, wanted: Declaration) -> set[str]:

@@ -112,7 +112,8 @@ foreach(top include pkg_inc asc/include)
     endforeach()
 endforeach()
 # Which of these exist depends on the version of CANN.
-foreach(library tiling_api ops_base register metadef graph_base platform ascendcl c_sec)
+foreach(library tiling_api ops_base register metadef graph_base platform ascendcl c_sec
+        unified_dlog ascendalog)
     find_library(CANN_${{library}} ${{library}} PATHS "${{CANN}}/lib64" NO_DEFAULT_PATH)
     if(CANN_${{library}})
         target_link_libraries({name}_direct PUBLIC "${{CANN_${{library}}}}")

@@ -102,7 +102,7 @@ SDK_HEADER = re.compile(
       | (op_host/)?(infershape_(elewise|broadcast|reduce)_util|tiling_base_(util|class))\.h
       | op_host/util/\w+\.h | op_kernel/(math_util|platform_util|load_store_utils)\.h
       | kernel_(operator\w*|\w+_intf|tensor|type|tpipe\w*|common|utils|log|event|macros)\.h
-      | kernel_struct\w+\.h | matmul/tiling\.h
+      | kernel_struct\w+\.h | matmul/(tiling|constant_tiling|matmul(_config|_intf|_client)?)\.h
       | (securec|dlog_pub|std(int|def|io|lib|bool|arg)|math|string|limits|float|assert|unistd)\.h
       | [a-z_]+""",
     re.VERBOSE,

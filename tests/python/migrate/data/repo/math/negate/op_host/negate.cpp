@@ -9,14 +9,11 @@ static ge::graphStatus Tiling(gert::TilingContext* context)
     return ge::GRAPH_SUCCESS;
 }
 
-static ge::graphStatus InferShape(gert::InferShapeContext* context)
-{
+IMPL_OP_OPTILING(Negate).Tiling(Tiling);
+IMPL_OP_INFERSHAPE(Negate).InferShape([](gert::InferShapeContext* context) {
     *context->GetOutputShape(0) = *context->GetInputShape(0);
     return ge::GRAPH_SUCCESS;
-}
-
-IMPL_OP_OPTILING(Negate).Tiling(Tiling);
-IMPL_OP_INFERSHAPE(Negate).InferShape(InferShape);
+});
 
 namespace ops {
 class Negate : public OpDef {
