@@ -8,6 +8,7 @@ WERROR ?= $(if $(CI),ON,OFF)
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS) --test-dir
 C_FILES = $(shell find include src python tests examples bench -name '*.[ch]' -o -name '*.cl' -o -name prelude.hpp)
+C_FILES += $(shell find src python tests/python tests/ascend -name '*.[ch]pp' -o -name '*.asc')
 
 .PHONY: demo test test-slow test-asan test-tsan test-neon test-avx512 test-gpu lint format \
 	bench bench-plans bench-gpu env install
@@ -55,8 +56,6 @@ test-gpu: install
 	cd build/release && EDGEWISE_NVRTC=$(NVRTC_12) tests/c/test_device $(DEVICE)
 	cd build/release && EDGEWISE_NVRTC=$(NVRTC_12) tests/c/test_device_plans $(DEVICE) 1000
 	EDGEWISE_STRICT=1 $(BIN)/pytest -q tests/python/test_cuda.py
-
-C_FILES += $(shell find python tests/python -name '*.[ch]pp')
 
 lint: install
 	clang-format --dry-run --Werror $(C_FILES)
