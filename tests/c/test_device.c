@@ -3,7 +3,7 @@
  *
  *     test_device BACKEND [SHARD SHARDS [brief | slow | lean]]
  *
- * `brief` has a few cases on one small graph with hubs, for slow simulators. `slow` leaves out wide
+ * `brief` has a few cases on two small graphs, for slow simulators. `slow` leaves out wide
  * attention on the graphs with hubs. `lean` does too, and gives the device Pascal's limits, and
  * less. */
 #include <unistd.h>
@@ -27,12 +27,14 @@ static const suite suites[] = {
     {{"a hub of over 64 pieces", 700, 700, 1000, {17000, 300, 16500, 0}}, 23},
 };
 
+static const suite brief_suites[] = {{{"tiny", 5, 4, 9}, 1}, {{"one hub", 4, 4, 3, {257}}, 1}};
+
 typedef struct progress {
     ew_runtime *runtime;
     const suite *suite;
     ew_graph *graph, *prepared;
     int shard, shards, number, compared, refused;
-    bool slow;
+    int64_t attention_budget; /* edges times width */
 } progress;
 
 /* A whole guarded buffer on the device, sentinels and all. */
@@ -112,8 +114,8 @@ static void run_case(const call_spec *spec, void *user) {
     int number = ++p->number, skip = p->suite->skip, turn = number + number / 4 + number / 16;
     if (number % ew_max(skip, 1) || number / ew_max(skip, 1) % p->shards != p->shard) return;
     const int64_t *value = spec->inputs[2].shape;
-    if (p->slow && strstr(spec->op, "attention") &&
-        p->graph->counts[EW_EDGE] * value[0] * (value[1] + 1) > 50000)
+    if (strstr(spec->op, "attention") &&
+        p->graph->counts[EW_EDGE] * value[0] * (value[1] + 1) > p->attention_budget)
         return;
     run_dtype(p, spec, skip ? turn % EW_FLOAT_DTYPES : EW_FLOAT32);
     if (!skip) run_dtype(p, spec, 1 + turn % (EW_FLOAT_DTYPES - 1));
@@ -147,15 +149,14 @@ int main(int argc, char **argv) {
     const char *mode = argc > 4 ? argv[4] : "";
     ew_accelerator *device = all.runtime->backend->accelerator;
     device->checked = true; /* this is the longer check */
-    all.slow = strcmp(mode, "slow") == 0 || strcmp(mode, "lean") == 0;
+    all.attention_budget = !*mode ? INT64_MAX : strcmp(mode, "brief") == 0 ? 1000 : 50000;
     if (strcmp(mode, "lean") == 0) {
         device->capabilities.shared_bytes = 64;
         device->capabilities.features = EW_FEATURE_FLOAT_ATOMICS;
     }
     bool brief = strcmp(mode, "brief") == 0;
-    for (int s = 0; s < (brief ? 1 : EW_COUNT_OF(suites)); s++) {
-        suite chosen = suites[s];
-        if (brief) chosen = (suite){{"small hubs", 6, 6, 12, {260, 0, 257, 0}}, 1};
+    for (int s = 0; s < (brief ? EW_COUNT_OF(brief_suites) : EW_COUNT_OF(suites)); s++) {
+        suite chosen = brief ? brief_suites[s] : suites[s];
         CONTEXT("%s", chosen.graph.name);
         progress p = all;
         p.suite = &chosen;
