@@ -75,7 +75,7 @@ def _parts(call: Call, skip: int, suffix: str) -> Iterator[tuple[str, Call]]:
     for argument in filter(None, call.arguments[skip:]):
         inner, name = call_at(argument, 0), argument[0].text
         if not (inner and name.startswith("ASCENDC_TPL_") and name.endswith(suffix)):
-            raise Refusal(argument[0].place, "template keys come from a macro of the SDK", name)
+            raise Refusal(argument[0].place, _sdk.NEEDS_OPBASE, name)
         if inner.last + 1 < len(argument):
             raise Refusal(argument[inner.last + 1].place, "template keys lack a comma")
         yield name.removeprefix("ASCENDC_TPL_").removesuffix(suffix), inner
@@ -83,7 +83,9 @@ def _parts(call: Call, skip: int, suffix: str) -> Iterator[tuple[str, Call]]:
 
 def _values(kind: str, call: Call, skip: int, constants: Constants) -> list[int]:
     # ASCENDC_TPL_INPUT(i) only lets the build skip variants that a dtype cannot reach.
-    listed = [a for a in call.arguments[skip:] if a and not a[0].text.endswith(("_INPUT", "_OUTPUT"))]
+    listed = [
+        a for a in call.arguments[skip:] if a and not a[0].text.endswith(("_INPUT", "_OUTPUT"))
+    ]
     values = [_number(argument, call, constants) for argument in listed]
     if kind != "UINT" or values[0] == _LIST:
         return values[kind == "UINT" :]

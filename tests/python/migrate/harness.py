@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from migrating import OPBASE
 from toolchain import HERE
 
 DRIVERS = Path(__file__).parent / "drivers"
-REGISTRY = f"-I{HERE / 'registry'}"
+REGISTRY = f"-I{HERE / 'registry'}", f"-I{OPBASE}/pkg_inc", f"-I{OPBASE}/pkg_inc/op_common"
 DTYPES = {0: np.float32, 1: np.float16, 3: np.int32, 9: np.int64}
 CODES = {np.dtype(dtype): code for code, dtype in DTYPES.items()}
 KERNEL_TYPES = {0: "float", 1: "half", 3: "int32_t"}
@@ -48,7 +49,7 @@ class Builder:
     def __init__(self, toolchain):
         self.tools = toolchain
         self.main = toolchain.host(DRIVERS / "main.cpp")
-        self.registry = toolchain.host(DRIVERS / "registry.cpp", REGISTRY)
+        self.registry = toolchain.host(DRIVERS / "registry.cpp", *REGISTRY)
         self.runtime = None
 
     def before(self, repo, folder, op, recipe):
@@ -59,7 +60,9 @@ class Builder:
         (installed / op).mkdir()
         variants = [(dtype, key) for dtype in recipe.dtypes for key in recipe.keys]
         parts = [
-            self.tools.device(_binary(folder, op, recipe, *variant), REGISTRY, f"-I{installed / op}")
+            self.tools.device(
+                _binary(folder, op, recipe, *variant), *REGISTRY, f"-I{installed / op}"
+            )
             for variant in variants
         ]
         table = '#include "registry.hpp"\n'
@@ -68,8 +71,9 @@ class Builder:
         table += f"{recipe.zeroes_output:d}, {{"
         table += "".join(f"{{{t}, {k}, launch_{t}_{k}}}," for t, k in variants) + "}};\n"
         sources = [*sorted(folder.glob("op_host/*.cpp")), *repo.glob("common/src/*.cpp")]
+        sources += OPBASE.glob("src/**/*.cpp")
         table += "".join(f'#include "{source}"\n' for source in sources)
-        includes = REGISTRY, f"-I{DRIVERS}", f"-I{repo}", f"-I{repo / 'common/inc'}"
+        includes = *REGISTRY, f"-I{DRIVERS}", f"-I{repo}", f"-I{repo / 'common/inc'}"
         host = self.tools.host(self.tools.write(".cpp", table), *includes)
         return self.tools.program([self.main, self.registry, host, *parts])
 
@@ -91,9 +95,13 @@ class Builder:
 
     def after(self, project, op):
         parts = self.parts_after(project)
-        named = f"namespace direct {{ struct Operator; }}\nconst direct::Operator &{op}_operator();\n"
+        named = (
+            f"namespace direct {{ struct Operator; }}\nconst direct::Operator &{op}_operator();\n"
+        )
         named += f"const direct::Operator &Migrated() {{ return {op}_operator(); }}\n"
-        return self.tools.program([self.main, self.runtime[1], self.tools.write(".cpp", named), *parts])
+        return self.tools.program(
+            [self.main, self.runtime[1], self.tools.write(".cpp", named), *parts]
+        )
 
 
 def _binary(folder, op, recipe, dtype, key):
@@ -133,7 +141,9 @@ def _encode(call):
     for port in call.inputs:
         data += _numbers(len(port))
         for array in port:
-            data += _numbers(CODES[array.dtype], array.ndim, *array.shape) + _string(array.tobytes())
+            data += _numbers(CODES[array.dtype], array.ndim, *array.shape) + _string(
+                array.tobytes()
+            )
     data += _numbers(len(call.attributes))
     for value in call.attributes:
         if isinstance(value, str):
@@ -148,7 +158,9 @@ def _encode(call):
 def run(program, calls):
     """A Reply for each call, or the text of its error."""
     sent = b"".join(map(_encode, calls))
-    replies = io.BytesIO(subprocess.run([program], input=sent, capture_output=True, check=True).stdout)
+    replies = io.BytesIO(
+        subprocess.run([program], input=sent, capture_output=True, check=True).stdout
+    )
 
     def number():
         return struct.unpack("=q", replies.read(8))[0]
