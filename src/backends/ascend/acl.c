@@ -8,7 +8,7 @@ ew_acl_functions ew_acl;
 
 ew_status ew_acl_load(void) {
     static const char *const files[] = {"libascendcl.so", NULL};
-    static const ew_symbol symbols[] = {EW_ACL_FUNCTIONS(SYMBOL)};
+    static const ew_symbol symbols[] = {{"rtGetSocSpec", (void *)&ew_acl.rtGetSocSpec, true}, EW_ACL_FUNCTIONS(SYMBOL)};
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static bool loaded;
     pthread_mutex_lock(&lock);

@@ -14,7 +14,6 @@ enum {
     ACL_MEMCPY_DEVICE_TO_HOST = 2,
     ACL_EVENT_SYNC = 1,
     ACL_DEV_ATTR_VECTOR_CORE_NUM = 201,
-    ACL_DEV_ATTR_UBUF_PER_VECTOR_CORE = 204,
 };
 
 /* X(result, name, parameters). Contexts, streams and events are `void *`, and enums are `int`. */
@@ -44,6 +43,8 @@ enum {
 #define EW_ACL_MEMBER(result, name, parameters) result(*name) parameters;
 typedef struct ew_acl_functions {
     EW_ACL_FUNCTIONS(EW_ACL_MEMBER)
+    /* Of the runtime under ACL, and NULL in its older releases. */
+    int (*rtGetSocSpec)(const char *section, const char *key, char *value, uint32_t room);
 } ew_acl_functions;
 
 /* Filled once ew_acl_load has passed. */

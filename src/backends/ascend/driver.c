@@ -68,23 +68,29 @@ static void describe(ew_accelerator *device, const char *model, int64_t cores, i
     (void)snprintf(device->model, sizeof device->model, "%s", model);
 }
 
+/* ACL's own attribute for this, UBUF_PER_VECTOR_CORE, is 0 on these chips. */
+static int64_t buffer_bytes(void) {
+    char text[32];
+    bool told = ew_acl.rtGetSocSpec && ew_acl.rtGetSocSpec("AICoreSpec", "ub_size", text, sizeof text) == 0;
+    return told ? ew_min(strtol(text, NULL, 10), BUFFER_OF_910B) : BUFFER_OF_910B;
+}
+
 /* Leaves the device as this thread's current one. */
 static ew_status examine(int32_t index, npu *device) {
     EW_TRY(EW_ACL(aclrtSetDevice, index));
     const char *model = ew_acl.aclrtGetSocName();
     if (!model || !is_supported(model))
         return EW_FAIL(EW_ERROR_UNSUPPORTED, "ascend:%d must be an Ascend 910B1 or later of architecture 2201, got %s", index, model ? model : "no name");
-    int64_t cores = 0, buffer = 0;
+    int64_t cores = 0, buffer = buffer_bytes();
     int32_t version[3];
     EW_TRY(EW_ACL(aclrtGetDeviceInfo, (uint32_t)index, ACL_DEV_ATTR_VECTOR_CORE_NUM, &cores));
-    EW_TRY(EW_ACL(aclrtGetDeviceInfo, (uint32_t)index, ACL_DEV_ATTR_UBUF_PER_VECTOR_CORE, &buffer));
     if (cores < 1 || buffer < EW_ASCEND_LEAST_BUFFER)
         return EW_FAIL(EW_ERROR_UNSUPPORTED, "ascend:%d must have a vector core with %d bytes of unified buffer, got %" PRId64 " with %" PRId64,
                        index, EW_ASCEND_LEAST_BUFFER, cores, buffer);
     EW_TRY(EW_ACL(aclrtGetVersion, &version[0], &version[1], &version[2]));
     EW_TRY(EW_ACL(aclrtGetCurrentContext, &device->accelerator.context));
     describe(&device->accelerator, model, cores, buffer);
-    (void)snprintf(device->accelerator.software, sizeof device->accelerator.software, "ACL %d.%d.%d, kernels %d", version[0], version[1], version[2], EW_ASCEND_ABI);
+    (void)snprintf(device->accelerator.software, sizeof device->accelerator.software, "ACL %d.%d.%d", version[0], version[1], version[2]);
     return load_kernels(device);
 }
 
@@ -121,14 +127,14 @@ static ew_status open_device(int32_t index, ew_accelerator **opened) {
     return EW_OK;
 }
 
-static bool imagine(const char *target, ew_accelerator *imagined, ew_status *status) {
-    if (strncmp(target, "Ascend", 6) != 0) return false;
-    *status = EW_OK;
-    if (strncmp(target, "Ascend910B", 10) == 0 && target[10] >= '1' && target[10] <= '4' && !target[11])
-        describe(imagined, target, target[10] <= '2' ? 48 : 40, BUFFER_OF_910B);
-    else
-        *status = EW_FAIL(EW_ERROR_UNSUPPORTED, "the chip must be from Ascend910B1 to Ascend910B4, got '%s'", target);
-    return true;
+static ew_status imagine(const char *target, ew_accelerator **imagined) {
+    if (strncmp(target, "Ascend", 6) != 0) return EW_OK;
+    if (strncmp(target, "Ascend910B", 10) != 0 || target[10] < '1' || target[10] > '4' || target[11])
+        return EW_FAIL(EW_ERROR_UNSUPPORTED, "the chip must be from Ascend910B1 to Ascend910B4, got '%s'", target);
+    if (!(*imagined = calloc(1, sizeof **imagined))) return EW_FAIL(EW_ERROR_MEMORY, "out of memory for %s", target);
+    describe(*imagined, target, target[10] <= '2' ? 48 : 40, BUFFER_OF_910B);
+    (void)snprintf((*imagined)->software, sizeof(*imagined)->software, "not on this machine");
+    return EW_OK;
 }
 
 static ew_status allocate(ew_accelerator *device, void *stream, int64_t bytes, bool brief, void **handle) {

@@ -20,9 +20,8 @@ bool ew_ascend_accepts(ew_context *context, ew_dtype dtype) {
     if (dtype != EW_FLOAT64) return true;
     return ew_context_note(
         context, EW_FAIL(EW_ERROR_UNSUPPORTED,
-                         "%s, %s, has no float64, which this %s needs: use float32, or the cpu back end",
-                         context->backend->name, context->backend->accelerator->model,
-                         context->call->op->name));
+                         "%s, %s, has no float64: use float32, or the cpu back end",
+                         context->backend->name, context->backend->accelerator->model));
 }
 
 static int32_t add(ew_context *context, ew_ascend_key key, int32_t blocks, const void *tiling,

@@ -7,9 +7,6 @@
 
 #include "edgewise/ops.h"
 
-/* Changes with anything below, so that a stale library of kernels is refused. */
-enum { EW_ASCEND_ABI = 1 };
-
 /* X(name, tiling). Every entry takes EW_ASCEND_ARGS addresses, null if absent, and its tiling. */
 #define EW_ASCEND_KERNELS(X)                                                                       \
     X(spmm_whole, rows)                                                                            \
@@ -33,7 +30,8 @@ enum { EW_ASCEND_ABI = 1 };
 #define EW_ASCEND_ENUMERATE(name, tiling) ew_ascend_key_##name,
 typedef enum ew_ascend_key { EW_ASCEND_KERNELS(EW_ASCEND_ENUMERATE) EW_ASCEND_KEYS } ew_ascend_key;
 
-/* The library of kernels exports these two. A launch returns at once, with ACL's error code. */
+/* The library of kernels exports these two. The first gives EW_ASCEND_ABI, the build's hash of this
+ * folder, so that a stale library is refused. A launch returns at once, with ACL's error code. */
 typedef int32_t ew_ascend_abi_function(void);
 typedef int32_t ew_ascend_launch_function(int32_t key, uint32_t blocks, void *stream,
                                           const void *tiling, uint8_t *const *args);

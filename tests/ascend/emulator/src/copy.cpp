@@ -29,7 +29,7 @@ void CopyIn(Local to, const void *from, const AscendC::DataCopyExtParams &blocks
         bool filled = padding.value && padding.left + padding.right > 0;
         for (size_t at = 0; filled && at < padded; at += element) std::memcpy(block.bytes + at, padding.value, element);
         block.Mark(filled);
-        block.Part(padding.left, length).CopyFrom(Global(source, length));
+        block.Part(padding.left, length).CopyFrom(ReadGlobal(source, length));
         source += length + blocks.srcStride;
         to.offset += padded + blocks.dstStride * kBlock;
     }
@@ -42,7 +42,7 @@ void CopyOut(void *to, Local from, const AscendC::DataCopyExtParams &blocks, siz
     for (size_t i = 0; i < blocks.blockCount && length > 0; i++) {
         Span block = Touch(from, length, Unit::kCopyOut);
         block.Require("a copy to global memory");
-        Global(destination, length).CopyFrom(block);
+        WriteGlobal(destination, length).CopyFrom(block);
         destination += length + blocks.dstStride;
         from.offset += Rounded(length) + blocks.srcStride * kBlock;
     }

@@ -1,18 +1,16 @@
 // A launch, and one core's unified buffer: who holds each buffer, and which unit used it last.
 #include <algorithm>
 #include <deque>
-#include <map>
 #include <optional>
 #include <vector>
 
-#include "emulator/machine.hpp"
+#include "order.hpp"
 
 namespace emulator {
 namespace {
 
 constexpr int kBuffersPerPosition = 8;
 constexpr size_t kBuffersPerKernel = 64;
-constexpr size_t kCacheLine = 64;
 constexpr uint32_t kMaxBlocks = 65535;
 
 enum class State { kFree, kHeld, kQueued };
@@ -22,11 +20,13 @@ struct Buffer {
     int queue; // or -1 for scratch, which is always held
     State state;
     uint32_t loan = 0;
-    Unit last = Unit::kNone;
+    unsigned allowed = ~0u; // a bit for each unit that is ordered after its last use
+    uint64_t copies = 0;    // names the copies into it that nothing has ordered yet
 };
 
 struct Queue {
     Position position;
+    Unit producer, consumer;
     size_t depth;
     std::deque<int> waiting;
 };
@@ -39,8 +39,10 @@ struct Core {
 };
 
 std::optional<Core> running;
-std::map<uintptr_t, int64_t> line_writers;
-uint8_t unified[kUnifiedBuffer], unified_known[kUnifiedBuffer];
+alignas(kBlock) uint8_t unified[kUnifiedBuffer], unified_known[kUnifiedBuffer];
+uint64_t copied_by[kUnifiedBuffer / kBlock], last_copies;
+
+unsigned Bit(Unit unit) { return 1u << int(unit); }
 
 Core &Current() {
     if (!running) Break("launch", "a kernel's function is called outside a launch");
@@ -54,11 +56,12 @@ Span Whole(const Buffer &buffer) {
 int NewBuffer(size_t size, int queue, State state) {
     Core &core = Current();
     size = (size + kBlock - 1) / kBlock * kBlock;
-    if (core.used + size > kUnifiedBuffer) {
-        Break("capacity", "%zu bytes of unified buffer, of %zu", core.used + size, kUnifiedBuffer);
+    if (core.used + size > TheChip().usable) {
+        Break("capacity", "%zu bytes of unified buffer, of %zu", core.used + size, TheChip().usable);
     }
     if (core.buffers.size() == kBuffersPerKernel) Break("capacity", "over %zu buffers", kBuffersPerKernel);
     core.buffers.push_back({core.used, size, queue, state});
+    core.buffers.back().copies = ++last_copies;
     core.used += size;
     Whole(core.buffers.back()).Mark(false);
     return core.buffers.size() - 1;
@@ -87,13 +90,15 @@ Buffer &HeldFrom(int queue, Local tensor) {
 
 CoreState &ThisCore() { return Current().state; }
 
-int NewQueue(Position position, int depth, int buffers, size_t size) {
+int NewQueue(Position position, bool straight_through, int depth, int buffers, size_t size) {
     Core &core = Current();
     auto here = [&](const Buffer &other) { return other.queue >= 0 && core.queues[other.queue].position == position; };
     if (std::count_if(core.buffers.begin(), core.buffers.end(), here) + buffers > kBuffersPerPosition) {
         Break("capacity", "over %d buffers at one position", kBuffersPerPosition);
     }
-    core.queues.push_back({position, size_t(depth), {}});
+    Unit producer = position == Position::VECIN ? Unit::kCopyIn : Unit::kVector;
+    Unit consumer = position == Position::VECOUT || straight_through ? Unit::kCopyOut : Unit::kVector;
+    core.queues.push_back({position, producer, consumer, size_t(depth), {}});
     int queue = core.queues.size() - 1;
     for (int i = 0; i < buffers; i++) NewBuffer(size, queue, State::kFree);
     return queue;
@@ -106,7 +111,6 @@ Local Lend(int queue) {
     for (Buffer &buffer : Current().buffers) {
         if (buffer.queue != queue || buffer.state != State::kFree) continue;
         buffer.state = State::kHeld;
-        buffer.last = Unit::kNone;
         Whole(buffer).Mark(false);
         return {int(&buffer - Current().buffers.data()), ++buffer.loan};
     }
@@ -117,9 +121,9 @@ void Enqueue(int queue, Local tensor) {
     Queue &line = QueueAt(queue);
     Buffer &buffer = HeldFrom(queue, tensor);
     if (line.waiting.size() == line.depth) Break("queue", "EnQue finds the queue full");
-    // A queue orders one pair of units, which its position decides.
-    if (line.position == Position::VECIN && buffer.last == Unit::kCopyIn) buffer.last = Unit::kVector;
-    if (line.position == Position::VECOUT && buffer.last == Unit::kVector) buffer.last = Unit::kCopyOut;
+    // A queue orders its consumer after its producer here, and the other way round when freeing.
+    if (buffer.allowed & Bit(line.producer)) buffer.allowed = Bit(line.consumer);
+    buffer.copies = ++last_copies;
     buffer.state = State::kQueued;
     line.waiting.push_back(tensor.buffer);
 }
@@ -133,50 +137,55 @@ Local Dequeue(int queue) {
     return {index, Current().buffers[index].loan};
 }
 
-void Return(int queue, Local tensor) { HeldFrom(queue, tensor).state = State::kFree; }
-
-void Barrier() {
-    for (Buffer &buffer : Current().buffers) buffer.last = Unit::kNone;
+void Return(int queue, Local tensor) {
+    Buffer &buffer = HeldFrom(queue, tensor);
+    buffer.state = State::kFree;
+    if (buffer.allowed & Bit(QueueAt(queue).consumer)) buffer.allowed |= Bit(QueueAt(queue).producer);
 }
 
-Span Touch(Local tensor, size_t size, Unit unit) {
+void Barrier(Unit unit) {
+    for (Buffer &buffer : Current().buffers) {
+        if (unit == Unit::kNone) buffer.allowed = ~0u;
+        if (unit == Unit::kNone || unit == Unit::kCopyIn) buffer.copies = ++last_copies;
+    }
+    if (unit == Unit::kNone || unit == Unit::kCopyOut) SettleWrites(unit == Unit::kNone);
+}
+
+size_t Room(Local tensor) {
+    size_t size = Held(tensor).size;
+    return size - std::min(size, tensor.offset);
+}
+
+Span Touch(Local tensor, size_t size, Unit unit, size_t alignment) {
     Buffer &buffer = Held(tensor);
     if (tensor.offset > buffer.size || size > buffer.size - tensor.offset) {
         Break("bounds", "%zu bytes at %zu, in a buffer of %zu", size, tensor.offset, buffer.size);
     }
+    if (tensor.offset & (alignment - 1)) Break("alignment", "an operand at byte %zu", tensor.offset);
     if (unit != Unit::kScalar) { // the compiler orders scalar accesses itself
-        if (tensor.offset % kBlock) Break("alignment", "an operand at byte %zu", tensor.offset);
-        if (buffer.last != Unit::kNone && buffer.last != unit) {
-            Break("pipeline", "nothing orders this use of a buffer after its last");
-        }
-        buffer.last = unit;
+        if (!(buffer.allowed & Bit(unit))) Break("pipeline", "nothing orders this use of a buffer after its last");
+        if (unit != Unit::kCopyIn) buffer.copies = ++last_copies;
+        buffer.allowed = Bit(unit);
+    }
+    for (size_t at = 0; unit == Unit::kCopyIn && at < size; at += kBlock) {
+        uint64_t &copies = copied_by[(buffer.start + tensor.offset + at) / kBlock];
+        if (copies == buffer.copies) Break("pipeline", "two copies into a buffer overlap");
+        copies = buffer.copies;
     }
     return Whole(buffer).Part(tensor.offset, size);
 }
 
-void CheckOverlap(Span destination, Span source) {
-    bool apart = destination.bytes + destination.size <= source.bytes || source.bytes + source.size <= destination.bytes;
-    if (!apart && (destination.bytes != source.bytes || destination.size != source.size)) {
-        Break("overlap", "a source and its destination overlap in part");
-    }
-}
-
-void NoteScalarWrite(const void *address) {
-    int64_t core = ThisCore().index;
-    int64_t first = line_writers.emplace(reinterpret_cast<uintptr_t>(address) / kCacheLine, core).first->second;
-    if (first != core) Break("cache line", "cores %d and %d write to one line", int(first), int(core));
-}
-
-void Run(uint32_t blocks, void (*kernel)(void *), void *closure) {
+void Run(uint32_t blocks, Task &task) {
     if (blocks == 0 || blocks > kMaxBlocks) Break("launch", "%u blocks", blocks);
     struct Stop {
         ~Stop() { running.reset(); }
     } stop;
-    line_writers.clear();
+    BeginLaunch();
     // Last core first: a kernel that counts on core 0 having run should not pass by luck.
     for (uint32_t index = blocks; index-- > 0;) {
         running.emplace().state = {index, blocks, nullptr};
-        kernel(closure);
+        BeginCore(index);
+        task.Call();
         for (const Buffer &buffer : running->buffers) {
             if (buffer.queue >= 0 && buffer.state != State::kFree) Break("queue", "a buffer is never freed");
         }

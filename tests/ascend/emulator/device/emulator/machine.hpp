@@ -14,13 +14,14 @@ constexpr size_t kSystemWorkspace = 16 << 20;
 struct Chip {
     uint32_t cores = 48;
     uint64_t unified_buffer = 192 << 10;
+    size_t usable = kUnifiedBuffer; // what kernels are held to
 };
 Chip &TheChip();
 
 // Throws Fault (fault.hpp).
 [[noreturn]] void Break(const char *rule, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-// Bytes, and for each whether it holds a value.
+// Bytes, and for each of their bits whether it holds a value.
 struct Span {
     uint8_t *bytes;
     uint8_t *known;
@@ -36,7 +37,11 @@ struct Span {
 uint8_t *Allocate(size_t size);
 void Release(void *address);
 Span Global(const void *address, size_t size);
-void NoteScalarWrite(const void *address);
+
+// The same, for an access by the running core, which must be ordered after the bytes' last write.
+Span ReadGlobal(const void *address, size_t size);
+Span WriteGlobal(void *address, size_t size);
+Span WriteScalar(void *address, size_t size);
 
 struct CoreState {
     int64_t index, count;
@@ -54,23 +59,38 @@ struct Local {
     size_t offset = 0;
 };
 
-int NewQueue(Position position, int depth, int buffers, size_t size);
+// A queue hands buffers from the unit at one position to the unit at another, or to the vector unit.
+int NewQueue(Position position, bool straight_through, int depth, int buffers, size_t size);
 Local NewScratch(size_t size);
 Local Lend(int queue);
 void Enqueue(int queue, Local tensor);
 Local Dequeue(int queue);
 void Return(int queue, Local tensor);
-void Barrier();
-Span Touch(Local tensor, size_t size, Unit unit);
+void Barrier(Unit unit); // kNone for all
+Span Touch(Local tensor, size_t size, Unit unit, size_t alignment = kBlock);
+size_t Room(Local tensor); // bytes from there to the end of its buffer
 
-void Run(uint32_t blocks, void (*kernel)(void *), void *closure);
+struct Task {
+    virtual ~Task() = default;
+    virtual void Call() = 0;
+};
+
+void Run(uint32_t blocks, Task &task);
+
+// Takes the task over. src/immediate.cpp runs it at once, and ../acl queues it on its stream.
+void Submit(void *stream, uint32_t blocks, const void *entry, Task *task);
 
 // `kernel<<<blocks, nullptr, stream>>>(arguments)` is `Launcher(kernel, blocks, ...)(arguments)`.
 template <typename... Parameters>
-auto Launcher(void (*kernel)(Parameters...), uint32_t blocks, decltype(nullptr), void * /*stream*/) {
+auto Launcher(void (*kernel)(Parameters...), uint32_t blocks, decltype(nullptr), void *stream) {
     return [=](Parameters... arguments) {
-        auto call = [&] { kernel(arguments...); };
-        Run(blocks, [](void *closure) { (*static_cast<decltype(call) *>(closure))(); }, &call);
+        auto call = [=] { kernel(arguments...); };
+        struct Launch : Task {
+            explicit Launch(decltype(call) bound) : bound(bound) {}
+            void Call() override { bound(); }
+            decltype(call) bound;
+        };
+        Submit(stream, blocks, reinterpret_cast<const void *>(kernel), new Launch(call));
     };
 }
 

@@ -10,7 +10,8 @@ namespace AscendC {
 using TPosition = emulator::Position;
 using QuePosition = emulator::Position;
 
-template <TPosition kPosition, int32_t kDepth> class TQue {
+// From VECIN to VECOUT, it hands what was copied in straight to a copy out.
+template <TPosition kFrom, TPosition kTo, int32_t kDepth> class TQueBind {
   public:
     template <typename T> LocalTensor<T> AllocTensor() { return {emulator::Lend(id_)}; }
     template <typename T> bool EnQue(const LocalTensor<T> &tensor) {
@@ -25,6 +26,8 @@ template <TPosition kPosition, int32_t kDepth> class TQue {
     int id_ = -1;
 };
 
+template <TPosition kPosition, int32_t kDepth> class TQue : public TQueBind<kPosition, kPosition, kDepth> {};
+
 template <TPosition kPosition = TPosition::VECCALC> class TBuf {
   public:
     template <typename T> LocalTensor<T> Get() { return {place_}; }
@@ -36,9 +39,9 @@ template <TPosition kPosition = TPosition::VECCALC> class TBuf {
 
 class TPipe {
   public:
-    template <TPosition kPosition, int32_t kDepth>
-    bool InitBuffer(TQue<kPosition, kDepth> &queue, uint8_t buffers, uint32_t size) {
-        queue.id_ = emulator::NewQueue(kPosition, kDepth, buffers, size);
+    template <TPosition kFrom, TPosition kTo, int32_t kDepth>
+    bool InitBuffer(TQueBind<kFrom, kTo, kDepth> &queue, uint8_t buffers, uint32_t size) {
+        queue.id_ = emulator::NewQueue(kFrom, kFrom != kTo, kDepth, buffers, size);
         return true;
     }
     template <TPosition kPosition> bool InitBuffer(TBuf<kPosition> &buffer, uint32_t size) {
@@ -47,9 +50,11 @@ class TPipe {
     }
 };
 
-// A barrier on one pipe orders that pipe alone, and the emulator runs each in order anyway.
+// A barrier on one pipe orders that pipe alone.
 template <pipe_t kPipe> void PipeBarrier() {
-    if (kPipe == PIPE_ALL) emulator::Barrier();
+    using emulator::Unit;
+    constexpr Unit kUnits[] = {Unit::kScalar, Unit::kVector, Unit::kCopyIn, Unit::kCopyOut, Unit::kNone};
+    emulator::Barrier(kUnits[kPipe]);
 }
 
 } // namespace AscendC

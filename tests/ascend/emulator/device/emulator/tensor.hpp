@@ -13,6 +13,11 @@ struct half {
     operator float() const { return emulator::FromHalf(bits); }
 };
 
+// Only Cast and the instructions that move bits take it.
+struct bfloat16_t {
+    uint16_t bits;
+};
+
 namespace emulator {
 
 template <typename T, typename... Types> constexpr bool kIsOneOf = (std::is_same_v<T, Types> || ...);
@@ -23,9 +28,9 @@ template <typename T> T Load(Span span, size_t index) {
     return value;
 }
 
-template <typename T> void Store(Span span, size_t index, T value, bool known = true) {
-    __builtin_memcpy(span.bytes + index * sizeof(T), &value, sizeof(T));
-    span.Part(index * sizeof(T), sizeof(T)).Mark(known);
+template <typename T> void Store(Span span, T value) {
+    __builtin_memcpy(span.bytes, &value, sizeof(T));
+    __builtin_memset(span.known, 0xff, sizeof(T));
 }
 
 template <typename T> T Scalar(Span span) {
@@ -46,14 +51,20 @@ template <typename T> class GlobalTensor {
         moved.address_ = address_ + offset;
         return moved;
     }
-    T GetValue(uint64_t index) const { return emulator::Scalar<T>(At(index)); }
+    T GetValue(uint64_t index) const {
+        return emulator::Scalar<T>(emulator::ReadGlobal(At(index), sizeof(T)));
+    }
     void SetValue(uint64_t index, T value) {
-        emulator::Store(At(index), 0, value);
-        emulator::NoteScalarWrite(address_ + index);
+        emulator::Store(emulator::WriteScalar(At(index), sizeof(T)), value);
     }
 
   private:
-    emulator::Span At(uint64_t index) const { return emulator::Global(address_ + index, sizeof(T)); }
+    T *At(uint64_t index) const {
+        if (reinterpret_cast<uintptr_t>(address_) % sizeof(T)) {
+            emulator::Break("alignment", "a scalar in global memory is off its own size");
+        }
+        return address_ + index;
+    }
     T *address_ = nullptr;
 };
 
@@ -65,11 +76,11 @@ template <typename T> struct LocalTensor {
     }
     template <typename U> LocalTensor<U> ReinterpretCast() const { return {place}; }
     T GetValue(uint32_t index) const { return emulator::Scalar<T>(At(index)); }
-    void SetValue(uint32_t index, T value) const { emulator::Store(At(index), 0, value); }
+    void SetValue(uint32_t index, T value) const { emulator::Store(At(index), value); }
 
   private:
     emulator::Span At(uint32_t index) const {
-        return emulator::Touch((*this)[index].place, sizeof(T), emulator::Unit::kScalar);
+        return emulator::Touch((*this)[index].place, sizeof(T), emulator::Unit::kScalar, sizeof(T));
     }
 };
 
