@@ -34,6 +34,7 @@ add_executable(ascend_tiling test_tiling.cpp ${PROJECT_SOURCE_DIR}/src/backends/
 target_link_libraries(ascend_tiling PRIVATE edgewise_internal)
 foreach(name branches host training)
   add_executable(ascend_${name} test_${name}.c calls.c)
+  target_include_directories(ascend_${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests/c)
   target_link_libraries(ascend_${name} PRIVATE harness ascendcl)
 endforeach()
 add_custom_target(ascend_tests DEPENDS emulated_kernels wrong_kernels test_device ascend_rules

@@ -2,7 +2,7 @@
 #ifndef EW_TEST_ASCEND_CALLS_H
 #define EW_TEST_ASCEND_CALLS_H
 
-#include "../c/cases.h"
+#include "cases.h"
 #include "probe.h"
 
 /* A runtime, with the tensors that have been made on it. */

@@ -52,7 +52,7 @@ __aicore__ inline void NarrowIds(TPipe &pipe, const Args &args, const ew_ascend_
     pipe.InitBuffer(in, kDoubleBuffer, t.tile * EW_ASCEND_BLOCK);
     Appender out(pipe, t.tile);
     Range share(t.count);
-    int64_t size = SizeOf(t.dtype), cell = t.stride == 1 ? size : EW_ASCEND_BLOCK;
+    int64_t size = SizeOf(t.dtype), cell = t.stride == 1 ? size : RoundUp(size, EW_ASCEND_BLOCK);
     int64_t finding[EW_ASCEND_FINDING_WORDS] = {-1, 0, 0, 0, 0, 0, 0, 0};
     out.Seek(args.at[1], share.begin);
     for (int64_t at = share.begin; at < share.end; at += t.tile) {
