@@ -16,6 +16,7 @@ set(EDGEWISE_ISAS "${default_isas}" CACHE STRING "Instruction sets to build kern
 set(EDGEWISE_SANITIZE "" CACHE STRING "A list of sanitizers, as for -fsanitize=")
 option(EDGEWISE_TESTS "Build the C tests and examples" OFF)
 option(EDGEWISE_WERROR "Make warnings errors" OFF)
+option(EDGEWISE_EMULATE_ASCEND "For tests: build the Ascend kernels on the emulator" OFF)
 option(EDGEWISE_EMULATE_AVX512 "For tests: build the AVX-512 kernels on SIMDe" OFF)
 
 set(CMAKE_C_STANDARD 11)
@@ -45,13 +46,14 @@ target_compile_definitions(edgewise_internal INTERFACE _GNU_SOURCE)
 
 file(GLOB core_sources CONFIGURE_DEPENDS src/base/*.c src/graph/*.c src/device/*.c src/ops/*.c
      src/plan/*.c src/check/*.c src/backends/*.c src/backends/host/*.c src/backends/reference/*.c src/backends/cpu/*.c
-     src/backends/gpu/*.c src/backends/gpu/cuda/*.c src/backends/gpu/opencl/*.c)
+     src/backends/ascend/*.c src/backends/gpu/*.c src/backends/gpu/cuda/*.c src/backends/gpu/opencl/*.c)
 add_library(edgewise_core OBJECT ${core_sources})
 target_link_libraries(edgewise_core PRIVATE edgewise_internal)
 target_compile_definitions(edgewise_core PRIVATE EW_VERSION="${PROJECT_VERSION}")
 set(objects $<TARGET_OBJECTS:edgewise_core>)
 include(cmake/CpuKernels.cmake)
 include(cmake/GpuKernels.cmake)
+include(cmake/AscendKernels.cmake)
 include(cmake/KernelAbi.cmake)
 
 add_library(edgewise SHARED ${objects})
@@ -84,4 +86,7 @@ endif()
 if(EDGEWISE_TESTS)
   enable_testing()
   add_subdirectory(tests/c)
+  if(EDGEWISE_EMULATE_ASCEND)
+    add_subdirectory(tests/ascend EXCLUDE_FROM_ALL)
+  endif()
 endif()

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "backends/ascend/acl.h"
 #include "backends/cpu/cpu.h"
 #include "backends/gpu/gpu.h"
 #include "backends/reference/reference.h"
@@ -25,7 +26,8 @@ static const ew_backend *const backends[] = {
     &ew_reference,
 };
 
-static const ew_driver *const drivers[] = {&ew_cuda_driver, &ew_opencl_driver, NULL};
+static const ew_driver *const drivers[] = {&ew_cuda_driver, &ew_opencl_driver, &ew_ascend_driver,
+                                           NULL};
 
 enum { MOST_DEVICES = 64 };
 

@@ -120,7 +120,7 @@ const ew_operator ew_segment_expand_operator = {
 static ew_status invoke(const ew_runtime *runtime, const ew_operator *op, ew_reduce reduce,
                         const ew_tensor *value, const ew_tensor *groups, const ew_tensor *select,
                         const ew_tensor *out, const ew_tensor *winners) {
-    EW_TRY(ew_tensor_check("out", out));
+    EW_TRY(ew_tensor_check_anywhere("out", out));
     ew_call call = {op, NULL, {{out->shape[0]}, {reduce}}, {value, groups, select}, {out, winners}};
     return ew_invoke(runtime, &call);
 }

@@ -21,7 +21,8 @@ const ew_tensor *sent(place *p, ew_tensor from);
 /* The values repeat to fill it. With none, they are the harness's next random numbers. */
 const ew_tensor *filled(place *p, ew_tensor like, int64_t period, const double *values);
 #define RANDOM(p, ...) filled(p, SHAPED(__VA_ARGS__), 0, NULL)
-#define FILLED(p, like, ...) filled(p, like, EW_COUNT_OF(((double[]){__VA_ARGS__})), (double[]){__VA_ARGS__})
+#define FILLED(p, like, ...)                                                                       \
+    filled(p, like, EW_COUNT_OF(((double[]){__VA_ARGS__})), (double[]){__VA_ARGS__})
 /* A copy on the host, which `host` then owns. */
 const ew_tensor *fetched(place *host, const place *from, const ew_tensor *tensor);
 

@@ -31,7 +31,8 @@ static void edge_operators(place *p, ew_dtype dtype, int64_t heads) {
     const int64_t *counts = p->graph->counts;
     const ew_tensor *w = RANDOM(p, dtype, counts[EW_EDGE], heads, 1);
     const ew_tensor *grad = RANDOM(p, dtype, counts[EW_EDGE], heads, 1);
-    const ew_tensor *u = RANDOM(p, dtype, counts[EW_SRC], heads, 2), *v = RANDOM(p, dtype, counts[EW_DST], heads, 2);
+    const ew_tensor *u = RANDOM(p, dtype, counts[EW_SRC], heads, 2),
+                    *v = RANDOM(p, dtype, counts[EW_DST], heads, 2);
     CALL(p, "edge_softmax", {{EW_DST}}, {w});
     CALL(p, "edge_softmax_backward", {{EW_DST}}, {w, grad});
     CALL(p, "propagate", {{EW_OP_MUL}, {EW_REDUCE_SUM}, {EW_DST}, {EW_SRC}, {EW_EDGE}}, {u, w});
@@ -51,11 +52,13 @@ static const ew_tensor *any_index(place *p, ew_dtype dtype, int64_t count, int64
 static void scatter(place *p, ew_dtype dtype, int64_t groups) {
     enum { ITEMS = 100000 };
     const ew_tensor *index = any_index(p, groups % 2 ? EW_INT32 : EW_INT64, ITEMS, groups);
-    CALL(p, "scatter", {{groups}, {EW_REDUCE_MAX}}, {FILLED(p, SHAPED(dtype, ITEMS), 1, 2, 2), index});
+    CALL(p, "scatter", {{groups}, {EW_REDUCE_MAX}},
+         {FILLED(p, SHAPED(dtype, ITEMS), 1, 2, 2), index});
 }
 
 static void segments(place *p, ew_dtype dtype, int64_t count) {
-    const ew_tensor *lengths = FILLED(p, SHAPED(EW_INT64, count), 0, 3, 1, 0), *value = RANDOM(p, dtype, count);
+    const ew_tensor *lengths = FILLED(p, SHAPED(EW_INT64, count), 0, 3, 1, 0),
+                    *value = RANDOM(p, dtype, count);
     CALL(p, "segment_softmax", {{0}}, {value, lengths});
     CALL(p, "segment_reduce", {{0}, {EW_REDUCE_MEAN}}, {value, lengths});
 }
@@ -72,20 +75,24 @@ static void wide_rows(place *p, ew_dtype dtype, int64_t width) {
 static void extremes(place *p, ew_dtype dtype, int64_t width) {
     int64_t edges = p->graph->counts[EW_EDGE];
     const ew_tensor *zeros = FILLED(p, SHAPED(dtype, edges, width), 0);
-    const ew_tensor *masked = FILLED(p, SHAPED(dtype, edges, width), 1000, -INFINITY, NAN, -1e9, 1, INFINITY);
+    const ew_tensor *masked =
+        FILLED(p, SHAPED(dtype, edges, width), 1000, -INFINITY, NAN, -1e9, 1, INFINITY);
     CALL(p, "edge_softmax", {{EW_DST}}, {masked});
     CALL(p, "edge_softmax", {{EW_DST}}, {RANDOM(p, dtype, edges, width)});
-    CALL(p, "propagate", {{EW_OP_ADD}, {EW_REDUCE_MIN}, {EW_DST}, {EW_EDGE}, {EW_EDGE}}, {masked, zeros});
+    CALL(p, "propagate", {{EW_OP_ADD}, {EW_REDUCE_MIN}, {EW_DST}, {EW_EDGE}, {EW_EDGE}},
+         {masked, zeros});
 }
 
 static void expect_all_cores(const char *entry) {
-    CHECK_THAT(acl_probe_blocks(entry) == 48, "%s ran on at most %d cores", entry, acl_probe_blocks(entry));
+    CHECK_THAT(acl_probe_blocks(entry) == 48, "%s ran on at most %d cores", entry,
+               acl_probe_blocks(entry));
 }
 
 int main(void) {
-    static const graph_spec specs[] = {{"a single edge", 1, 1, 1},
-                                       {"empty rows", 50, 100000, 300},
-                                       {"a hub larger than the buffer", 900, 900, 2000, {50000, 481}}};
+    static const graph_spec specs[] = {
+        {"a single edge", 1, 1, 1},
+        {"empty rows", 50, 100000, 300},
+        {"a hub larger than the buffer", 900, 900, 2000, {50000, 481}}};
     for (int g = 0; g <= EW_COUNT_OF(specs); g++) {
         bool clique = g == EW_COUNT_OF(specs);
         ew_graph *graph = clique ? make_clique(300) : make_graph(NULL, &specs[g]);

@@ -4,7 +4,8 @@
 #include "plan/plan.h"
 
 #define REFUSED(status, text, call)                                                                \
-    CHECK_THAT((call) == (status) && strstr(ew_last_error(), text), "%s: %s", #call, ew_last_error())
+    CHECK_THAT((call) == (status) && strstr(ew_last_error(), text), "%s: %s", #call,               \
+               ew_last_error())
 
 static place npu, host;
 static ew_graph *graph;
@@ -34,20 +35,25 @@ static void expect_filled(const ew_tensor *tensor, double value) {
 
 static void test_refusals(void) {
     const ew_tensor *wide = RANDOM(&npu, EW_FLOAT64, graph->counts[EW_EDGE]);
-    REFUSED(EW_ERROR_UNSUPPORTED, "Ascend910B2, has no float64: use float32", ew_edge_softmax(npu.runtime, graph, EW_DST, wide, wide));
+    REFUSED(EW_ERROR_UNSUPPORTED, "Ascend910B2, has no float64: use float32",
+            ew_edge_softmax(npu.runtime, graph, EW_DST, wide, wide));
 
     /* The first bad id is named, whichever core saw it, and the output is left alone. */
     enum { ITEMS = 9000 };
     static int64_t ids[ITEMS];
-    const ew_tensor *value = RANDOM(&npu, EW_FLOAT32, ITEMS), *out = FILLED(&npu, SHAPED(EW_FLOAT32, ITEMS), 7);
+    const ew_tensor *value = RANDOM(&npu, EW_FLOAT32, ITEMS),
+                    *out = FILLED(&npu, SHAPED(EW_FLOAT32, ITEMS), 7);
     ids[ITEMS - 1] = -1, ids[5000] = (INT64_C(1) << 32) + 1;
     const ew_tensor *bad = sent(&npu, VIEW(ids, EW_INT64, ITEMS));
-    REFUSED(EW_ERROR_INDEX, "index[5000] must be in [0, 9000), got 4294967297", ew_scatter(npu.runtime, EW_REDUCE_SUM, value, bad, out, NULL));
+    REFUSED(EW_ERROR_INDEX, "index[5000] must be in [0, 9000), got 4294967297",
+            ew_scatter(npu.runtime, EW_REDUCE_SUM, value, bad, out, NULL));
     REFUSED(EW_ERROR_SHAPE, "add up to the 9000 rows, got 18000",
-            ew_segment_reduce(npu.runtime, EW_REDUCE_SUM, value, FILLED(&npu, SHAPED(EW_INT32, ITEMS), 2), out, NULL));
+            ew_segment_reduce(npu.runtime, EW_REDUCE_SUM, value,
+                              FILLED(&npu, SHAPED(EW_INT32, ITEMS), 2), out, NULL));
     expect_filled(out, 7);
     ew_graph *none = NULL;
-    REFUSED(EW_ERROR_INDEX, "src of edge 5000", ew_graph_create(npu.runtime, bad, bad, 2, 2, &none));
+    REFUSED(EW_ERROR_INDEX, "src of edge 5000",
+            ew_graph_create(npu.runtime, bad, bad, 2, 2, &none));
 }
 
 /* The ids are winners that an earlier operator has only been queued to find. */
@@ -55,7 +61,8 @@ static void test_graph_follows_operators(void) {
     const ew_tensor *lengths = FILLED(&npu, SHAPED(EW_INT32, 3), 2);
     const ew_tensor *value = FILLED(&npu, SHAPED(EW_FLOAT32, 6), 0, 1, 1, 0, 0, 1);
     const ew_tensor *dst = FILLED(&npu, SHAPED(EW_INT32, 3), 1, 0, 1);
-    const ew_tensor *src = CALL(&npu, "segment_reduce", {{0}, {EW_REDUCE_MAX}}, {value, lengths}).outputs[1];
+    const ew_tensor *src =
+        CALL(&npu, "segment_reduce", {{0}, {EW_REDUCE_MAX}}, {value, lengths}).outputs[1];
     CHECK(probed().queued > 0);
     ew_graph *made = NULL;
     CHECK_OK(ew_graph_create(npu.runtime, src, dst, 6, 2, &made));
@@ -64,7 +71,8 @@ static void test_graph_follows_operators(void) {
     ew_tensor offsets, columns, edge_ids;
     CHECK_OK(ew_graph_layout(npu.runtime, made, EW_DST, &offsets, &columns, &edge_ids));
     check_identical(&columns, FILLED(&host, SHAPED(EW_INT32, 3), 2, 1, 5), "the columns");
-    check_identical(fetched(&host, &npu, sums), FILLED(&host, SHAPED(EW_FLOAT32, 2), 1, 2), "the sums");
+    check_identical(fetched(&host, &npu, sums), FILLED(&host, SHAPED(EW_FLOAT32, 2), 1, 2),
+                    "the sums");
     ew_graph_destroy(made);
 }
 
@@ -79,7 +87,9 @@ static void test_failures(void) {
         acl_probe_fail(calls);
         ew_status status = ew_edge_softmax(npu.runtime, graph, EW_DST, logits, out);
         failed = acl_probe_fail(-1);
-        CHECK(failed ? status == EW_ERROR_DEVICE && strstr(ew_last_error(), "ACL error 507899: a failure") : status == EW_OK);
+        CHECK(failed ? status == EW_ERROR_DEVICE &&
+                           strstr(ew_last_error(), "ACL error 507899: a failure")
+                     : status == EW_OK);
         CHECK_OK(ew_edge_softmax(npu.runtime, graph, EW_DST, logits, out));
         check_identical(fetched(&host, &npu, out), want, "the result");
     }
@@ -98,7 +108,8 @@ static void test_workspace(void) {
     /* Another stream may not have it. When memory runs out it is given up, but not too soon. */
     CHECK_OK(ew_runtime_set_stream(npu.runtime, NULL));
     acl_probe_limit(0);
-    REFUSED(EW_ERROR_MEMORY, "out of memory", ew_spmm(npu.runtime, graph, EW_OP_COPY_LHS, EW_REDUCE_MAX, x, NULL, out, NULL));
+    REFUSED(EW_ERROR_MEMORY, "out of memory",
+            ew_spmm(npu.runtime, graph, EW_OP_COPY_LHS, EW_REDUCE_MAX, x, NULL, out, NULL));
     acl_probe_limit(INT64_C(1) << 32);
     CHECK(probed().allocations < kept);
     CHECK_OK(ew_runtime_wait(npu.runtime));
@@ -116,7 +127,9 @@ static void test_long_plan(void) {
     CHECK_OK(ew_plan_add_input(plan, "x", zero, sum));
     for (int c = 0; c < CALLS; c++) {
         ew_tensor so_far = sum[0];
-        CHECK_OK(ew_plan_add_call(plan, &(ew_call){&ew_elementwise_operator, NULL, {{EW_OP_ADD}}, {&so_far, &one}}, 0, sum));
+        CHECK_OK(ew_plan_add_call(
+            plan, &(ew_call){&ew_elementwise_operator, NULL, {{EW_OP_ADD}}, {&so_far, &one}}, 0,
+            sum));
     }
     CHECK_OK(ew_plan_add_output(plan, "sum", sum));
     CHECK_OK(ew_plan_compile(npu.runtime, plan, NULL));
@@ -125,7 +138,8 @@ static void test_long_plan(void) {
     acl_counts before = probed();
     CHECK_OK(ew_runner_run(npu.runtime, runner, zero, out));
     acl_counts after = probed();
-    CHECK(after.launches - before.launches >= CALLS && after.deepest > 1900 && after.deepest <= 2013);
+    CHECK(after.launches - before.launches >= CALLS && after.deepest > 1900 &&
+          after.deepest <= 2013);
     CHECK(after.allocations == before.allocations && after.stream_waits == before.stream_waits);
     expect_filled(out, CALLS);
     ew_runner_destroy(runner);
@@ -138,10 +152,12 @@ int main(int argc, char **argv) {
     graph = make_graph(NULL, &(graph_spec){"hub", 9, 9, 20, {1100}});
     ew_runtime *runtime = runtime_for("cpu", 1);
     if (argc > 1 && strcmp(argv[1], "missing") == 0) {
-        REFUSED(EW_ERROR_UNSUPPORTED, "-DEDGEWISE_ASCEND=ON", ew_runtime_set_backend(runtime, "ascend"));
+        REFUSED(EW_ERROR_UNSUPPORTED, "-DEDGEWISE_ASCEND=ON",
+                ew_runtime_set_backend(runtime, "ascend"));
     } else if (argc > 1) {
         CHECK_OK(ew_runtime_set_backend(runtime, "ascend"));
-        for (int use = 0; use < 2; use++) REFUSED(EW_ERROR_UNSUPPORTED, "gives wrong results", ew_graph_prepare(runtime, graph));
+        for (int use = 0; use < 2; use++)
+            REFUSED(EW_ERROR_UNSUPPORTED, "gives wrong results", ew_graph_prepare(runtime, graph));
     } else {
         test_devices();
         place_open(&host, "cpu", NULL);

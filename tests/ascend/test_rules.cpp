@@ -1,5 +1,5 @@
-// Deliberately wrong kernels, for the rules that tests/python/migrate/test_emulator.py leaves: those
-// of repeats, masks, Gather, overlapping copies, cores and streams. Most have a right twin.
+// Deliberately wrong kernels, for the rules that tests/python/migrate/test_emulator.py leaves:
+// those of repeats, masks, Gather, overlapping copies, cores and streams. Most have a right twin.
 #include <cstdio>
 #include <cstring>
 #include <string>
@@ -66,7 +66,10 @@ struct Case {
     const char *text;
     Body body;
 };
-#define CASE(rule, blocks, ...) {rule, blocks, #__VA_ARGS__, [](Core &c) { __VA_ARGS__; }}
+#define CASE(rule, blocks, ...)                                                                    \
+    {                                                                                              \
+        rule, blocks, #__VA_ARGS__, [](Core &c) { __VA_ARGS__; }                                   \
+    }
 
 const BinaryRepeatParams kDense(1, 1, 1, 8, 8, 8);
 constexpr SELMODE kTensors = SELMODE::VSEL_TENSOR_TENSOR_MODE;
@@ -159,7 +162,8 @@ void Expect(const char *rule, const char *what) {
 
 int main() {
     void *streams[2], *event;
-    if (aclInit(nullptr) || aclrtSetDevice(0) || aclrtCreateStream(&streams[0]) || aclrtCreateStream(&streams[1]) || aclrtCreateEventExWithFlag(&event, 1))
+    if (aclInit(nullptr) || aclrtSetDevice(0) || aclrtCreateStream(&streams[0]) ||
+        aclrtCreateStream(&streams[1]) || aclrtCreateEventExWithFlag(&event, 1))
         return 1;
     uint8_t *x = Allocate();
     Launch(nullptr, 1, nullptr, x, Write);

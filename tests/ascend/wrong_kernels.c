@@ -9,7 +9,8 @@ EW_API ew_ascend_launch_function ew_ascend_launch;
 
 int32_t ew_ascend_abi(void) { return EW_ASCEND_ABI; }
 
-int32_t ew_ascend_launch(int32_t key, uint32_t blocks, void *stream, const void *tiling, uint8_t *const *args) {
+int32_t ew_ascend_launch(int32_t key, uint32_t blocks, void *stream, const void *tiling,
+                         uint8_t *const *args) {
     ew_ascend_launch_function *right = NULL;
     void *address = dlsym(dlopen(RIGHT_KERNELS, RTLD_NOW), "ew_ascend_launch");
     memcpy((void *)&right, (void *)&address, sizeof address);

@@ -8,11 +8,13 @@ ew_acl_functions ew_acl;
 
 ew_status ew_acl_load(void) {
     static const char *const files[] = {"libascendcl.so", NULL};
-    static const ew_symbol symbols[] = {{"rtGetSocSpec", (void *)&ew_acl.rtGetSocSpec, true}, EW_ACL_FUNCTIONS(SYMBOL)};
+    static const ew_symbol symbols[] = {{"rtGetSocSpec", (void *)&ew_acl.rtGetSocSpec, true},
+                                        EW_ACL_FUNCTIONS(SYMBOL)};
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static bool loaded;
     pthread_mutex_lock(&lock);
-    ew_status status = loaded ? EW_OK : ew_library_bind("EDGEWISE_ACL", files, symbols, EW_COUNT_OF(symbols));
+    ew_status status =
+        loaded ? EW_OK : ew_library_bind("EDGEWISE_ACL", files, symbols, EW_COUNT_OF(symbols));
     loaded = status == EW_OK;
     pthread_mutex_unlock(&lock);
     return status;
@@ -23,5 +25,6 @@ ew_status ew_acl_status(int error, const char *call) {
     bool memory = error == ACL_ERROR_BAD_ALLOC || error == ACL_ERROR_RT_MEMORY_ALLOCATION;
     const char *reason = ew_acl.aclGetRecentErrMsg();
     return EW_FAIL(memory ? EW_ERROR_MEMORY : EW_ERROR_DEVICE, "%s%s failed with ACL error %d%s%s",
-                   memory ? "out of memory on the NPU: " : "", call, error, reason ? ": " : "", reason ? reason : "");
+                   memory ? "out of memory on the NPU: " : "", call, error, reason ? ": " : "",
+                   reason ? reason : "");
 }

@@ -20,9 +20,9 @@ enum {
 #define EW_ACL_FUNCTIONS(X)                                                                        \
     X(int, aclInit, (const char *configuration))                                                   \
     X(const char *, aclGetRecentErrMsg, (void))                                                    \
-    X(int, aclrtGetVersion, (int32_t *major, int32_t *minor, int32_t *patch))                      \
+    X(int, aclrtGetVersion, (int32_t * major, int32_t * minor, int32_t * patch))                   \
     X(const char *, aclrtGetSocName, (void))                                                       \
-    X(int, aclrtGetDeviceCount, (uint32_t *count))                                                 \
+    X(int, aclrtGetDeviceCount, (uint32_t * count))                                                \
     X(int, aclrtGetDeviceInfo, (uint32_t device, int attribute, int64_t *value))                   \
     X(int, aclrtSetDevice, (int32_t device))                                                       \
     X(int, aclrtGetCurrentContext, (void **context))                                               \

@@ -103,7 +103,8 @@ static ew_ascend_view find_logits(const job *j) {
         ew_ascend_to_edges(&pass, false, logits);
         return logits;
     }
-    ew_ascend_take(&pass, EW_ASCEND_MUL, input(j, is_dot(j) ? EW_ATTENTION_DST : EW_ATTENTION_ATTN));
+    ew_ascend_take(&pass, EW_ASCEND_MUL,
+                   input(j, is_dot(j) ? EW_ATTENTION_DST : EW_ATTENTION_ATTN));
     ew_ascend_to_edges(&pass, true, logits);
     if (has(j, EW_ATTENTION_BIAS)) {
         pass = from_heads(j, logits);
@@ -132,7 +133,8 @@ static job job_of(ew_context *context, const ew_attention_problem *p, const ew_r
     int64_t size = ew_dtype_size(p->dtype), stride = p->strides[EW_ATTENTION_ATTN];
     if (!has(&j, EW_ATTENTION_ATTN) || stride == p->depth) return j;
     /* Its rows are the heads, which a panel needs side by side. */
-    ew_copy_problem copy = {2, (int32_t)size, {p->heads, p->depth}, {stride * size, size}, {p->depth * size, size}};
+    ew_copy_problem copy = {
+        2, (int32_t)size, {p->heads, p->depth}, {stride * size, size}, {p->depth * size, size}};
     j.attn = ew_context_workspace(context, p->heads * p->depth * size);
     ew_ascend_solvers.copy(context, &copy, (ew_ref[]){args[EW_ATTENTION_ATTN], j.attn});
     return j;
@@ -147,12 +149,14 @@ void ew_ascend_attention(ew_context *context, const ew_attention_problem *p, con
     if (has(&j, EW_ATTENTION_SEED)) write_dropped(&j, weights, weights);
     ew_ascend_pass pass = from_values(&j);
     ew_ascend_take(&pass, EW_ASCEND_MUL, weights);
-    ew_ascend_to_rows(&pass, EW_REDUCE_SUM, output(&j, EW_ATTENTION_OUT, EW_ATTENTION_OUT), (ew_ref){0});
+    ew_ascend_to_rows(&pass, EW_REDUCE_SUM, output(&j, EW_ATTENTION_OUT, EW_ATTENTION_OUT),
+                      (ew_ref){0});
 }
 
 /* The gradient of the logits, by edge id. */
 static ew_ascend_view find_slopes(const job *j, ew_ascend_view weights) {
-    ew_ascend_view sds = per_head(j, EW_ASCEND_BY_POSITION), slopes = per_head(j, EW_ASCEND_BY_EDGE);
+    ew_ascend_view sds = per_head(j, EW_ASCEND_BY_POSITION),
+                   slopes = per_head(j, EW_ASCEND_BY_EDGE);
     ew_ascend_pass pass = from_values(j);
     ew_ascend_take(&pass, EW_ASCEND_MUL, input(j, EW_ATTENTION_OUT));
     ew_ascend_to_edges(&pass, true, sds);
@@ -171,7 +175,8 @@ static ew_ascend_view find_slopes(const job *j, ew_ascend_view weights) {
 
 /* What an edge adds to the gradient of the source's, the destination's or its own features. */
 static ew_ascend_pass from_slopes(const job *j, int arg, ew_ascend_view slopes) {
-    ew_ascend_pass pass = is_dot(j) && arg != EW_ATTENTION_DST ? from_input(j, EW_ATTENTION_DST) : from_keys(j);
+    ew_ascend_pass pass =
+        is_dot(j) && arg != EW_ATTENTION_DST ? from_input(j, EW_ATTENTION_DST) : from_keys(j);
     ew_ascend_apply(&pass, is_dot(j) ? EW_ASCEND_SCALE : EW_ASCEND_SLOPE);
     ew_ascend_take(&pass, EW_ASCEND_MUL, input(j, EW_ATTENTION_ATTN));
     ew_ascend_take(&pass, EW_ASCEND_MUL, slopes);
@@ -185,13 +190,15 @@ static void sum_into(const job *j, ew_ascend_pass *pass, int gradient, int of) {
 /* A sum over all edges: by destination, and then over one row whose edges are the destinations. */
 static void attn_gradient(const job *j, ew_ascend_view slopes) {
     const ew_attention_problem *p = j->p;
-    ew_ascend_view sums = ew_ascend_scratch(j->context, EW_ASCEND_BY_ROW, p->rows.rows, p->heads, p->depth);
+    ew_ascend_view sums =
+        ew_ascend_scratch(j->context, EW_ASCEND_BY_ROW, p->rows.rows, p->heads, p->depth);
     ew_ascend_pass pass = from_keys(j);
     ew_ascend_apply(&pass, EW_ASCEND_LEAKY);
     ew_ascend_take(&pass, EW_ASCEND_MUL, slopes);
     ew_ascend_to_rows(&pass, EW_REDUCE_SUM, sums, (ew_ref){0});
 
-    pass = ew_ascend_pass_over(j->context, &(ew_rows){1, p->rows.rows, p->rows.rows}, NULL, p->heads, p->depth);
+    pass = ew_ascend_pass_over(j->context, &(ew_rows){1, p->rows.rows, p->rows.rows}, NULL,
+                               p->heads, p->depth);
     ew_ascend_take(&pass, EW_ASCEND_LOAD, ew_ascend_seen_by(sums, EW_ASCEND_BY_POSITION));
     sum_into(j, &pass, EW_ATTENTION_GRAD_ATTN, EW_ATTENTION_DST);
 }
@@ -207,7 +214,8 @@ static void edge_gradient(const job *j, ew_ascend_view slopes, ew_ascend_view dr
     ew_ascend_to_edges(&pass, false, output(j, EW_ATTENTION_GRAD_EDGE, EW_ATTENTION_EDGE));
 }
 
-void ew_ascend_attention_backward(ew_context *context, const ew_attention_problem *p, const ew_ref *args) {
+void ew_ascend_attention_backward(ew_context *context, const ew_attention_problem *p,
+                                  const ew_ref *args) {
     if (!ew_ascend_accepts(context, p->dtype)) return;
     job j = job_of(context, p, args);
     ew_ascend_view weights = find_weights(&j, (ew_ref){0}), slopes = find_slopes(&j, weights);
@@ -218,7 +226,8 @@ void ew_ascend_attention_backward(ew_context *context, const ew_attention_proble
     }
     if (has(&j, EW_ATTENTION_GRAD_BIAS)) {
         ew_ascend_pass pass = from_heads(&j, slopes);
-        ew_ascend_to_edges(&pass, false, flat(&j, output(&j, EW_ATTENTION_GRAD_BIAS, EW_ATTENTION_BIAS)));
+        ew_ascend_to_edges(&pass, false,
+                           flat(&j, output(&j, EW_ATTENTION_GRAD_BIAS, EW_ATTENTION_BIAS)));
     }
     if (has(&j, EW_ATTENTION_GRAD_EDGE)) edge_gradient(&j, slopes, dropped);
     if (has(&j, EW_ATTENTION_GRAD_ATTN)) attn_gradient(&j, slopes);

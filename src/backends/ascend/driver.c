@@ -1,4 +1,5 @@
-/* An Ascend NPU as a device: ACL, and the library that the vendor's compiler made of the kernels. */
+/* An Ascend NPU as a device: ACL, and the library that the vendor's compiler made of the kernels.
+ */
 #include <ctype.h>
 #include <dlfcn.h>
 #include <limits.h>
@@ -35,15 +36,19 @@ static ew_status load_kernels(npu *device) {
     Dl_info own;
     const char *slash = dladdr(&ew_acl, &own) ? strrchr(own.dli_fname, '/') : NULL;
     if (slash)
-        (void)snprintf(beside, sizeof beside, "%.*s/" KERNEL_LIBRARY, (int)(slash - own.dli_fname), own.dli_fname);
+        (void)snprintf(beside, sizeof beside, "%.*s/" KERNEL_LIBRARY, (int)(slash - own.dli_fname),
+                       own.dli_fname);
     ew_ascend_abi_function *abi = NULL;
-    const ew_symbol symbols[] = {{"ew_ascend_abi", (void *)&abi}, {"ew_ascend_launch", (void *)&device->launch}};
+    const ew_symbol symbols[] = {{"ew_ascend_abi", (void *)&abi},
+                                 {"ew_ascend_launch", (void *)&device->launch}};
     const char *const files[] = {beside, KERNEL_LIBRARY, NULL};
-    if (ew_library_bind("EDGEWISE_ASCEND_KERNELS", files, symbols, EW_COUNT_OF(symbols)) == EW_OK && abi() == EW_ASCEND_ABI)
+    if (ew_library_bind("EDGEWISE_ASCEND_KERNELS", files, symbols, EW_COUNT_OF(symbols)) == EW_OK &&
+        abi() == EW_ASCEND_ABI)
         return EW_OK;
-    return EW_FAIL(EW_ERROR_UNSUPPORTED,
-                   "the Ascend kernels, " KERNEL_LIBRARY ", are missing or from another version of edgewise: "
-                   "build with -DEDGEWISE_ASCEND=ON where CANN is installed, or set EDGEWISE_ASCEND_KERNELS to their path");
+    return EW_FAIL(EW_ERROR_UNSUPPORTED, "the Ascend kernels, " KERNEL_LIBRARY
+                                         ", are missing or from another version of edgewise: "
+                                         "build with -DEDGEWISE_ASCEND=ON where CANN is installed, "
+                                         "or set EDGEWISE_ASCEND_KERNELS to their path");
 }
 
 /* Architecture 2201. A plain "Ascend910B" is an older chip, and "Ascend910_93" is the Atlas A3. */
@@ -71,7 +76,8 @@ static void describe(ew_accelerator *device, const char *model, int64_t cores, i
 /* ACL's own attribute for this, UBUF_PER_VECTOR_CORE, is 0 on these chips. */
 static int64_t buffer_bytes(void) {
     char text[32];
-    bool told = ew_acl.rtGetSocSpec && ew_acl.rtGetSocSpec("AICoreSpec", "ub_size", text, sizeof text) == 0;
+    bool told =
+        ew_acl.rtGetSocSpec && ew_acl.rtGetSocSpec("AICoreSpec", "ub_size", text, sizeof text) == 0;
     return told ? ew_min(strtol(text, NULL, 10), BUFFER_OF_910B) : BUFFER_OF_910B;
 }
 
@@ -80,17 +86,23 @@ static ew_status examine(int32_t index, npu *device) {
     EW_TRY(EW_ACL(aclrtSetDevice, index));
     const char *model = ew_acl.aclrtGetSocName();
     if (!model || !is_supported(model))
-        return EW_FAIL(EW_ERROR_UNSUPPORTED, "ascend:%d must be an Ascend 910B1 or later of architecture 2201, got %s", index, model ? model : "no name");
+        return EW_FAIL(EW_ERROR_UNSUPPORTED,
+                       "ascend:%d must be an Ascend 910B1 or later of architecture 2201, got %s",
+                       index, model ? model : "no name");
     int64_t cores = 0, buffer = buffer_bytes();
     int32_t version[3];
     EW_TRY(EW_ACL(aclrtGetDeviceInfo, (uint32_t)index, ACL_DEV_ATTR_VECTOR_CORE_NUM, &cores));
     if (cores < 1 || buffer < EW_ASCEND_LEAST_BUFFER)
-        return EW_FAIL(EW_ERROR_UNSUPPORTED, "ascend:%d must have a vector core with %d bytes of unified buffer, got %" PRId64 " with %" PRId64,
-                       index, EW_ASCEND_LEAST_BUFFER, cores, buffer);
+        return EW_FAIL(
+            EW_ERROR_UNSUPPORTED,
+            "ascend:%d must have a vector core with %d bytes of unified buffer, got %" PRId64
+            " with %" PRId64,
+            index, EW_ASCEND_LEAST_BUFFER, cores, buffer);
     EW_TRY(EW_ACL(aclrtGetVersion, &version[0], &version[1], &version[2]));
     EW_TRY(EW_ACL(aclrtGetCurrentContext, &device->accelerator.context));
     describe(&device->accelerator, model, cores, buffer);
-    (void)snprintf(device->accelerator.software, sizeof device->accelerator.software, "ACL %d.%d.%d", version[0], version[1], version[2]);
+    (void)snprintf(device->accelerator.software, sizeof device->accelerator.software,
+                   "ACL %d.%d.%d", version[0], version[1], version[2]);
     return load_kernels(device);
 }
 
@@ -129,15 +141,19 @@ static ew_status open_device(int32_t index, ew_accelerator **opened) {
 
 static ew_status imagine(const char *target, ew_accelerator **imagined) {
     if (strncmp(target, "Ascend", 6) != 0) return EW_OK;
-    if (strncmp(target, "Ascend910B", 10) != 0 || target[10] < '1' || target[10] > '4' || target[11])
-        return EW_FAIL(EW_ERROR_UNSUPPORTED, "the chip must be from Ascend910B1 to Ascend910B4, got '%s'", target);
-    if (!(*imagined = calloc(1, sizeof **imagined))) return EW_FAIL(EW_ERROR_MEMORY, "out of memory for %s", target);
+    if (strncmp(target, "Ascend910B", 10) != 0 || target[10] < '1' || target[10] > '4' ||
+        target[11])
+        return EW_FAIL(EW_ERROR_UNSUPPORTED,
+                       "the chip must be from Ascend910B1 to Ascend910B4, got '%s'", target);
+    if (!(*imagined = calloc(1, sizeof **imagined)))
+        return EW_FAIL(EW_ERROR_MEMORY, "out of memory for %s", target);
     describe(*imagined, target, target[10] <= '2' ? 48 : 40, BUFFER_OF_910B);
     (void)snprintf((*imagined)->software, sizeof(*imagined)->software, "not on this machine");
     return EW_OK;
 }
 
-static ew_status allocate(ew_accelerator *device, void *stream, int64_t bytes, bool brief, void **handle) {
+static ew_status allocate(ew_accelerator *device, void *stream, int64_t bytes, bool brief,
+                          void **handle) {
     return ew_ascend_allocate(&((npu *)device)->pool, stream, bytes, brief, handle);
 }
 
@@ -157,14 +173,18 @@ static ew_status finish(ew_accelerator *device, void *stream) {
 
 /* Whether a queued copy has finished with the host's memory on return depends on where that came
  * from, so these wait for the stream and then copy at once. */
-static ew_status upload(ew_accelerator *device, void *stream, ew_buffer to, const void *from, int64_t bytes) {
+static ew_status upload(ew_accelerator *device, void *stream, ew_buffer to, const void *from,
+                        int64_t bytes) {
     EW_TRY(finish(device, stream));
-    return EW_ACL(aclrtMemcpy, address_of(to), (size_t)bytes, from, (size_t)bytes, ACL_MEMCPY_HOST_TO_DEVICE);
+    return EW_ACL(aclrtMemcpy, address_of(to), (size_t)bytes, from, (size_t)bytes,
+                  ACL_MEMCPY_HOST_TO_DEVICE);
 }
 
-static ew_status download(ew_accelerator *device, void *stream, void *to, ew_buffer from, int64_t bytes) {
+static ew_status download(ew_accelerator *device, void *stream, void *to, ew_buffer from,
+                          int64_t bytes) {
     EW_TRY(finish(device, stream));
-    return EW_ACL(aclrtMemcpy, to, (size_t)bytes, address_of(from), (size_t)bytes, ACL_MEMCPY_DEVICE_TO_HOST);
+    return EW_ACL(aclrtMemcpy, to, (size_t)bytes, address_of(from), (size_t)bytes,
+                  ACL_MEMCPY_DEVICE_TO_HOST);
 }
 
 static ew_status create_stream(ew_accelerator *device, void **stream) {
@@ -173,7 +193,8 @@ static ew_status create_stream(ew_accelerator *device, void **stream) {
 }
 
 static void destroy_stream(ew_accelerator *device, void *stream) {
-    if (ew_acl.aclrtSynchronizeStream(stream) == 0) ew_ascend_forget(&((npu *)device)->pool, stream);
+    if (ew_acl.aclrtSynchronizeStream(stream) == 0)
+        ew_ascend_forget(&((npu *)device)->pool, stream);
     ew_acl.aclrtDestroyStream(stream);
 }
 
@@ -206,16 +227,22 @@ static int32_t key_of(const ew_kernel *kernel) {
 
 static ew_status load(ew_accelerator *device, const ew_bound_launch *launch) {
     if (key_of(launch->kernel) < EW_ASCEND_KEYS) return EW_OK;
-    return EW_FAIL(EW_ERROR_UNSUPPORTED, "%s runs only the built-in kernels, got %s", device->name, launch->kernel->name);
+    return EW_FAIL(EW_ERROR_UNSUPPORTED, "%s runs only the built-in kernels, got %s", device->name,
+                   launch->kernel->name);
 }
 
-static ew_status launch_kernel(ew_accelerator *device, void *stream, const ew_bound_launch *launch) {
+static ew_status launch_kernel(ew_accelerator *device, void *stream,
+                               const ew_bound_launch *launch) {
     int32_t key = key_of(launch->kernel);
-    if (launch->arg_count > EW_ASCEND_ARGS || launch->tiling_bytes != (int64_t)ew_ascend_tiling_bytes[key])
-        return EW_FAIL(EW_ERROR_ARGUMENT, "a launch of %s must have that kernel's arguments and tiling, got others", launch->kernel->name);
+    if (launch->arg_count > EW_ASCEND_ARGS ||
+        launch->tiling_bytes != (int64_t)ew_ascend_tiling_bytes[key])
+        return EW_FAIL(EW_ERROR_ARGUMENT,
+                       "a launch of %s must have that kernel's arguments and tiling, got others",
+                       launch->kernel->name);
     uint8_t *args[EW_ASCEND_ARGS] = {0};
     for (int32_t a = 0; a < launch->arg_count; a++) args[a] = address_of(launch->args[a]);
-    int error = ((npu *)device)->launch(key, (uint32_t)launch->blocks, stream, launch->tiling, args);
+    int error =
+        ((npu *)device)->launch(key, (uint32_t)launch->blocks, stream, launch->tiling, args);
     return ew_acl_status(error, launch->kernel->name);
 }
 

@@ -18,10 +18,10 @@ ew_ascend_chip ew_ascend_chip_of(const ew_context *context) {
 
 bool ew_ascend_accepts(ew_context *context, ew_dtype dtype) {
     if (dtype != EW_FLOAT64) return true;
-    return ew_context_note(
-        context, EW_FAIL(EW_ERROR_UNSUPPORTED,
-                         "%s, %s, has no float64: use float32, or the cpu back end",
-                         context->backend->name, context->backend->accelerator->model));
+    return ew_context_note(context,
+                           EW_FAIL(EW_ERROR_UNSUPPORTED,
+                                   "%s, %s, has no float64: use float32, or the cpu back end",
+                                   context->backend->name, context->backend->accelerator->model));
 }
 
 static int32_t add(ew_context *context, ew_ascend_key key, int32_t blocks, const void *tiling,
@@ -29,8 +29,8 @@ static int32_t add(ew_context *context, ew_ascend_key key, int32_t blocks, const
     /* A later refusal would replace the first one's message. */
     if (context->status != EW_OK) return NO_TOKEN;
     return ew_context_add(context, &(ew_launch){&ew_ascend_kernels[key], blocks, 0, tiling,
-                                                ew_ascend_tiling_bytes[key], args, arg_count, stream,
-                                                &after, after != NO_TOKEN});
+                                                ew_ascend_tiling_bytes[key], args, arg_count,
+                                                stream, &after, after != NO_TOKEN});
 }
 
 void ew_ascend_launch_plain(ew_context *context, ew_ascend_key key, int32_t blocks,
@@ -96,7 +96,8 @@ static int32_t tile(ew_ascend_pass *pass, ew_ascend_family family) {
 
 static int32_t launch(const ew_ascend_pass *pass, ew_ascend_key key, int32_t blocks, int32_t stream,
                       int32_t after) {
-    return add(pass->context, key, blocks, &pass->tiling, pass->args, EW_ASCEND_ARGS, stream, after);
+    return add(pass->context, key, blocks, &pass->tiling, pass->args, EW_ASCEND_ARGS, stream,
+               after);
 }
 
 /* Hubs' pieces run beside the whole rows, once all that the call has launched so far is done. */
@@ -127,7 +128,8 @@ void ew_ascend_to_edges(ew_ascend_pass *pass, bool dot, ew_ascend_view out) {
     if (width_of(pass, EW_ASCEND_DIMS - dot) == 0) return;
     set_target(pass, 0, out);
     int32_t blocks = tile(pass, dot ? EW_ASCEND_DOT : EW_ASCEND_SDDMM);
-    launch(pass, dot ? ew_ascend_key_sddmm_dot : ew_ascend_key_sddmm, blocks, EW_MAIN_STREAM, NO_TOKEN);
+    launch(pass, dot ? ew_ascend_key_sddmm_dot : ew_ascend_key_sddmm, blocks, EW_MAIN_STREAM,
+           NO_TOKEN);
 }
 
 void ew_ascend_to_rows(ew_ascend_pass *pass, ew_reduce reduce, ew_ascend_view out, ew_ref winners) {
@@ -160,7 +162,8 @@ void ew_ascend_to_rows(ew_ascend_pass *pass, ew_reduce reduce, ew_ascend_view ou
 void ew_ascend_normalise(ew_ascend_pass *pass, ew_ascend_softmax mode, ew_ascend_view out,
                          ew_ref stats) {
     int64_t width = pass->tiling.panels.shape[TERMS];
-    ew_ascend_view pairs = ew_ascend_view_of(stats, EW_FLOAT32, EW_ASCEND_BY_ROW, 2 * width, 1, width);
+    ew_ascend_view pairs =
+        ew_ascend_view_of(stats, EW_FLOAT32, EW_ASCEND_BY_ROW, 2 * width, 1, width);
     set_target(pass, EW_ASCEND_SOFTMAX_OUT, out);
     set_target(pass, EW_ASCEND_SOFTMAX_STATS, pairs);
     pass->tiling.mode = mode;

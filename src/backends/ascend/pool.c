@@ -37,10 +37,12 @@ static ew_status obtain(ew_ascend_pool *pool, int64_t least, int64_t *bytes, voi
 static ew_status lend(ew_ascend_pool *pool, void *stream, int64_t bytes, void **handle) {
     block *best = NULL;
     for (block *b = pool->blocks; b; b = b->next)
-        if (b->idle && b->stream == stream && b->bytes >= bytes && (!best || b->bytes < best->bytes))
+        if (b->idle && b->stream == stream && b->bytes >= bytes &&
+            (!best || b->bytes < best->bytes))
             best = b;
     if (!best) {
-        if (!(best = malloc(sizeof *best))) return EW_FAIL(EW_ERROR_MEMORY, "out of memory for a call's workspace");
+        if (!(best = malloc(sizeof *best)))
+            return EW_FAIL(EW_ERROR_MEMORY, "out of memory for a call's workspace");
         *best = (block){.stream = stream, .bytes = LEAST_BLOCK};
         while (best->bytes < bytes) best->bytes *= 2;
         ew_status status = obtain(pool, bytes, &best->bytes, &best->address);
@@ -56,9 +58,11 @@ static ew_status lend(ew_ascend_pool *pool, void *stream, int64_t bytes, void **
     return EW_OK;
 }
 
-ew_status ew_ascend_allocate(ew_ascend_pool *pool, void *stream, int64_t bytes, bool brief, void **handle) {
+ew_status ew_ascend_allocate(ew_ascend_pool *pool, void *stream, int64_t bytes, bool brief,
+                             void **handle) {
     pthread_mutex_lock(&pool->lock);
-    ew_status status = brief ? lend(pool, stream, bytes, handle) : obtain(pool, bytes, &bytes, handle);
+    ew_status status =
+        brief ? lend(pool, stream, bytes, handle) : obtain(pool, bytes, &bytes, handle);
     pthread_mutex_unlock(&pool->lock);
     return status;
 }

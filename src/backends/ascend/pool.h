@@ -11,7 +11,8 @@ typedef struct ew_ascend_pool {
 } ew_ascend_pool;
 
 /* As an ew_driver's. */
-ew_status ew_ascend_allocate(ew_ascend_pool *pool, void *stream, int64_t bytes, bool brief, void **handle);
+ew_status ew_ascend_allocate(ew_ascend_pool *pool, void *stream, int64_t bytes, bool brief,
+                             void **handle);
 void ew_ascend_release(ew_ascend_pool *pool, void *handle, bool brief);
 
 /* Frees what is kept for a stream that has finished. */

@@ -10,7 +10,7 @@ extern "C" {
 #endif
 
 typedef struct ew_ascend_chip {
-    int32_t cores; /* at most EW_ASCEND_MEASURES */
+    int32_t cores;        /* at most EW_ASCEND_MEASURES */
     int32_t buffer_bytes; /* a core's whole unified buffer: at least EW_ASCEND_LEAST_BUFFER */
 } ew_ascend_chip;
 

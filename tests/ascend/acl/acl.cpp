@@ -69,7 +69,10 @@ struct Event {
 
 constexpr size_t kTasksPerStream = 2013;
 
-Device devices[NPU_COUNT] = {{"Ascend910B2", 48, 192 << 10}, {"Ascend910B4", 40, 192 << 10}, {"Ascend910B4", 3, 32 << 10}, {"Ascend310P3", 8, 256 << 10}};
+Device devices[NPU_COUNT] = {{"Ascend910B2", 48, 192 << 10},
+                             {"Ascend910B4", 40, 192 << 10},
+                             {"Ascend910B4", 3, 32 << 10},
+                             {"Ascend310P3", 8, 256 << 10}};
 std::mutex lock;
 std::deque<Stream> streams;
 std::set<Event *> events;
@@ -102,9 +105,11 @@ Stream *NewStream() {
 
 Stream &StreamAt(void *handle) {
     if (!handle) return *Current().default_stream;
-    auto found = std::find_if(streams.begin(), streams.end(), [&](Stream &s) { return &s == handle && s.alive; });
+    auto found = std::find_if(streams.begin(), streams.end(),
+                              [&](Stream &s) { return &s == handle && s.alive; });
     if (found == streams.end()) throw Refusal{kBadParameter, "not a stream"};
-    if (found->device != &Current()) throw Refusal{kOtherContext, "the stream is of another context"};
+    if (found->device != &Current())
+        throw Refusal{kOtherContext, "the stream is of another context"};
     return *found;
 }
 
@@ -126,7 +131,8 @@ void RunUntil(Stream &stream, uint32_t time) {
         } catch (const emulator::Fault &fault) {
             // Whoever waits next on that device hears of it, whichever stream it was on.
             for (Stream &other : streams)
-                if (other.device == stream.device && other.fault.empty()) other.fault = fault.what();
+                if (other.device == stream.device && other.fault.empty())
+                    other.fault = fault.what();
         }
         stream.ended++;
         counts.queued--;
@@ -195,7 +201,8 @@ extern "C" {
 
 int aclInit(const char *) {
     return Call([] {
-        if (std::exchange(initialised, true)) throw Refusal{kRepeatedInit, "ACL is initialised already"};
+        if (std::exchange(initialised, true))
+            throw Refusal{kRepeatedInit, "ACL is initialised already"};
     });
 }
 
@@ -213,14 +220,16 @@ int aclrtGetDeviceCount(uint32_t *count) {
 
 int aclrtGetDeviceInfo(uint32_t device, int attribute, int64_t *value) {
     return Call([=] {
-        if (attribute != 201) throw Refusal{kBadParameter, "only the vector cores can be asked for"};
+        if (attribute != 201)
+            throw Refusal{kBadParameter, "only the vector cores can be asked for"};
         *value = DeviceAt(device).cores;
     });
 }
 
 int rtGetSocSpec(const char *section, const char *key, char *value, uint32_t room) {
     return CallSurely([=] {
-        if (std::string(section) + "/" + key != "AICoreSpec/ub_size") throw Refusal{kBadParameter, "no such entry"};
+        if (std::string(section) + "/" + key != "AICoreSpec/ub_size")
+            throw Refusal{kBadParameter, "no such entry"};
         std::snprintf(value, room, "%u", Current().buffer);
     });
 }
@@ -238,7 +247,8 @@ int aclrtGetCurrentContext(void **context) {
 }
 
 int aclrtSetCurrentContext(void *context) {
-    return CallSurely([=] { current = &DeviceAt(context ? static_cast<Device *>(context) - devices : -1); });
+    return CallSurely(
+        [=] { current = &DeviceAt(context ? static_cast<Device *>(context) - devices : -1); });
 }
 
 int aclrtSynchronizeDevice() {
@@ -253,8 +263,9 @@ int aclrtMalloc(void **address, size_t bytes, int /*policy*/) {
     return Call([=] {
         Current();
         if (bytes == 0) throw Refusal{kBadParameter, "an allocation of no bytes"};
-        if (int64_t(bytes) > memory_limit - memory_used) throw Refusal{kOutOfMemory, "the memory is full"};
-        memory_used += sizes[*address = emulator::Allocate(bytes)] = bytes;
+        if (int64_t(bytes) > memory_limit - memory_used)
+            throw Refusal{kOutOfMemory, "the memory is full"};
+        memory_used += sizes[ *address = emulator::Allocate(bytes)] = bytes;
         counts.allocations++;
     });
 }
@@ -272,7 +283,8 @@ int aclrtFree(void *address) {
 int aclrtMemcpy(void *to, size_t room, const void *from, size_t bytes, int kind) {
     return Call([=] {
         Current();
-        if (bytes > room || (kind != 1 && kind != 2)) throw Refusal{kBadParameter, "not a copy to or from the host"};
+        if (bytes > room || (kind != 1 && kind != 2))
+            throw Refusal{kBadParameter, "not a copy to or from the host"};
         emulator::SetClock(0, host_clock);
         if (kind == 1) emulator::HostAccess(to, bytes).Mark(true);
         if (kind == 2) emulator::HostAccess(from, bytes).Require("the host");
@@ -301,7 +313,8 @@ int aclrtSynchronizeStream(void *stream) {
 int aclrtCreateEventExWithFlag(void **event, uint32_t flags) {
     return Call([=] {
         Current();
-        if (flags != 1) throw Refusal{kBadParameter, "only events that streams wait for are emulated"};
+        if (flags != 1)
+            throw Refusal{kBadParameter, "only events that streams wait for are emulated"};
         *event = *events.insert(new Event).first;
         counts.events++;
     });
@@ -341,7 +354,9 @@ int32_t acl_probe_blocks(const char *entry) {
     CallSurely([&] {
         Dl_info symbol;
         for (auto [address, blocks] : most_blocks)
-            if (dladdr(address, &symbol) && symbol.dli_sname && std::strcmp(symbol.dli_sname, entry) == 0) found = blocks;
+            if (dladdr(address, &symbol) && symbol.dli_sname &&
+                std::strcmp(symbol.dli_sname, entry) == 0)
+                found = blocks;
     });
     return found;
 }

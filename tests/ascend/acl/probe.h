@@ -17,7 +17,7 @@ typedef struct acl_counts {
     int64_t launches, uploads, downloads, stream_waits, device_waits;
     int64_t allocations, streams, events; /* that exist now */
     int64_t queued;                       /* tasks that have not run yet */
-    int64_t deepest;                      /* the most that one stream has held since the last look */
+    int64_t deepest; /* the most that one stream has held since the last look */
 } acl_counts;
 
 void acl_probe(acl_counts *counts);

@@ -37,10 +37,10 @@ typedef int32_t ew_ascend_launch_function(int32_t key, uint32_t blocks, void *st
                                           const void *tiling, uint8_t *const *args);
 
 enum {
-    EW_ASCEND_BLOCK = 32,       /* bytes: what operands in the unified buffer are aligned to */
-    EW_ASCEND_REPEAT = 64,      /* floats that one repeat of a vector instruction covers */
-    EW_ASCEND_MAX_PITCH = 128,  /* floats in a panel: a gathered row is then a 512-byte burst */
-    EW_ASCEND_MAX_DEPTH = 512,  /* edges in a batch, whose ids the scalar unit keeps on its stack */
+    EW_ASCEND_BLOCK = 32,      /* bytes: what operands in the unified buffer are aligned to */
+    EW_ASCEND_REPEAT = 64,     /* floats that one repeat of a vector instruction covers */
+    EW_ASCEND_MAX_PITCH = 128, /* floats in a panel: a gathered row is then a 512-byte burst */
+    EW_ASCEND_MAX_DEPTH = 512, /* edges in a batch, whose ids the scalar unit keeps on its stack */
     EW_ASCEND_DIMS = EW_MAX_RANK - 1,
     EW_ASCEND_OPERANDS = 5,
     EW_ASCEND_TARGETS = 2,
@@ -174,7 +174,8 @@ enum {
     EW_ASCEND_GROUP_OFFSETS,
 };
 
-/* Measuring takes the offsets of `keys` rows, and gives this many lengths, the longest among them. */
+/* Measuring takes the offsets of `keys` rows, and gives this many lengths, the longest among them.
+ */
 enum { EW_ASCEND_MEASURES = 256 };
 
 typedef struct ew_ascend_group_tiling {

@@ -70,7 +70,9 @@ template <typename T> class Scratch {
 struct Rows {
     int64_t count, bytes, stride, cell;
 
-    __aicore__ inline bool Dense() const { return count == 1 || (stride == bytes && cell == bytes); }
+    __aicore__ inline bool Dense() const {
+        return count == 1 || (stride == bytes && cell == bytes);
+    }
     // A copy's gaps are unsigned and of 32 bits.
     __aicore__ inline bool OneCopy() const {
         return Dense() || (stride >= bytes && (stride - bytes) >> 32 == 0);
@@ -90,7 +92,8 @@ __aicore__ inline void CopyIn(const Bytes &to, GM_ADDR from, const Rows &rows) {
     DataCopyExtParams params = rows.Params(true);
     DataCopyPadExtParams<uint8_t> no_padding = {false, 0, 0, 0};
     for (int64_t i = 0, copies = rows.OneCopy() ? 1 : rows.count; i < copies; i++)
-        DataCopyPad(to[i * rows.cell], InGlobal<uint8_t>(from + i * rows.stride), params, no_padding);
+        DataCopyPad(to[i * rows.cell], InGlobal<uint8_t>(from + i * rows.stride), params,
+                    no_padding);
 }
 
 __aicore__ inline void CopyOut(GM_ADDR to, const Bytes &from, const Rows &rows) {
@@ -147,7 +150,8 @@ class Mask {
                                   int32_t count) const {
         Select(to, bits_, yes, no, SELMODE::VSEL_TENSOR_TENSOR_MODE, count);
     }
-    __aicore__ inline void Choose(const Floats &to, const Floats &yes, float no, int32_t count) const {
+    __aicore__ inline void Choose(const Floats &to, const Floats &yes, float no,
+                                  int32_t count) const {
         Select(to, bits_, yes, no, SELMODE::VSEL_TENSOR_SCALAR_MODE, count);
     }
 

@@ -128,7 +128,8 @@ class Bench {
     __aicore__ inline void Read(const Floats &to, int32_t which, int64_t shift = 0) {
         const ew_ascend_array &array = t.operands[which];
         int64_t size = SizeOf(array.dtype), stride = array.stride * size;
-        GM_ADDR from = args.at[EW_ASCEND_OPERAND + which] + (Start(t.panels, panel, array) + shift) * size;
+        GM_ADDR from =
+            args.at[EW_ASCEND_OPERAND + which] + (Start(t.panels, panel, array) + shift) * size;
         int64_t bytes = Extent(panel.runs, panel.terms, array) * size;
         bool plain = Plain(array);
         int64_t widest = plain ? pitch : Extent(t.panels.runs, t.panels.terms, array);
@@ -142,7 +143,8 @@ class Bench {
             high = Most(high, ids_[i]);
         }
         bool consecutive = RunFrom(0, batch.count, 1) == batch.count;
-        bool window = (high - low + 1) * window_cell <= t.tile * static_cast<int64_t>(sizeof(float));
+        bool window =
+            (high - low + 1) * window_cell <= t.tile * static_cast<int64_t>(sizeof(float));
 
         Bytes raw = in_.AllocTensor<uint8_t>();
         if (window) {
@@ -178,7 +180,8 @@ class Bench {
     __aicore__ inline void WriteRows(int32_t which, const Floats &from, int64_t shift = 0) {
         Table row_ids(args.at[EW_ASCEND_ROW_IDS]);
         for (int32_t r = 0; r < batch.rows; r++)
-            ids_[r] = t.targets[which].by == EW_ASCEND_BY_SLOT ? batch.slot : row_ids[batch.row + r];
+            ids_[r] =
+                t.targets[which].by == EW_ASCEND_BY_SLOT ? batch.slot : row_ids[batch.row + r];
         Write(which, from, batch.rows, shift);
     }
 
@@ -201,7 +204,8 @@ class Bench {
         for (int32_t r = 0; r < t.panels.runs; r++)
             for (int32_t k = 0; k < t.panels.terms; k++)
                 lanes.SetValue(r * t.panels.run_pitch + k,
-                               (r * array.steps[kRunDim] + k * array.steps[kTermDim]) * SizeOf(array.dtype));
+                               (r * array.steps[kRunDim] + k * array.steps[kTermDim]) *
+                                   SizeOf(array.dtype));
     }
 
     // How many ids from `at` on go up by `step`.
@@ -238,7 +242,8 @@ class Bench {
     __aicore__ inline void Write(int32_t which, const Floats &from, int32_t count, int64_t shift) {
         const ew_ascend_array &array = t.targets[which];
         int64_t size = SizeOf(array.dtype), stride = array.stride * size;
-        GM_ADDR to = args.at[EW_ASCEND_TARGET + which] + (Start(t.panels, panel, array) + shift) * size;
+        GM_ADDR to =
+            args.at[EW_ASCEND_TARGET + which] + (Start(t.panels, panel, array) + shift) * size;
         int64_t bytes = Extent(panel.runs, panel.terms, array) * size;
         int64_t cell = t.panels.out_pitch * size;
         Bytes raw = out_.AllocTensor<uint8_t>();

@@ -7,7 +7,8 @@ namespace ew {
 
 class Activation {
   public:
-    __aicore__ inline Activation(TPipe &pipe, const Args &args, const ew_ascend_activation_tiling &t)
+    __aicore__ inline Activation(TPipe &pipe, const Args &args,
+                                 const ew_ascend_activation_tiling &t)
         : args_(args), t_(t), mask_(pipe, t.tile) {
         static_assert(2 * kDoubleBuffer + 4 == EW_ASCEND_ACTIVATION_TILES, "the tiling's budget");
         pipe.InitBuffer(in_, kDoubleBuffer, t.tile * sizeof(float));
@@ -65,9 +66,7 @@ class Activation {
             mask_.Test(x_, CMPMODE::LT, 0.0f, n_);
             mask_.Choose(x_, z_, y_, n_);
             break;
-        default:
-            Bound(CMPMODE::LT, t_.a);
-            Bound(CMPMODE::GT, t_.b);
+        default: Bound(CMPMODE::LT, t_.a); Bound(CMPMODE::GT, t_.b);
         }
     }
 
@@ -78,7 +77,8 @@ class Activation {
         mask_.Choose(x_, y_, x_, n_);
     }
 
-    // z = exp(v) - 1 for v <= 0. Near 0, where that would cancel, six terms of the series are exact.
+    // z = exp(v) - 1 for v <= 0. Near 0, where that would cancel, six terms of the series are
+    // exact.
     __aicore__ inline void Expm1(const Floats &v) {
         Duplicate(series_, 1.0f, n_);
         for (int32_t k = 6; k > 1; k--) {

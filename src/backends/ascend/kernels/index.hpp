@@ -86,7 +86,8 @@ __aicore__ inline void ScanLengths(TPipe &pipe, const Args &args, const ew_ascen
     Table lengths(args.at[0]);
     GlobalTensor<int64_t> findings = InGlobal<int64_t>(args.at[2]);
     int64_t offset = 0;
-    for (int64_t block = 0; block < GetBlockIdx(); block++) offset += findings.GetValue(block * EW_ASCEND_FINDING_WORDS + EW_ASCEND_SUM);
+    for (int64_t block = 0; block < GetBlockIdx(); block++)
+        offset += findings.GetValue(block * EW_ASCEND_FINDING_WORDS + EW_ASCEND_SUM);
     out.Seek(args.at[1], share.begin);
     for (int64_t i = share.begin; i < share.end; offset += lengths[i++]) out.Append(offset);
     if (GetBlockIdx() == GetBlockNum() - 1) out.Append(offset);
@@ -147,7 +148,8 @@ class Placer {
             Add(all, all, As<int32_t>(raw), EW_ASCEND_BUCKETS);
             in_.FreeTensor(raw);
         }
-        for (int32_t digit = 0, lower = 0; digit < EW_ASCEND_BUCKETS; lower += all.GetValue(digit++)) {
+        for (int32_t digit = 0, lower = 0; digit < EW_ASCEND_BUCKETS;
+             lower += all.GetValue(digit++)) {
             places_[digit] = lower + earlier.GetValue(digit);
             held_[digit] = 0;
         }
@@ -156,8 +158,10 @@ class Placer {
     __aicore__ inline void Flush(int32_t digit) {
         int64_t at = places_[digit] * static_cast<int64_t>(sizeof(int32_t));
         Rows burst = Stretch(held_[digit] * sizeof(int32_t));
-        CopyOut(args_.at[EW_ASCEND_GROUP_NEW_KEYS] + at, As<uint8_t>(keys_[digit * t_.burst]), burst);
-        CopyOut(args_.at[EW_ASCEND_GROUP_NEW_ORDER] + at, As<uint8_t>(order_[digit * t_.burst]), burst);
+        CopyOut(args_.at[EW_ASCEND_GROUP_NEW_KEYS] + at, As<uint8_t>(keys_[digit * t_.burst]),
+                burst);
+        CopyOut(args_.at[EW_ASCEND_GROUP_NEW_ORDER] + at, As<uint8_t>(order_[digit * t_.burst]),
+                burst);
         places_[digit] += held_[digit];
         held_[digit] = 0;
     }
@@ -191,7 +195,8 @@ __aicore__ inline void Measure(TPipe &pipe, const Args &args, const ew_ascend_gr
     Range rows(t.keys), measures(EW_ASCEND_MEASURES);
     Table offsets(args.at[0]);
     int64_t longest = 0;
-    for (int64_t r = rows.begin; r < rows.end; r++) longest = Most(longest, offsets[r + 1] - offsets[r]);
+    for (int64_t r = rows.begin; r < rows.end; r++)
+        longest = Most(longest, offsets[r + 1] - offsets[r]);
     out.Seek(args.at[1], measures.begin);
     for (int64_t m = measures.begin; m < measures.end; m++) out.Append(longest);
     out.Flush();

@@ -18,7 +18,8 @@ __aicore__ inline void DrawMask(Bench &b, const Floats &to, GM_ADDR seed_address
         uint32_t edge = static_cast<uint32_t>(ids[i]) + edge_key;
         EW_DROPOUT_MIX(edge);
         for (int32_t h = 0; h < b.panel.terms; h++) {
-            uint32_t draw = edge ^ (head_key + static_cast<uint32_t>(b.panel.term + h) * 0x9e3779b9U);
+            uint32_t draw =
+                edge ^ (head_key + static_cast<uint32_t>(b.panel.term + h) * 0x9e3779b9U);
             EW_DROPOUT_MIX(draw);
             bool kept = static_cast<int32_t>(draw >> 8) >= b.t.keep_threshold;
             to.SetValue(i * b.pitch + h, kept ? b.t.keep_scale : 0.0f);
@@ -84,8 +85,9 @@ __aicore__ inline void SumRuns(const Bench &b, const Floats &to) {
     for (int32_t r = 0; r < b.panel.runs; r++)
         for (int32_t i = 0; i < b.batch.count; i += kMaxRepeats)
             WholeReduceSum(to[i * p.out_pitch + r], b.message[i * p.pitch + r * p.run_pitch],
-                           b.panel.terms, static_cast<int32_t>(Least(b.batch.count - i, kMaxRepeats)),
-                           p.out_pitch, 1, p.pitch / kFloatsPerBlock);
+                           b.panel.terms,
+                           static_cast<int32_t>(Least(b.batch.count - i, kMaxRepeats)), p.out_pitch,
+                           1, p.pitch / kFloatsPerBlock);
 }
 
 __aicore__ inline void SddmmDot(TPipe &pipe, const Args &args, const ew_ascend_rows_tiling &t) {

@@ -13,7 +13,8 @@ enum class Stage { kWhole, kSplit, kMerge, kApply };
 
 class Softmax {
   public:
-    __aicore__ inline Softmax(TPipe &pipe, const Args &args, const ew_ascend_rows_tiling &t, Stage stage)
+    __aicore__ inline Softmax(TPipe &pipe, const Args &args, const ew_ascend_rows_tiling &t,
+                              Stage stage)
         : b_(pipe, args, t,
              stage == Stage::kWhole   ? Visit::kWhole
              : stage == Stage::kMerge ? Visit::kSlots

@@ -9,7 +9,8 @@ namespace ew {
 
 class Spmm {
   public:
-    __aicore__ inline Spmm(TPipe &pipe, const Args &args, const ew_ascend_rows_tiling &t, Visit visit)
+    __aicore__ inline Spmm(TPipe &pipe, const Args &args, const ew_ascend_rows_tiling &t,
+                           Visit visit)
         : b_(pipe, args, t, visit), scan_(b_), visit_(visit) {}
 
     __aicore__ inline void Run() {
@@ -65,7 +66,8 @@ class Spmm {
         if (b_.t.mode == EW_REDUCE_MEAN && visit_ != Visit::kPieces) {
             for (int32_t r = 0; r < b_.batch.rows; r++) {
                 int64_t degree = b_.offsets[b_.batch.row + r + 1] - b_.offsets[b_.batch.row + r];
-                b_.Fill(b_.spare, {r, 1}, static_cast<float>(static_cast<int32_t>(Most(1, degree))));
+                b_.Fill(b_.spare, {r, 1},
+                        static_cast<float>(static_cast<int32_t>(Most(1, degree))));
             }
             Div(b_.operand, b_.operand, b_.spare, b_.batch.rows * b_.pitch);
         }

@@ -106,7 +106,8 @@ template <typename Offsets> class Walk {
         int64_t piece_begin = begin + piece * cuts_.piece;
         int64_t left = Least(end, piece_begin + cuts_.piece) - at_.position;
         int32_t count = Least(left, cuts_.depth);
-        Batch batch = {at_.row,       at_.position, 1,          count, count, at_.position == piece_begin,
+        Batch batch = {at_.row,       at_.position, 1,
+                       count,         count,        at_.position == piece_begin,
                        count == left, hub,          hub + piece};
         at_.position += count;
         if (at_.position == end) at_.row++;
@@ -116,7 +117,8 @@ template <typename Offsets> class Walk {
     __aicore__ inline Batch Slots(int64_t begin, int64_t end) {
         int64_t left = CeilDiv(end - begin, cuts_.piece) - slots_done_, hub = FirstSlot(begin);
         int32_t count = Least(left, cuts_.depth);
-        Batch batch = {at_.row, hub + slots_done_, 1, count, count, slots_done_ == 0, count == left, hub, hub};
+        Batch batch = {at_.row,          hub + slots_done_, 1,   count, count,
+                       slots_done_ == 0, count == left,     hub, hub};
         slots_done_ = batch.closes ? 0 : slots_done_ + count;
         if (batch.closes) at_ = {at_.row + 1, end};
         return batch;

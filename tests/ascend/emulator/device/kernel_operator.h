@@ -21,7 +21,9 @@ inline int64_t GetBlockNum() { return emulator::ThisCore().count; }
 
 inline void SetSysWorkspaceForce(GM_ADDR workspace) { emulator::ThisCore().workspace = workspace; }
 // On the chip too the argument is ignored.
-inline GM_ADDR GetUserWorkspace(GM_ADDR) { return emulator::ThisCore().workspace + RESERVED_WORKSPACE; }
+inline GM_ADDR GetUserWorkspace(GM_ADDR) {
+    return emulator::ThisCore().workspace + RESERVED_WORKSPACE;
+}
 
 #if !defined(__NPU_HOST__)
 namespace MicroAPI {

@@ -18,7 +18,8 @@ void CheckLimits(const AscendC::DataCopyExtParams &blocks, size_t element) {
 
 } // namespace
 
-void CopyIn(Local to, const void *from, const AscendC::DataCopyExtParams &blocks, size_t element, Padding padding) {
+void CopyIn(Local to, const void *from, const AscendC::DataCopyExtParams &blocks, size_t element,
+            Padding padding) {
     CheckLimits(blocks, element);
     if (padding.left > kBlock || padding.right > kBlock) Break("copy", "over 32 bytes of padding");
     size_t length = blocks.blockLen, padded = Rounded(padding.left + length + padding.right);
@@ -27,7 +28,8 @@ void CopyIn(Local to, const void *from, const AscendC::DataCopyExtParams &blocks
         Span block = Touch(to, padded, Unit::kCopyIn);
         // With no padding asked for on either side, the value is not used, whatever isPad says.
         bool filled = padding.value && padding.left + padding.right > 0;
-        for (size_t at = 0; filled && at < padded; at += element) std::memcpy(block.bytes + at, padding.value, element);
+        for (size_t at = 0; filled && at < padded; at += element)
+            std::memcpy(block.bytes + at, padding.value, element);
         block.Mark(filled);
         block.Part(padding.left, length).CopyFrom(ReadGlobal(source, length));
         source += length + blocks.srcStride;

@@ -57,9 +57,11 @@ int NewBuffer(size_t size, int queue, State state) {
     Core &core = Current();
     size = (size + kBlock - 1) / kBlock * kBlock;
     if (core.used + size > TheChip().usable) {
-        Break("capacity", "%zu bytes of unified buffer, of %zu", core.used + size, TheChip().usable);
+        Break("capacity", "%zu bytes of unified buffer, of %zu", core.used + size,
+              TheChip().usable);
     }
-    if (core.buffers.size() == kBuffersPerKernel) Break("capacity", "over %zu buffers", kBuffersPerKernel);
+    if (core.buffers.size() == kBuffersPerKernel)
+        Break("capacity", "over %zu buffers", kBuffersPerKernel);
     core.buffers.push_back({core.used, size, queue, state});
     core.buffers.back().copies = ++last_copies;
     core.used += size;
@@ -75,7 +77,8 @@ Queue &QueueAt(int queue) {
 Buffer &Held(Local tensor) {
     if (tensor.buffer < 0) Break("queue", "the tensor has no buffer");
     Buffer &buffer = Current().buffers[tensor.buffer];
-    if (buffer.loan != tensor.loan || buffer.state == State::kFree) Break("queue", "the tensor was freed");
+    if (buffer.loan != tensor.loan || buffer.state == State::kFree)
+        Break("queue", "the tensor was freed");
     if (buffer.state == State::kQueued) Break("queue", "the tensor is still queued");
     return buffer;
 }
@@ -92,12 +95,16 @@ CoreState &ThisCore() { return Current().state; }
 
 int NewQueue(Position position, bool straight_through, int depth, int buffers, size_t size) {
     Core &core = Current();
-    auto here = [&](const Buffer &other) { return other.queue >= 0 && core.queues[other.queue].position == position; };
-    if (std::count_if(core.buffers.begin(), core.buffers.end(), here) + buffers > kBuffersPerPosition) {
+    auto here = [&](const Buffer &other) {
+        return other.queue >= 0 && core.queues[other.queue].position == position;
+    };
+    if (std::count_if(core.buffers.begin(), core.buffers.end(), here) + buffers >
+        kBuffersPerPosition) {
         Break("capacity", "over %d buffers at one position", kBuffersPerPosition);
     }
     Unit producer = position == Position::VECIN ? Unit::kCopyIn : Unit::kVector;
-    Unit consumer = position == Position::VECOUT || straight_through ? Unit::kCopyOut : Unit::kVector;
+    Unit consumer =
+        position == Position::VECOUT || straight_through ? Unit::kCopyOut : Unit::kVector;
     core.queues.push_back({position, producer, consumer, size_t(depth), {}});
     int queue = core.queues.size() - 1;
     for (int i = 0; i < buffers; i++) NewBuffer(size, queue, State::kFree);
@@ -140,7 +147,8 @@ Local Dequeue(int queue) {
 void Return(int queue, Local tensor) {
     Buffer &buffer = HeldFrom(queue, tensor);
     buffer.state = State::kFree;
-    if (buffer.allowed & Bit(QueueAt(queue).consumer)) buffer.allowed |= Bit(QueueAt(queue).producer);
+    if (buffer.allowed & Bit(QueueAt(queue).consumer))
+        buffer.allowed |= Bit(QueueAt(queue).producer);
 }
 
 void Barrier(Unit unit) {
@@ -161,9 +169,11 @@ Span Touch(Local tensor, size_t size, Unit unit, size_t alignment) {
     if (tensor.offset > buffer.size || size > buffer.size - tensor.offset) {
         Break("bounds", "%zu bytes at %zu, in a buffer of %zu", size, tensor.offset, buffer.size);
     }
-    if (tensor.offset & (alignment - 1)) Break("alignment", "an operand at byte %zu", tensor.offset);
+    if (tensor.offset & (alignment - 1))
+        Break("alignment", "an operand at byte %zu", tensor.offset);
     if (unit != Unit::kScalar) { // the compiler orders scalar accesses itself
-        if (!(buffer.allowed & Bit(unit))) Break("pipeline", "nothing orders this use of a buffer after its last");
+        if (!(buffer.allowed & Bit(unit)))
+            Break("pipeline", "nothing orders this use of a buffer after its last");
         if (unit != Unit::kCopyIn) buffer.copies = ++last_copies;
         buffer.allowed = Bit(unit);
     }
@@ -187,7 +197,8 @@ void Run(uint32_t blocks, Task &task) {
         BeginCore(index);
         task.Call();
         for (const Buffer &buffer : running->buffers) {
-            if (buffer.queue >= 0 && buffer.state != State::kFree) Break("queue", "a buffer is never freed");
+            if (buffer.queue >= 0 && buffer.state != State::kFree)
+                Break("queue", "a buffer is never freed");
         }
     }
 }

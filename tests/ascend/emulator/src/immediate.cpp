@@ -27,7 +27,8 @@ aclError aclrtMemcpy(void *to, size_t room, const void *from, size_t size, aclrt
     return ACL_SUCCESS;
 }
 
-aclError aclrtMemcpyAsync(void *to, size_t room, const void *from, size_t size, aclrtMemcpyKind kind, aclrtStream) {
+aclError aclrtMemcpyAsync(void *to, size_t room, const void *from, size_t size,
+                          aclrtMemcpyKind kind, aclrtStream) {
     return aclrtMemcpy(to, room, from, size, kind);
 }
 

@@ -65,11 +65,14 @@ void CheckStreams(uint32_t writer) {
 // `own_from` is the first of this core's own writers that the access is not ordered after.
 void CheckOrder(uint32_t writer, uint32_t own_from) {
     if (writer < launch_began) return CheckStreams(writer);
-    if (writer < core_began) Break("race", "two cores of a launch use the same bytes, and one writes");
-    if (writer >= own_from) Break("pipeline", "nothing orders this access after the core's own copy out");
+    if (writer < core_began)
+        Break("race", "two cores of a launch use the same bytes, and one writes");
+    if (writer >= own_from)
+        Break("pipeline", "nothing orders this access after the core's own copy out");
 }
 
-template <typename Check> Span Access(const void *address, size_t size, uint32_t becomes, Check check) {
+template <typename Check>
+Span Access(const void *address, size_t size, uint32_t becomes, Check check) {
     Allocation &allocation = Find(address, size);
     size_t offset = static_cast<const uint8_t *>(address) - allocation.span.bytes;
     uint32_t *begin = allocation.writers.data() + offset, differences = 0;
@@ -161,8 +164,10 @@ Span WriteGlobal(void *address, size_t size) {
 // The core sees its own scalar writes at once, through its cache.
 Span WriteScalar(void *address, size_t size) {
     int64_t first = line_writers.emplace(uintptr_t(address) / kCacheLine, this_core).first->second;
-    if (first != this_core) Break("cache line", "cores %d and %d write to one line", int(first), int(this_core));
-    return Access(address, size, core_began, [](uint32_t writer) { CheckOrder(writer, unsettled); });
+    if (first != this_core)
+        Break("cache line", "cores %d and %d write to one line", int(first), int(this_core));
+    return Access(address, size, core_began,
+                  [](uint32_t writer) { CheckOrder(writer, unsettled); });
 }
 
 Span HostAccess(const void *address, size_t size) { return Access(address, size, 0, CheckStreams); }

@@ -27,10 +27,11 @@ template <typename To, typename From> To BitCast(const From &from) {
 // A span's lanes, and their shadows.
 template <typename T> struct Lanes {
 
-
     static constexpr Bits<T> kKnown = Bits<T>(~0u);
 
-    explicit Lanes(Span span) : value(reinterpret_cast<T *>(span.bytes)), known(reinterpret_cast<Bits<T> *>(span.known)) {}
+    explicit Lanes(Span span)
+        : value(reinterpret_cast<T *>(span.bytes)), known(reinterpret_cast<Bits<T> *>(span.known)) {
+    }
     T *value;
     Bits<T> *known;
 };
@@ -42,7 +43,8 @@ Span Operand(Local tensor, int64_t count, size_t size) {
 
 void FillSpan(Span span, const void *value, size_t size) {
     uint32_t pattern;
-    for (size_t at = 0; at < sizeof pattern; at += size) std::memcpy(reinterpret_cast<char *>(&pattern) + at, value, size);
+    for (size_t at = 0; at < sizeof pattern; at += size)
+        std::memcpy(reinterpret_cast<char *>(&pattern) + at, value, size);
     std::fill_n(Lanes<uint32_t>(span).value, span.size / 4, pattern);
     std::memcpy(span.bytes + span.size / 4 * 4, &pattern, span.size % 4);
     span.Mark(true);
@@ -59,7 +61,8 @@ Span Operand(Source source, int64_t count, size_t size) {
 bool Apart(Span a, Span b) { return a.bytes + a.size <= b.bytes || b.bytes + b.size <= a.bytes; }
 
 void CheckOverlap(Span destination, Span source) {
-    if (!Apart(destination, source) && (destination.bytes != source.bytes || destination.size != source.size)) {
+    if (!Apart(destination, source) &&
+        (destination.bytes != source.bytes || destination.size != source.size)) {
         Break("overlap", "a source and its destination overlap in part");
     }
 }
@@ -72,7 +75,8 @@ void CheckMask(uint64_t mask, size_t size) {
     if (mask < 1 || mask > kRepeatBytes / size) Break("repeat", "a mask of %d lanes", int(mask));
 }
 
-template <typename To, typename From, typename Function> void Map(Span out, Span a, Span b, Function function) {
+template <typename To, typename From, typename Function>
+void Map(Span out, Span a, Span b, Function function) {
     Lanes<To> to(out);
     Lanes<From> left(a), right(b);
     size_t count = out.size / sizeof(To);
@@ -119,8 +123,10 @@ template <typename T> T Tree(Op op, const T *values, size_t count) {
 
 void Total(Op op, Type type, Span out, Span values) {
     bool known = values.AllKnown();
-    if (type == Type::kFloat) Store(out, Tree<float>(op, Lanes<float>(values).value, values.size / 4));
-    if (type == Type::kHalf) Store(out, Tree<half>(op, reinterpret_cast<half *>(values.bytes), values.size / 2));
+    if (type == Type::kFloat)
+        Store(out, Tree<float>(op, Lanes<float>(values).value, values.size / 4));
+    if (type == Type::kHalf)
+        Store(out, Tree<half>(op, reinterpret_cast<half *>(values.bytes), values.size / 2));
     out.Mark(known);
 }
 
@@ -138,7 +144,11 @@ template <typename T, typename Function> void Judge(Span bits, Span a, Span b, F
             known[i] = (left.known[lane] & right.known[lane]) == left.kKnown;
         }
         // The product gathers the low bits of eight bytes in its top byte.
-        auto pack = [](const uint8_t *flags) { uint64_t word; std::memcpy(&word, flags, sizeof word); return word * 0x0102040810204080 >> 56; };
+        auto pack = [](const uint8_t *flags) {
+            uint64_t word;
+            std::memcpy(&word, flags, sizeof word);
+            return word * 0x0102040810204080 >> 56;
+        };
         for (size_t i = 0; i < 8; i++) {
             bits.bytes[at + i] = pack(outcome + 8 * i);
             bits.known[at + i] = pack(known + 8 * i);
@@ -165,7 +175,8 @@ template <typename T> void Blend(Span out, Span bits, Span a, Span b) {
         static constexpr uint32_t kBit[] = {1, 2, 4, 8, 16, 32, 64, 128};
 #pragma GCC ivdep
         for (size_t i = at, end = std::min(count, at + 8); i < end; i++) {
-            T first = chosen & kBit[i - at] ? to.kKnown : 0, sure = known & kBit[i - at] ? to.kKnown : 0;
+            T first = chosen & kBit[i - at] ? to.kKnown : 0,
+              sure = known & kBit[i - at] ? to.kKnown : 0;
             to.value[i] = (yes.value[i] & first) | (no.value[i] & ~first);
             to.known[i] = ((yes.known[i] & first) | (no.known[i] & ~first)) & sure;
         }
@@ -177,10 +188,13 @@ template <typename T> void Fetch(Span out, Span table, Span offsets, uint32_t ba
     const auto *at = Lanes<uint32_t>(offsets).value;
     size_t count = out.size / sizeof(T);
     uint32_t low_bits = base, highest = 0;
-    for (size_t i = 0; i < count; i++) low_bits |= at[i], highest = std::max<uint32_t>(highest, at[i]);
+    for (size_t i = 0; i < count; i++)
+        low_bits |= at[i], highest = std::max<uint32_t>(highest, at[i]);
     if (low_bits % sizeof(T)) Break("alignment", "an offset of Gather splits an element");
-    if (count && size_t(highest) + base >= table.size) Break("bounds", "Gather at %u, in %zu bytes", highest + base, table.size);
-    if (count && !Apart(out, table.Part(0, highest + base + sizeof(T)))) Break("overlap", "Gather cannot work in place");
+    if (count && size_t(highest) + base >= table.size)
+        Break("bounds", "Gather at %u, in %zu bytes", highest + base, table.size);
+    if (count && !Apart(out, table.Part(0, highest + base + sizeof(T))))
+        Break("overlap", "Gather cannot work in place");
     for (size_t i = 0; i < count; i++) {
         size_t lane = (at[i] + base) / sizeof(T);
         to.value[i] = from.value[lane];
@@ -214,7 +228,8 @@ void Compute(Op op, Type type, Local dst, Local left, Source right, int64_t coun
     Apply(op, type, Operand(dst, count, SizeOf(type)), a, b);
 }
 
-void Repeat(Op op, Type type, const Local (&operands)[3], uint64_t mask, int repeats, const AscendC::BinaryRepeatParams &strides) {
+void Repeat(Op op, Type type, const Local (&operands)[3], uint64_t mask, int repeats,
+            const AscendC::BinaryRepeatParams &strides) {
     CheckRepeats(repeats);
     CheckMask(mask, SizeOf(type));
     if (repeats == 0) return;
@@ -241,7 +256,8 @@ void Reduce(Op op, Type type, Local dst, Local src, Local work, int64_t count) {
     Operand(dst, 1, SizeOf(type)).CopyFrom(result);
 }
 
-void SumRepeats(Type type, Local dst, Local src, int mask, int repeats, int dst_stride, int block_stride, int src_stride) {
+void SumRepeats(Type type, Local dst, Local src, int mask, int repeats, int dst_stride,
+                int block_stride, int src_stride) {
     size_t size = SizeOf(type);
     CheckRepeats(repeats);
     CheckMask(mask, size);
@@ -251,26 +267,35 @@ void SumRepeats(Type type, Local dst, Local src, int mask, int repeats, int dst_
     Span out = Touch(dst, ((repeats - 1) * dst_stride + 1) * size, Unit::kVector, size);
     CheckOverlap(out, values);
     for (int r = 0; r < repeats; r++) {
-        Total(Op::kAdd, type, out.Part(r * dst_stride * size, size), values.Part(r * src_stride * kBlock, mask * size));
+        Total(Op::kAdd, type, out.Part(r * dst_stride * size, size),
+              values.Part(r * src_stride * kBlock, mask * size));
     }
 }
 
 void Convert(Type to, Type from, AscendC::RoundMode mode, Local dst, Local src, int64_t count) {
     bool rounds = mode != AscendC::RoundMode::CAST_NONE;
-    if (to == Type::kFloat ? rounds : to == Type::kBfloat && !rounds) Break("type", "Cast lacks this mode for these types");
+    if (to == Type::kFloat ? rounds : to == Type::kBfloat && !rounds)
+        Break("type", "Cast lacks this mode for these types");
     Span in = Operand(src, count, SizeOf(from)), out = Operand(dst, count, SizeOf(to));
     CheckOverlap(out, in);
-    if (to == Type::kHalf) Map<uint16_t, float>(out, in, in, [](float x, float) { return ToHalf(x); });
-    if (from == Type::kHalf) Map<float, uint16_t>(out, in, in, [](uint16_t x, uint16_t) { return FromHalf(x); });
-    if (to == Type::kBfloat) Map<uint16_t, uint32_t>(out, in, in, [](uint32_t x, uint32_t) { return ToBfloat(x); });
-    if (from == Type::kBfloat) Map<uint32_t, uint16_t>(out, in, in, [](uint32_t x, uint32_t) { return x << 16; });
+    if (to == Type::kHalf)
+        Map<uint16_t, float>(out, in, in, [](float x, float) { return ToHalf(x); });
+    if (from == Type::kHalf)
+        Map<float, uint16_t>(out, in, in, [](uint16_t x, uint16_t) { return FromHalf(x); });
+    if (to == Type::kBfloat)
+        Map<uint16_t, uint32_t>(out, in, in, [](uint32_t x, uint32_t) { return ToBfloat(x); });
+    if (from == Type::kBfloat)
+        Map<uint32_t, uint16_t>(out, in, in, [](uint32_t x, uint32_t) { return x << 16; });
 }
 
 void Test(CMPMODE mode, Type type, Local bits, Local left, Source right, int64_t count) {
     size_t size = SizeOf(type);
-    if (type == Type::kInt32 && mode != CMPMODE::EQ) Break("type", "integers are compared only for equality");
-    if (count * size % kRepeatBytes) Break("repeat", "a comparison of %d lanes, which is not whole repeats", int(count));
-    Span a = Operand(left, count, size), b = Operand(right, count, size), out = Operand(bits, count / 8, 1);
+    if (type == Type::kInt32 && mode != CMPMODE::EQ)
+        Break("type", "integers are compared only for equality");
+    if (count * size % kRepeatBytes)
+        Break("repeat", "a comparison of %d lanes, which is not whole repeats", int(count));
+    Span a = Operand(left, count, size), b = Operand(right, count, size),
+         out = Operand(bits, count / 8, 1);
     CheckOverlap(out, a);
     CheckOverlap(out, b);
     if (type == Type::kFloat) Judge<float>(mode, out, a, b);
@@ -278,9 +303,12 @@ void Test(CMPMODE mode, Type type, Local bits, Local left, Source right, int64_t
     if (type == Type::kInt32) Judge<int32_t>(mode, out, a, b);
 }
 
-void Choose(AscendC::SELMODE mode, size_t size, Local dst, Local bits, Local yes, Source no, int64_t count) {
-    if ((mode == AscendC::SELMODE::VSEL_TENSOR_SCALAR_MODE) != (no.scalar != nullptr)) Break("type", "Select's mode is not that of its operands");
-    Span a = Operand(yes, count, size), b = Operand(no, count, size), out = Operand(dst, count, size);
+void Choose(AscendC::SELMODE mode, size_t size, Local dst, Local bits, Local yes, Source no,
+            int64_t count) {
+    if ((mode == AscendC::SELMODE::VSEL_TENSOR_SCALAR_MODE) != (no.scalar != nullptr))
+        Break("type", "Select's mode is not that of its operands");
+    Span a = Operand(yes, count, size), b = Operand(no, count, size),
+         out = Operand(dst, count, size);
     CheckOverlap(out, a);
     CheckOverlap(out, b);
     (size == 4 ? Blend<uint32_t> : Blend<uint16_t>)(out, Operand(bits, (count + 7) / 8, 1), a, b);

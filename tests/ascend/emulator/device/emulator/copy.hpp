@@ -30,7 +30,8 @@ struct Padding {
     const void *value;  // or null, which leaves the padding unknown
 };
 
-void CopyIn(Local to, const void *from, const AscendC::DataCopyExtParams &blocks, size_t element, Padding padding);
+void CopyIn(Local to, const void *from, const AscendC::DataCopyExtParams &blocks, size_t element,
+            Padding padding);
 void CopyOut(void *to, Local from, const AscendC::DataCopyExtParams &blocks, size_t element);
 
 template <typename T> AscendC::DataCopyExtParams WholeBlocks(uint32_t count) {
@@ -42,21 +43,26 @@ template <typename T> AscendC::DataCopyExtParams WholeBlocks(uint32_t count) {
 namespace AscendC {
 
 template <typename T>
-void DataCopyPad(const LocalTensor<T> &to, const GlobalTensor<T> &from, const DataCopyExtParams &blocks, const DataCopyPadExtParams<T> &pad) {
-    emulator::Padding padding = {pad.leftPadding * sizeof(T), pad.rightPadding * sizeof(T), pad.isPad ? &pad.paddingValue : nullptr};
+void DataCopyPad(const LocalTensor<T> &to, const GlobalTensor<T> &from,
+                 const DataCopyExtParams &blocks, const DataCopyPadExtParams<T> &pad) {
+    emulator::Padding padding = {pad.leftPadding * sizeof(T), pad.rightPadding * sizeof(T),
+                                 pad.isPad ? &pad.paddingValue : nullptr};
     emulator::CopyIn(to.place, from.GetPhyAddr(), blocks, sizeof(T), padding);
 }
 
 template <typename T>
-void DataCopyPad(const GlobalTensor<T> &to, const LocalTensor<T> &from, const DataCopyExtParams &blocks) {
+void DataCopyPad(const GlobalTensor<T> &to, const LocalTensor<T> &from,
+                 const DataCopyExtParams &blocks) {
     emulator::CopyOut(to.GetPhyAddr(), from.place, blocks, sizeof(T));
 }
 
-template <typename T> void DataCopy(const LocalTensor<T> &to, const GlobalTensor<T> &from, uint32_t count) {
+template <typename T>
+void DataCopy(const LocalTensor<T> &to, const GlobalTensor<T> &from, uint32_t count) {
     DataCopyPad(to, from, emulator::WholeBlocks<T>(count), {});
 }
 
-template <typename T> void DataCopy(const GlobalTensor<T> &to, const LocalTensor<T> &from, uint32_t count) {
+template <typename T>
+void DataCopy(const GlobalTensor<T> &to, const LocalTensor<T> &from, uint32_t count) {
     DataCopyPad(to, from, emulator::WholeBlocks<T>(count));
 }
 

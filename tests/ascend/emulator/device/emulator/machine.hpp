@@ -19,7 +19,8 @@ struct Chip {
 Chip &TheChip();
 
 // Throws Fault (fault.hpp).
-[[noreturn]] void Break(const char *rule, const char *format, ...) __attribute__((format(printf, 2, 3)));
+[[noreturn]] void Break(const char *rule, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
 
 // Bytes, and for each of their bits whether it holds a value.
 struct Span {
@@ -27,7 +28,9 @@ struct Span {
     uint8_t *known;
     size_t size;
 
-    Span Part(size_t offset, size_t length) const { return {bytes + offset, known + offset, length}; }
+    Span Part(size_t offset, size_t length) const {
+        return {bytes + offset, known + offset, length};
+    }
     bool AllKnown() const;
     void Require(const char *reader) const;
     void Mark(bool is_known) const;
@@ -59,7 +62,8 @@ struct Local {
     size_t offset = 0;
 };
 
-// A queue hands buffers from the unit at one position to the unit at another, or to the vector unit.
+// A queue hands buffers from the unit at one position to the unit at another, or to the vector
+// unit.
 int NewQueue(Position position, bool straight_through, int depth, int buffers, size_t size);
 Local NewScratch(size_t size);
 Local Lend(int queue);

@@ -19,14 +19,17 @@ template <TPosition kFrom, TPosition kTo, int32_t kDepth> class TQueBind {
         return true;
     }
     template <typename T> LocalTensor<T> DeQue() { return {emulator::Dequeue(id_)}; }
-    template <typename T> void FreeTensor(LocalTensor<T> &tensor) { emulator::Return(id_, tensor.place); }
+    template <typename T> void FreeTensor(LocalTensor<T> &tensor) {
+        emulator::Return(id_, tensor.place);
+    }
 
   private:
     friend class TPipe;
     int id_ = -1;
 };
 
-template <TPosition kPosition, int32_t kDepth> class TQue : public TQueBind<kPosition, kPosition, kDepth> {};
+template <TPosition kPosition, int32_t kDepth>
+class TQue : public TQueBind<kPosition, kPosition, kDepth> {};
 
 template <TPosition kPosition = TPosition::VECCALC> class TBuf {
   public:
@@ -53,7 +56,8 @@ class TPipe {
 // A barrier on one pipe orders that pipe alone.
 template <pipe_t kPipe> void PipeBarrier() {
     using emulator::Unit;
-    constexpr Unit kUnits[] = {Unit::kScalar, Unit::kVector, Unit::kCopyIn, Unit::kCopyOut, Unit::kNone};
+    constexpr Unit kUnits[] = {Unit::kScalar, Unit::kVector, Unit::kCopyIn, Unit::kCopyOut,
+                               Unit::kNone};
     emulator::Barrier(kUnits[kPipe]);
 }
 

@@ -20,7 +20,8 @@ struct bfloat16_t {
 
 namespace emulator {
 
-template <typename T, typename... Types> constexpr bool kIsOneOf = (std::is_same_v<T, Types> || ...);
+template <typename T, typename... Types>
+constexpr bool kIsOneOf = (std::is_same_v<T, Types> || ...);
 
 template <typename T> T Load(Span span, size_t index) {
     T value;
