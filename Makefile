@@ -7,17 +7,23 @@ export PATH := $(BIN):$(PATH)
 WERROR ?= $(if $(CI),ON,OFF)
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS) --test-dir
-C_FILES = $(shell find include src python tests examples bench -name '*.[ch]' -o -name '*.cl')
+C_FILES = $(shell find include src python tests examples bench -name '*.[ch]' -o -name '*.cl') \
+  $(shell find src/backends/ascend tests/ascend -name '*.[ch]pp' -o -name '*.asc')
 
-.PHONY: demo test test-slow test-asan test-tsan test-neon test-avx512 lint format bench bench-plans env install
+.PHONY: demo test test-ascend test-slow test-asan test-tsan test-neon test-avx512 lint format bench bench-plans env install
 
 demo: install
 	$(BIN)/python examples/digits.py build/digits.npz
 	$(BIN)/edgewise train build/digits.npz --model gat
 
-test: install
-	$(CTEST) build/release
+test: install test-ascend
+	$(CTEST) build/release -E ascend_
 	$(BIN)/pytest -q
+
+# The Ascend kernels and host, on an emulator. Needs a C++ compiler.
+test-ascend: install
+	$(BIN)/cmake --build build/release --target ascend_tests -- --quiet
+	$(CTEST) build/release -R ascend_
 
 # The accuracy on Cora and Citeseer, and a tensor of more than 2^31 elements, which needs 10 GiB.
 test-slow: install
@@ -72,4 +78,5 @@ install: env
 	$(BIN)/python -m pip install --quiet --no-build-isolation --no-deps --force-reinstall . \
 	  --config-settings=build-dir=build/release --config-settings=build.targets=all \
 	  --config-settings=cmake.define.EDGEWISE_TESTS=ON \
+	  --config-settings=cmake.define.EDGEWISE_EMULATE_ASCEND=$(if $(shell command -v $(CXX)),ON,OFF) \
 	  --config-settings=cmake.define.EDGEWISE_WERROR=$(WERROR)

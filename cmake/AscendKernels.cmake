@@ -17,7 +17,7 @@ if(NOT EDGEWISE_ASCEND)
   return()
 endif()
 find_program(EDGEWISE_BISHENG bisheng HINTS ENV ASCEND_HOME_PATH
-             PATH_SUFFIXES bin compiler/ccec_compiler/bin tools/bisheng_compiler/bin)
+             PATH_SUFFIXES bin ${CMAKE_HOST_SYSTEM_PROCESSOR}-linux/ccec_compiler/bin)
 if(NOT EDGEWISE_BISHENG)
   message(FATAL_ERROR "EDGEWISE_ASCEND needs CANN's compiler, bisheng: source CANN's set_env.sh, "
                       "or give its path as -DEDGEWISE_BISHENG=")

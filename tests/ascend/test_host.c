@@ -106,7 +106,7 @@ static void test_workspace(void) {
         kept = probed().allocations;
     }
     /* Another stream may not have it. When memory runs out it is given up, but not too soon. */
-    CHECK_OK(ew_runtime_set_stream(npu.runtime, NULL));
+    use_new_stream(&npu);
     acl_probe_limit(0);
     REFUSED(EW_ERROR_MEMORY, "out of memory",
             ew_spmm(npu.runtime, graph, EW_OP_COPY_LHS, EW_REDUCE_MAX, x, NULL, out, NULL));

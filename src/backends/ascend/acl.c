@@ -7,7 +7,8 @@ ew_acl_functions ew_acl;
 #define SYMBOL(result, name, parameters) {#name, (void *)&ew_acl.name},
 
 ew_status ew_acl_load(void) {
-    static const char *const files[] = {"libascendcl.so", NULL};
+    /* The second is the older name. */
+    static const char *const files[] = {"libacl_rt.so", "libascendcl.so", NULL};
     static const ew_symbol symbols[] = {{"rtGetSocSpec", (void *)&ew_acl.rtGetSocSpec, true},
                                         EW_ACL_FUNCTIONS(SYMBOL)};
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

@@ -55,7 +55,7 @@ class Table {
 };
 
 // A part of the unified buffer for the whole launch.
-template <typename T> class Scratch {
+template <typename T, TPosition kPosition = TPosition::VECCALC> class Scratch {
   public:
     __aicore__ inline LocalTensor<T> Init(TPipe &pipe, int32_t count) {
         pipe.InitBuffer(buffer_, count * sizeof(T));
@@ -63,7 +63,7 @@ template <typename T> class Scratch {
     }
 
   private:
-    TBuf<TPosition::VECCALC> buffer_;
+    TBuf<kPosition> buffer_;
 };
 
 // Rows that lie `stride` bytes apart in global memory, and `cell` bytes apart in a tile.

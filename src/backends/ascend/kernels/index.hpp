@@ -115,8 +115,8 @@ class Placer {
   public:
     __aicore__ inline Placer(TPipe &pipe, const Args &args, const ew_ascend_group_tiling &t)
         : args_(args), t_(t) {
-        keys_ = scratch_[0].Init(pipe, EW_ASCEND_BUCKETS * t.burst);
-        order_ = scratch_[1].Init(pipe, EW_ASCEND_BUCKETS * t.burst);
+        keys_ = bursts_[0].Init(pipe, EW_ASCEND_BUCKETS * t.burst);
+        order_ = bursts_[1].Init(pipe, EW_ASCEND_BUCKETS * t.burst);
         FindPlaces(pipe);
     }
 
@@ -137,8 +137,8 @@ class Placer {
     // This core's items of a digit follow all lower digits, and the earlier cores' of that digit.
     __aicore__ inline void FindPlaces(TPipe &pipe) {
         pipe.InitBuffer(in_, kDoubleBuffer, EW_ASCEND_BUCKETS * sizeof(int32_t));
-        Ints all = scratch_[2].Init(pipe, EW_ASCEND_BUCKETS);
-        Ints earlier = scratch_[3].Init(pipe, EW_ASCEND_BUCKETS);
+        Ints all = counts_[0].Init(pipe, EW_ASCEND_BUCKETS);
+        Ints earlier = counts_[1].Init(pipe, EW_ASCEND_BUCKETS);
         Duplicate(all, 0, EW_ASCEND_BUCKETS);
         for (int64_t block = 0, bytes = EW_ASCEND_BUCKETS * 4; block < GetBlockNum(); block++) {
             if (block == GetBlockIdx()) Adds(earlier, all, 0, EW_ASCEND_BUCKETS);
@@ -169,7 +169,8 @@ class Placer {
     const Args &args_;
     const ew_ascend_group_tiling &t_;
     InQueue in_;
-    Scratch<int32_t> scratch_[4];
+    Scratch<int32_t, TPosition::VECOUT> bursts_[2];
+    Scratch<int32_t> counts_[2];
     Ints keys_, order_;
     int32_t places_[EW_ASCEND_BUCKETS], held_[EW_ASCEND_BUCKETS];
 };
