@@ -127,7 +127,7 @@ const Case kCases[] = {
          c.in.FreeTensor(u); c.Fetch(c.in)),
 
     CASE(nullptr, 2, DataCopy(c.y[8 * GetBlockIdx()], c.s, 8)),
-    CASE("race", 2, DataCopy(c.y[7 * GetBlockIdx()], c.s, 8)),
+    CASE("race", 2, c.s.SetValue(0, 1); DataCopy(c.y[7 * GetBlockIdx()], c.s, 8)),
     CASE("race", 2, GetBlockIdx() ? DataCopy(c.y, c.s, 8) : DataCopy(c.s, c.y, 8)),
 };
 

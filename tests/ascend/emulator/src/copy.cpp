@@ -44,7 +44,7 @@ void CopyOut(void *to, Local from, const AscendC::DataCopyExtParams &blocks, siz
     for (size_t i = 0; i < blocks.blockCount && length > 0; i++) {
         Span block = Touch(from, length, Unit::kCopyOut);
         block.Require("a copy to global memory");
-        WriteGlobal(destination, length).CopyFrom(block);
+        WriteGlobal(destination, block);
         destination += length + blocks.dstStride;
         from.offset += Rounded(length) + blocks.srcStride * kBlock;
     }

@@ -156,9 +156,15 @@ Span ReadGlobal(const void *address, size_t size) {
     return Access(address, size, 0, [](uint32_t writer) { CheckOrder(writer, unsettled); });
 }
 
-Span WriteGlobal(void *address, size_t size) {
+// Cores that write the same values may do so in any order.
+void WriteGlobal(void *address, Span from) {
     uint32_t now = writers.size() - 1;
-    return Access(address, size, now, [=](uint32_t writer) { CheckOrder(writer, now); });
+    auto check = [=](uint32_t writer) {
+        bool by_another_core = writer >= launch_began && writer < core_began;
+        if (!by_another_core || std::memcmp(address, from.bytes, from.size) != 0)
+            CheckOrder(writer, now);
+    };
+    Access(address, from.size, now, check).CopyFrom(from);
 }
 
 // The core sees its own scalar writes at once, through its cache.

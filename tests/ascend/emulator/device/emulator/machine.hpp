@@ -43,7 +43,7 @@ Span Global(const void *address, size_t size);
 
 // The same, for an access by the running core, which must be ordered after the bytes' last write.
 Span ReadGlobal(const void *address, size_t size);
-Span WriteGlobal(void *address, size_t size);
+void WriteGlobal(void *address, Span from);
 Span WriteScalar(void *address, size_t size);
 
 struct CoreState {
