@@ -15,6 +15,13 @@ from pathlib import Path
 VARIANTS = ("avx2_bf16", "neon_bf16", "portable_f64")
 # One flag is GCC's alone, and the other would hide the assertions from the analyser.
 LEFT_OUT = r" (-mstringop-strategy=\S+|-DNDEBUG)"
+# For the Ascend kernels and their emulator, whose names and mixed integer types are the vendor's.
+# The analyser would take minutes on them.
+NOT_FOR_CPP = (
+    "-bugprone-reserved-identifier,-bugprone-narrowing-conversions,-misc-no-recursion,"
+    "-bugprone-implicit-widening-of-multiplication-result,"
+    "-misc-non-private-member-variables-in-classes,-clang-analyzer-*"
+)
 
 
 def tidy(entry: dict[str, str]) -> bool:
@@ -22,6 +29,8 @@ def tidy(entry: dict[str, str]) -> bool:
         for_clang = entry | {"command": re.sub(LEFT_OUT, "", entry["command"])}
         Path(folder, "compile_commands.json").write_text(json.dumps([for_clang]))
         command = ["clang-tidy", "--quiet", "-p", folder, entry["file"]]
+        if entry["file"].endswith(".cpp"):
+            command.append(f"--checks={NOT_FOR_CPP}")
         result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode:
         print(result.stdout or result.stderr)

@@ -145,9 +145,9 @@ void Wait(Stream &stream) {
     RunUntil(stream, stream.clock[stream.id]);
     Join(host_clock, stream.clock);
     if (stream.fault.empty()) return;
-    Refusal refusal = {kCoreException, stream.fault};
+    std::string fault = stream.fault;
     for (Stream &other : streams) other.fault.clear();
-    throw refusal;
+    throw Refusal{kCoreException, fault};
 }
 
 // On the chip too, the host is held up while a stream is full.

@@ -20,7 +20,7 @@ typedef struct acl_counts {
     int64_t deepest; /* the most that one stream has held since the last look */
 } acl_counts;
 
-void acl_probe(acl_counts *counts);
+void acl_probe(acl_counts *now);
 
 /* The most blocks that an entry has been launched on; 0 if it never was. */
 int32_t acl_probe_blocks(const char *entry);

@@ -5,6 +5,13 @@
 #include <cmath>
 #include <cstring>
 
+// Operands coincide or lie apart, so GCC may vectorise a loop that works in place.
+#if defined(__clang__)
+#define LANES_ARE_INDEPENDENT
+#else
+#define LANES_ARE_INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
 namespace emulator {
 namespace {
 
@@ -80,7 +87,7 @@ void Map(Span out, Span a, Span b, Function function) {
     Lanes<To> to(out);
     Lanes<From> left(a), right(b);
     size_t count = out.size / sizeof(To);
-#pragma GCC ivdep
+    LANES_ARE_INDEPENDENT
     for (size_t i = 0; i < count; i++) {
         to.value[i] = function(left.value[i], right.value[i]);
         to.known[i] = (left.known[i] & right.known[i]) == left.kKnown ? to.kKnown : 0;
@@ -173,7 +180,7 @@ template <typename T> void Blend(Span out, Span bits, Span a, Span b) {
     for (size_t at = 0; at < count; at += 8) {
         uint32_t chosen = bits.bytes[at / 8], known = bits.known[at / 8];
         static constexpr uint32_t kBit[] = {1, 2, 4, 8, 16, 32, 64, 128};
-#pragma GCC ivdep
+        LANES_ARE_INDEPENDENT
         for (size_t i = at, end = std::min(count, at + 8); i < end; i++) {
             T first = chosen & kBit[i - at] ? to.kKnown : 0,
               sure = known & kBit[i - at] ? to.kKnown : 0;
