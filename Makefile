@@ -7,23 +7,28 @@ export PATH := $(BIN):$(PATH)
 WERROR ?= $(if $(CI),ON,OFF)
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS) --test-dir
-C_FILES = $(shell find include src python tests examples bench -name '*.[ch]' -o -name '*.cl') \
-  $(shell find src/backends/ascend tests/ascend -name '*.[ch]pp' -o -name '*.asc')
+C_FILES = $(shell find include src python tests examples bench -name '*.[ch]' -o -name '*.cl' -o -name prelude.hpp) \
+	$(shell find src/backends/ascend tests/ascend -name '*.[ch]pp' -o -name '*.asc')
 
-.PHONY: demo test test-ascend test-slow test-asan test-tsan test-neon test-avx512 lint format bench bench-plans env install
+.PHONY: demo test test-slow test-asan test-tsan test-neon test-avx512 test-gpu test-ascend \
+	lint format bench bench-plans bench-gpu env install
 
 demo: install
 	$(BIN)/python examples/digits.py build/digits.npz
 	$(BIN)/edgewise train build/digits.npz --model gat
 
+# NVRTC 12 is the last that compiles for Pascal, whichever this PyTorch brings.
+NVRTC_12 = $(wildcard $(abspath $(VENV))/lib/*/site-packages/nvidia/cuda_nvrtc/lib/libnvrtc.so.12)
+
 test: install test-ascend
-	$(CTEST) build/release -E ascend_
+	EDGEWISE_NVRTC=$(NVRTC_12) $(CTEST) build/release -E ascend_
 	$(BIN)/pytest -q
 
 # The Ascend kernels and host, on an emulator. Needs a C++ compiler.
 test-ascend: install
 	$(BIN)/cmake --build build/release --target ascend_tests -- --quiet
 	$(CTEST) build/release -R ascend_
+	$(BIN)/pytest -q tests/ascend/test_pytorch.py
 
 # The accuracy on Cora and Citeseer, and a tensor of more than 2^31 elements, which needs 10 GiB.
 test-slow: install
@@ -51,6 +56,13 @@ test-neon: env
 test-avx512: env
 	$(call c_suite,avx512,$(CHECKED) -DEDGEWISE_EMULATE_AVX512=ON -DEDGEWISE_ISAS=avx512,-R 'conformance|contract|slices')
 
+# For a machine with an NVIDIA card. DEVICE=opencl:1, say, runs the C part on another device.
+DEVICE ?= cuda:0
+test-gpu: install
+	cd build/release && EDGEWISE_NVRTC=$(NVRTC_12) tests/c/test_device $(DEVICE)
+	cd build/release && EDGEWISE_NVRTC=$(NVRTC_12) tests/c/test_device_plans $(DEVICE) 1000
+	EDGEWISE_STRICT=1 $(BIN)/pytest -q tests/python/test_cuda.py
+
 lint: install
 	clang-format --dry-run --Werror $(C_FILES)
 	$(BIN)/python .ci/tidy.py build/release
@@ -64,6 +76,9 @@ format: env
 
 bench: install
 	$(BIN)/python bench/race.py $(BENCH_ARGS)
+
+bench-gpu: install
+	EDGEWISE_STRICT=1 $(BIN)/python bench/race.py --device cuda --parts main $(BENCH_ARGS)
 
 bench-plans: install
 	build/release/tests/c/bench_plans

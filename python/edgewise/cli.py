@@ -14,6 +14,7 @@ import edgewise
 _COMMANDS = {
     "migrate": ("edgewise.migrate._command", "convert an Ascend C operator to direct launch"),
     "train": ("edgewise._train_command", "train a node classifier"),
+    "info": ("edgewise._info_command", "list the devices, and check them"),
     "plan": ("edgewise.plan._command", "print or trace a saved plan"),
 }
 

@@ -37,7 +37,7 @@ foreach(name branches host training)
   target_include_directories(ascend_${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests/c)
   target_link_libraries(ascend_${name} PRIVATE harness ascendcl)
 endforeach()
-add_custom_target(ascend_tests DEPENDS emulated_kernels wrong_kernels test_device ascend_rules
+add_custom_target(ascend_tests DEPENDS emulated_kernels wrong_kernels test_device test_device_plans ascend_rules
                   ascend_tiling ascend_branches ascend_host ascend_training)
 
 function(ascend_test name kernels)
@@ -53,6 +53,9 @@ foreach(name branches tiling host training rules)
 endforeach()
 ascend_test(first_use wrong_kernels ascend_host wrong)
 ascend_test(no_kernels ascendcl ascend_host missing)
+ascend_test(check emulated_kernels ascend_host check)
+ascend_test(plans_48_cores emulated_kernels test_device_plans ascend:0 150)
+ascend_test(plans_40_cores emulated_kernels test_device_plans ascend:1 150)
 ascend_test(48_cores emulated_kernels test_device ascend:0)
 ascend_test(40_cores emulated_kernels test_device ascend:1)
 ascend_test(small_buffer emulated_kernels test_device ascend:2)

@@ -147,13 +147,19 @@ static void test_long_plan(void) {
     CHECK(probed().streams < after.streams && probed().events < after.events);
 }
 
-/* With an argument, the library of kernels is wrong or missing. */
+/* The argument "check" runs the long check. With "wrong" or "missing", the kernels are. */
 int main(int argc, char **argv) {
     graph = make_graph(NULL, &(graph_spec){"hub", 9, 9, 20, {1100}});
     ew_runtime *runtime = runtime_for("cpu", 1);
     if (argc > 1 && strcmp(argv[1], "missing") == 0) {
         REFUSED(EW_ERROR_UNSUPPORTED, "-DEDGEWISE_ASCEND=ON",
                 ew_runtime_set_backend(runtime, "ascend"));
+    } else if (argc > 1 && strcmp(argv[1], "check") == 0) {
+        /* Its graph has hubs for SpMM too, which test_device's have only for a few cases. */
+        int64_t compared = 0;
+        CHECK_OK(ew_runtime_set_backend(runtime, "ascend:1"));
+        CHECK_OK(ew_device_check(runtime, &compared));
+        CHECK(compared > 400);
     } else if (argc > 1) {
         CHECK_OK(ew_runtime_set_backend(runtime, "ascend"));
         for (int use = 0; use < 2; use++)

@@ -1,4 +1,4 @@
-// A stand-in for libascendcl.so, over the emulator.
+// A stand-in for the vendor's runtime, over the emulator.
 //
 // Nothing runs until the host waits, and then only some of what need not, in a seeded random order.
 // Each task carries a vector clock, by which the emulator tells whether it was ordered after the
@@ -82,7 +82,7 @@ Clock host_clock;
 std::minstd_rand dice;
 acl_counts counts;
 int64_t calls_to_failure = -1, memory_used, memory_limit = INT64_C(1) << 32;
-bool initialised, failed;
+bool initialised, failed, posing;
 thread_local Device *current;
 thread_local std::string message;
 thread_local int last_error;
@@ -194,6 +194,8 @@ void emulator::Submit(void *stream, uint32_t blocks, const void *entry, Task *ta
         Push(StreamAt(stream), kernel, blocks);
         most_blocks[entry] = std::max(most_blocks[entry], blocks);
         counts.launches++;
+        counts.last_stream = stream;
+        if (posing) Wait(StreamAt(stream));
     });
 }
 
@@ -274,7 +276,6 @@ int aclrtMalloc(void **address, size_t bytes, int /*policy*/) {
 int aclrtFree(void *address) {
     return CallSurely([=] {
         emulator::Release(address);
-        if (!sizes.count(address)) return;
         memory_used -= sizes.extract(address).mapped();
         counts.allocations--;
     });
@@ -371,7 +372,7 @@ void acl_probe_limit(int64_t bytes) {
     CallSurely([=] { memory_limit = bytes; });
 }
 
-void acl_probe_adopt(void *address, size_t bytes) {
-    CallSurely([=] { emulator::Adopt(address, bytes); });
+void acl_probe_pose() {
+    CallSurely([] { posing = true, emulator::TrustHostMemory(); });
 }
 }

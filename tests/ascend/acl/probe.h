@@ -17,7 +17,8 @@ typedef struct acl_counts {
     int64_t launches, uploads, downloads, stream_waits, device_waits;
     int64_t allocations, streams, events; /* that exist now */
     int64_t queued;                       /* tasks that have not run yet */
-    int64_t deepest; /* the most that one stream has held since the last look */
+    int64_t deepest;   /* the most that one stream has held since the last look */
+    void *last_stream; /* of the latest launch */
 } acl_counts;
 
 void acl_probe(acl_counts *now);
@@ -32,8 +33,9 @@ int acl_probe_fail(int64_t calls);
 /* Beyond this many bytes in all, allocations fail. */
 void acl_probe_limit(int64_t bytes);
 
-/* Makes the host's memory count as a device's, until aclrtFree. */
-void acl_probe_adopt(void *address, size_t bytes);
+/* Lets PyTorch's CPU tensors pose as a device's: kernels may use any of the host's memory, and run
+ * as soon as they are launched. */
+void acl_probe_pose(void);
 
 #ifdef __cplusplus
 }

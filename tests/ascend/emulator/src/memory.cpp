@@ -20,7 +20,6 @@ constexpr size_t kCacheLine = 64;
 struct Allocation {
     Span span;
     std::vector<uint32_t> writers; // for each byte, or 0 for the host
-    bool owned;
 };
 
 // One core of one launch, from one barrier to the next.
@@ -30,6 +29,7 @@ struct Writer {
 
 std::map<const uint8_t *, Allocation> allocations;
 Allocation *recent[2];
+bool host_is_trusted;
 std::vector<Writer> writers(1);
 // The first writer of this launch, of this core, and of those that this core cannot read yet.
 uint32_t launch_began, core_began, unsettled;
@@ -52,7 +52,14 @@ Allocation &Find(const void *address, size_t size) {
     auto after = allocations.upper_bound(start);
     recent[0] = after == allocations.begin() ? nullptr : &std::prev(after)->second;
     if (Holds(recent[0], start, size)) return *recent[0];
-    Break("bounds", "%zu bytes of global memory are outside every allocation", size);
+    if (!host_is_trusted)
+        Break("bounds", "%zu bytes of global memory are outside every allocation", size);
+    static std::vector<uint8_t> known;
+    static Allocation hosts;
+    known.assign(size, 0xff);
+    hosts.span = {const_cast<uint8_t *>(start), known.data(), size};
+    hosts.writers.assign(size, 0);
+    return hosts;
 }
 
 void CheckStreams(uint32_t writer) {
@@ -127,21 +134,16 @@ uint8_t *Allocate(size_t size) {
     auto *bytes = static_cast<uint8_t *>(std::aligned_alloc(kDeviceAlignment, padded));
     auto *known = static_cast<uint8_t *>(std::calloc(padded, 1));
     if (!bytes || !known) throw std::bad_alloc();
-    allocations[bytes] = {{bytes, known, size}, std::vector<uint32_t>(size), true};
+    allocations[bytes] = {{bytes, known, size}, std::vector<uint32_t>(size)};
     return bytes;
 }
 
-void Adopt(void *address, size_t size) {
-    auto *bytes = static_cast<uint8_t *>(address);
-    Span span = {bytes, static_cast<uint8_t *>(std::malloc(size + 1)), size};
-    span.Mark(true);
-    allocations[bytes] = {span, std::vector<uint32_t>(size), false};
-}
+void TrustHostMemory() { host_is_trusted = true; }
 
 void Release(void *address) {
     auto found = allocations.find(static_cast<uint8_t *>(address));
     if (found == allocations.end()) Break("bounds", "freeing what is not an allocation");
-    if (found->second.owned) std::free(found->second.span.bytes);
+    std::free(found->second.span.bytes);
     std::free(found->second.span.known);
     allocations.erase(found);
     recent[0] = recent[1] = nullptr;

@@ -19,7 +19,7 @@ void BeginCore(int64_t index);
 // The core's copies out have ended, as far as its later ones know, and perhaps its other units.
 void SettleWrites(bool for_readers);
 
-// Makes initialised memory of the host's count as the device's, until it is released.
-void Adopt(void *address, size_t size);
+// From now on, an address outside every allocation is the host's, and no rule is applied to it.
+void TrustHostMemory();
 
 } // namespace emulator
