@@ -23,6 +23,9 @@ target_link_libraries(emulated_kernels PRIVATE edgewise_internal ascendcl)
 target_compile_options(emulated_kernels PRIVATE -O1)
 target_compile_definitions(emulated_kernels PRIVATE ${ascend_abi})
 
+add_library(emulated_mix MODULE mix.cpp)
+target_link_libraries(emulated_mix PRIVATE edgewise_internal ascendcl)
+
 add_library(wrong_kernels MODULE wrong_kernels.c)
 target_link_libraries(wrong_kernels PRIVATE edgewise_internal ${CMAKE_DL_LIBS})
 target_compile_definitions(wrong_kernels PRIVATE ${ascend_abi} RIGHT_KERNELS="$<TARGET_FILE:emulated_kernels>")
@@ -37,8 +40,8 @@ foreach(name branches host training)
   target_include_directories(ascend_${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests/c)
   target_link_libraries(ascend_${name} PRIVATE harness ascendcl)
 endforeach()
-add_custom_target(ascend_tests DEPENDS emulated_kernels wrong_kernels test_device test_device_plans ascend_rules
-                  ascend_tiling ascend_branches ascend_host ascend_training)
+add_custom_target(ascend_tests DEPENDS emulated_kernels emulated_mix wrong_kernels test_device
+                  test_device_plans ascend_rules ascend_tiling ascend_branches ascend_host ascend_training)
 
 function(ascend_test name kernels)
   add_test(NAME ascend_${name} COMMAND ${ARGN})
@@ -54,8 +57,10 @@ endforeach()
 ascend_test(first_use wrong_kernels ascend_host wrong)
 ascend_test(no_kernels ascendcl ascend_host missing)
 ascend_test(check emulated_kernels ascend_host check)
-ascend_test(plans_48_cores emulated_kernels test_device_plans ascend:0 150)
-ascend_test(plans_40_cores emulated_kernels test_device_plans ascend:1 150)
+ascend_test(plans_48_cores emulated_kernels test_device_plans ascend:0 300
+            $<TARGET_FILE:emulated_mix>)
+ascend_test(plans_40_cores emulated_kernels test_device_plans ascend:1 300
+            $<TARGET_FILE:emulated_mix>)
 ascend_test(48_cores emulated_kernels test_device ascend:0)
 ascend_test(40_cores emulated_kernels test_device ascend:1)
 ascend_test(small_buffer emulated_kernels test_device ascend:2)

@@ -1,7 +1,7 @@
 /* The ACL host: refusals, contexts, streams, memory, failing calls, and plans' task limit. */
 #include "backends/ascend/acl.h"
 #include "calls.h"
-#include "plan/plan.h"
+#include "mixer.h"
 
 #define REFUSED(status, text, call)                                                                \
     CHECK_THAT((call) == (status) && strstr(ew_last_error(), text), "%s: %s", #call,               \
@@ -74,6 +74,17 @@ static void test_graph_follows_operators(void) {
     check_identical(fetched(&host, &npu, sums), FILLED(&host, SHAPED(EW_FLOAT32, 2), 1, 2),
                     "the sums");
     ew_graph_destroy(made);
+}
+
+/* The mixer's device code is a GPU's source text, unless it is given a binary. */
+static void test_code_for_another_device(void) {
+    const ew_tensor *in = FILLED(&npu, SHAPED(EW_INT32, MIXED_WORDS), 1);
+    ew_call call = {&mixer, NULL, {{1}}, {in}, {blank(&npu, *in)}, {1}};
+    REFUSED(EW_ERROR_UNSUPPORTED, "kernel mix must be an ELF binary",
+            ew_invoke(npu.runtime, &call));
+    mixer_kernel.device_code = "\177ELF, but damaged";
+    mixer_kernel.device_code_bytes = 17;
+    REFUSED(EW_ERROR_DEVICE, "aclrtBinaryLoadFromData failed", ew_invoke(npu.runtime, &call));
 }
 
 /* Whichever call of ACL fails, the operator says so, and its stream can go on. */
@@ -171,6 +182,7 @@ int main(int argc, char **argv) {
         use_new_stream(&npu);
         test_refusals();
         test_graph_follows_operators();
+        test_code_for_another_device();
         test_failures();
         test_workspace();
         test_long_plan();

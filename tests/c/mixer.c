@@ -68,7 +68,7 @@ static const char source[] =
     "    if (i < 24) ((GLOBAL uint32_t *)args[0])[i] = ((SHARED uint32_t *)me.scratch)[me.lane];\n"
     "}\n";
 
-static const ew_kernel kernel = {"mix", mix, source, sizeof source - 1};
+ew_kernel mixer_kernel = {"mix", mix, source, sizeof source - 1};
 
 static int outputs_of(int64_t seed) { return 1 + (seed % 3 == 0); }
 
@@ -102,9 +102,9 @@ static ew_status declare(ew_context *context, const ew_call *call) {
         if (l != on_main && draw(&state, 2))
             stream = ew_context_attach(context, keys[draw(&state, 3)]);
         t.blocks = draw(&state, 4) ? 1 : 2 + draw(&state, 4);
-        CHECK(ew_context_add(context,
-                             &(ew_launch){&kernel, t.blocks, 32 * sizeof(uint32_t), &t, sizeof t,
-                                          args, 2 + MOST_READS, stream, after, count}) <= l);
+        CHECK(ew_context_add(context, &(ew_launch){&mixer_kernel, t.blocks, 32 * sizeof(uint32_t),
+                                                   &t, sizeof t, args, 2 + MOST_READS, stream,
+                                                   after, count}) <= l);
     }
     return EW_OK;
 }
@@ -119,7 +119,7 @@ ew_operator mixer = {"test.mixer",
                      declare,
                      .variadic_inputs = 1,
                      .variadic_output = true,
-                     .kernels = &kernel,
+                     .kernels = &mixer_kernel,
                      .kernel_count = 1};
 
 /* Mostly recent values, so that there are long chains beside the independent calls. */

@@ -10,6 +10,7 @@ enum { MIXED_WORDS = 24, MOST_PORTS = 3 };
 
 /* "test.mixer". It takes any number of int32 [MIXED_WORDS], and gives one or two. */
 extern ew_operator mixer;
+extern ew_kernel mixer_kernel;
 extern atomic_int mixer_declarations;
 /* Whether host kernels now and then sleep or yield, and which seed's first launch fails. */
 extern atomic_bool mixer_dawdles;

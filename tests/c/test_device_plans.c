@@ -1,7 +1,9 @@
 /* Random plans on a device's own streams and events, against the host's serial result; the same
  * calls made eagerly; and a saved plan whose custom kernel comes out of the file.
  *
- *     test_device_plans BACKEND PLANS */
+ *     test_device_plans BACKEND PLANS [BINARY]
+ *
+ * BINARY is the custom kernel, for a device that takes no source text. */
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -20,7 +22,7 @@ static void test_embedded_kernel(const char *backend) {
         int status = 0;
         if (fork()) {
             CHECK(wait(&status) > 0 && WIFEXITED(status));
- if (status) _exit(WEXITSTATUS(status));
+            if (status) _exit(WEXITSTATUS(status));
             continue;
         }
         CONTEXT("an embedded kernel");
@@ -41,8 +43,18 @@ static void test_embedded_kernel(const char *backend) {
     }
 }
 
+static void use_binary(const char *path) {
+    static char binary[1 << 20];
+    FILE *file = fopen(path, "rb");
+    CHECK(file);
+    mixer_kernel.device_code = binary;
+    mixer_kernel.device_code_bytes = fread(binary, 1, sizeof binary, file);
+    CHECK(feof(file) && fclose(file) == 0);
+}
+
 int main(int argc, char **argv) {
     CHECK(argc > 2);
+    if (argc > 3) use_binary(argv[3]);
     test_embedded_kernel(argv[1]);
     ew_runtime *runtime = runtime_for(argv[1], 0);
     int64_t events = 0, plans = strtol(argv[2], NULL, 10);

@@ -5,12 +5,12 @@
 ew_acl_functions ew_acl;
 
 #define SYMBOL(result, name, parameters) {#name, (void *)&ew_acl.name},
+#define OPTIONAL(result, name, parameters) {#name, (void *)&ew_acl.name, true},
 
 ew_status ew_acl_load(void) {
     /* The second is the older name. */
     static const char *const files[] = {"libacl_rt.so", "libascendcl.so", NULL};
-    static const ew_symbol symbols[] = {{"rtGetSocSpec", (void *)&ew_acl.rtGetSocSpec, true},
-                                        EW_ACL_FUNCTIONS(SYMBOL)};
+    static const ew_symbol symbols[] = {EW_ACL_FUNCTIONS(SYMBOL) EW_ACL_NEWER_FUNCTIONS(OPTIONAL)};
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static bool loaded;
     pthread_mutex_lock(&lock);

@@ -14,7 +14,19 @@ enum {
     ACL_MEMCPY_DEVICE_TO_HOST = 2,
     ACL_EVENT_SYNC = 1,
     ACL_DEV_ATTR_VECTOR_CORE_NUM = 201,
+    ACL_RT_BINARY_LOAD_OPT_MAGIC = 2,
+    ACL_RT_BINARY_MAGIC_ELF_AICORE = 0x43554245,
 };
+
+typedef struct ew_acl_load_option {
+    int type;
+    uint32_t value[4];
+} ew_acl_load_option;
+
+typedef struct ew_acl_load_options {
+    ew_acl_load_option *options;
+    size_t count;
+} ew_acl_load_options;
 
 /* X(result, name, parameters). Contexts, streams and events are `void *`, and enums are `int`. */
 #define EW_ACL_FUNCTIONS(X)                                                                        \
@@ -39,12 +51,21 @@ enum {
     X(int, aclrtRecordEvent, (void *event, void *stream))                                          \
     X(int, aclrtStreamWaitEvent, (void *stream, void *event))
 
+/* These are NULL in older releases. The first is of the runtime under ACL. */
+#define EW_ACL_NEWER_FUNCTIONS(X)                                                                  \
+    X(int, rtGetSocSpec, (const char *section, const char *key, char *value, uint32_t room))       \
+    X(int, aclrtBinaryLoadFromData,                                                                \
+      (const void *data, size_t bytes, const ew_acl_load_options *options, void **binary))         \
+    X(int, aclrtBinaryGetFunction, (void *binary, const char *name, void **function))              \
+    X(int, aclrtBinaryUnLoad, (void *binary))                                                      \
+    X(int, aclrtLaunchKernelWithArgsArray,                                                         \
+      (void *function, uint32_t blocks, void *stream, void *configuration, void **args))
+
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): a declarator, not an expression */
 #define EW_ACL_MEMBER(result, name, parameters) result(*name) parameters;
 typedef struct ew_acl_functions {
     EW_ACL_FUNCTIONS(EW_ACL_MEMBER)
-    /* Of the runtime under ACL, and NULL in its older releases. */
-    int (*rtGetSocSpec)(const char *section, const char *key, char *value, uint32_t room);
+    EW_ACL_NEWER_FUNCTIONS(EW_ACL_MEMBER)
 } ew_acl_functions;
 
 /* Filled once ew_acl_load has passed. */

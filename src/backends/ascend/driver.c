@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "backends/ascend/custom.h"
 #include "backends/ascend/launch.h"
 #include "backends/ascend/pool.h"
 #include "base/library.h"
@@ -14,11 +15,12 @@
 #define KERNEL_LIBRARY "libedgewise_ascend.so"
 
 /* A stream holds 2,013 tasks. The vendor's graph engine stops at this many, and so do plans. */
-enum { TASKS_PER_STREAM = 1986, BUFFER_OF_910B = 192 << 10 };
+enum { TASKS_PER_STREAM = 1986, BUFFER_OF_910B = 192 << 10, MOST_BLOCKS = 65535 };
 
 typedef struct npu {
     ew_accelerator accelerator;
     ew_ascend_pool pool;
+    ew_ascend_customs customs;
     ew_ascend_launch_function *launch;
 } npu;
 
@@ -219,6 +221,7 @@ static ew_status await(ew_accelerator *device, void *stream, void *event) {
     return EW_ACL(aclrtStreamWaitEvent, stream, event);
 }
 
+/* EW_ASCEND_KEYS for a user's kernel. */
 static int32_t key_of(const ew_kernel *kernel) {
     int32_t key = 0;
     while (key < EW_ASCEND_KEYS && kernel != &ew_ascend_kernels[key]) key++;
@@ -226,24 +229,26 @@ static int32_t key_of(const ew_kernel *kernel) {
 }
 
 static ew_status load(ew_accelerator *device, const ew_bound_launch *launch) {
-    if (key_of(launch->kernel) < EW_ASCEND_KEYS) return EW_OK;
-    return EW_FAIL(EW_ERROR_UNSUPPORTED, "%s runs only the built-in kernels, got %s", device->name,
+    int32_t key = key_of(launch->kernel);
+    if (launch->blocks > MOST_BLOCKS)
+        return EW_FAIL(EW_ERROR_LIMIT, "a launch of %s on %s must have at most %d blocks, got %d",
+                       launch->kernel->name, device->name, MOST_BLOCKS, launch->blocks);
+    if (key == EW_ASCEND_KEYS)
+        return ew_ascend_load_custom(&((npu *)device)->customs, launch->kernel);
+    if (launch->tiling_bytes == (int64_t)ew_ascend_tiling_bytes[key]) return EW_OK;
+    return EW_FAIL(EW_ERROR_FORMAT, "a launch of %s must have that kernel's tiling, got another",
                    launch->kernel->name);
 }
 
 static ew_status launch_kernel(ew_accelerator *device, void *stream,
                                const ew_bound_launch *launch) {
+    npu *own = (npu *)device;
     int32_t key = key_of(launch->kernel);
-    if (launch->arg_count > EW_ASCEND_ARGS ||
-        launch->tiling_bytes != (int64_t)ew_ascend_tiling_bytes[key])
-        return EW_FAIL(EW_ERROR_ARGUMENT,
-                       "a launch of %s must have that kernel's arguments and tiling, got others",
-                       launch->kernel->name);
-    uint8_t *args[EW_ASCEND_ARGS] = {0};
+    uint8_t *args[EW_MAX_ARGS] = {0};
     for (int32_t a = 0; a < launch->arg_count; a++) args[a] = address_of(launch->args[a]);
-    int error =
-        ((npu *)device)->launch(key, (uint32_t)launch->blocks, stream, launch->tiling, args);
-    return ew_acl_status(error, launch->kernel->name);
+    if (key == EW_ASCEND_KEYS) return ew_ascend_launch_custom(&own->customs, stream, launch, args);
+    return ew_acl_status(own->launch(key, (uint32_t)launch->blocks, stream, launch->tiling, args),
+                         launch->kernel->name);
 }
 
 const ew_driver ew_ascend_driver = {.name = "ascend",

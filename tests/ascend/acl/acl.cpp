@@ -4,6 +4,8 @@
 // Each task carries a vector clock, by which the emulator tells whether it was ordered after the
 // writes that it meets.
 #include <dlfcn.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -190,7 +192,6 @@ Device &DeviceAt(int64_t index) {
 void emulator::Submit(void *stream, uint32_t blocks, const void *entry, Task *task) {
     std::shared_ptr<Task> kernel(task);
     Call([&] {
-        if (blocks > Current().cores) throw Refusal{kBadParameter, "more blocks than cores"};
         Push(StreamAt(stream), kernel, blocks);
         most_blocks[entry] = std::max(most_blocks[entry], blocks);
         counts.launches++;
@@ -344,6 +345,34 @@ int aclrtStreamWaitEvent(void *handle, void *event) {
         Join(stream.clock, EventAt(event).clock);
         Push(stream);
     });
+}
+
+// A binary is a shared library here. Its file stays open, so that the next gets another name.
+int aclrtBinaryLoadFromData(const void *data, size_t bytes, const void *options, void **binary) {
+    return Call([=] {
+        Current();
+        int file = memfd_create("binary", MFD_CLOEXEC);
+        bool written = options && write(file, data, bytes) == ssize_t(bytes);
+        *binary =
+            written ? dlopen(("/proc/self/fd/" + std::to_string(file)).c_str(), RTLD_NOW) : nullptr;
+        if (!*binary) throw Refusal{kBadParameter, "not a binary"};
+    });
+}
+
+int aclrtBinaryGetFunction(void *binary, const char *name, void **function) {
+    return Call([=] {
+        *function = dlsym(binary, name);
+        if (!*function) throw Refusal{kBadParameter, std::string("the binary has no ") + name};
+    });
+}
+
+int aclrtBinaryUnLoad(void *binary) { return dlclose(binary); }
+
+int aclrtLaunchKernelWithArgsArray(void *function, uint32_t blocks, void *stream,
+                                   void * /*configuration*/, void **args) {
+    last_error = 0;
+    reinterpret_cast<void (*)(uint32_t, void *, void **)>(function)(blocks, stream, args);
+    return last_error;
 }
 
 void acl_probe(acl_counts *now) {

@@ -5,8 +5,9 @@
 // byte. The compiler adds the barriers between vector instructions, and those for the scalar unit.
 #pragma once
 
-#include "backends/ascend/kernels/scalar.hpp"
 #include "kernel_operator.h"
+
+#include "backends/ascend/kernels/scalar.hpp"
 
 namespace ew {
 
