@@ -68,7 +68,9 @@ def pose(npu, monkeypatch):
     def pose():
         npu.switch_stream()
         monkeypatch.setenv("EDGEWISE_ACL", npu.acl._name)
-        monkeypatch.setenv("EDGEWISE_ASCEND_KERNELS", str(BUILD / "tests/ascend/libemulated_kernels.so"))
+        monkeypatch.setenv(
+            "EDGEWISE_ASCEND_KERNELS", str(BUILD / "tests/ascend/libemulated_kernels.so")
+        )
         monkeypatch.setenv("EDGEWISE_CACHE", os.devnull)
         monkeypatch.setenv("EDGEWISE_STRICT", "1")
         monkeypatch.setattr(torch, "npu", npu, raising=False)
@@ -76,7 +78,9 @@ def pose(npu, monkeypatch):
         # The short path for CPU tensors would take them for what they are.
         dispatch = _C.dispatch
         monkeypatch.setattr(
-            _C, "dispatch", lambda op, place, *rest: isinstance(place, tuple) and dispatch(op, place, *rest)
+            _C,
+            "dispatch",
+            lambda op, place, *rest: isinstance(place, tuple) and dispatch(op, place, *rest),
         )
 
     return pose
@@ -156,7 +160,16 @@ def test_structure_is_that_of_the_cpu(pose):
     def structure():
         g = ew.Graph(*ends, NODES)
         again = ew.Graph.from_csr(*g.csr()[:2], NODES)
-        return [g.csr(), g.csc(), again.edges(), g.in_degrees(), g.out_edges([3, 1]), g.edge_ids(*ends[:, :9])]
+        return [
+            g.csr(),
+            g.csc(),
+            again.edges(),
+            g.in_degrees(),
+            g.out_edges([3, 1]),
+            g.edge_ids(*ends[:, :9]),
+            g.sort()[0].csc(),
+            g.slice([5, 2])[0].csr(),
+        ]
 
     torch.manual_seed(0)
     ends = torch.randint(NODES, (2, 5000))

@@ -152,7 +152,7 @@ static void softmax(ew_context *context, const ew_softmax_problem *p, const ew_r
 static void linear(ew_context *context, const ew_linear_problem *p, const ew_ref *args) {
     (void)p, (void)args;
     ew_context_note(context, EW_FAIL(EW_ERROR_UNSUPPORTED,
-                                     "%s has no kernel for linear, which needs the cube cores: do "
+                                     "linear has no kernel on %s, for it needs the cube cores: do "
                                      "dense products in PyTorch or with aclnnMatmul",
                                      context->backend->name));
 }
