@@ -10,8 +10,8 @@ CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS) --test-dir
 C_FILES = $(shell find include src python tests examples bench -name '*.[ch]' -o -name '*.cl' -o -name prelude.hpp)
 C_FILES += $(shell find src python tests/python tests/ascend -name '*.[ch]pp' -o -name '*.asc')
 
-.PHONY: demo test test-slow test-asan test-tsan test-neon test-avx512 test-gpu lint format \
-	bench bench-plans bench-gpu env install
+.PHONY: demo test test-slow test-asan test-tsan test-neon test-avx512 test-gpu test-ascend \
+	lint format bench bench-plans bench-gpu env install
 
 demo: install
 	$(BIN)/python examples/digits.py build/digits.npz
@@ -20,9 +20,15 @@ demo: install
 # NVRTC 12 is the last that compiles for Pascal, whichever this PyTorch brings.
 NVRTC_12 = $(wildcard $(abspath $(VENV))/lib/*/site-packages/nvidia/cuda_nvrtc/lib/libnvrtc.so.12)
 
-test: install
-	EDGEWISE_NVRTC=$(NVRTC_12) $(CTEST) build/release
+test: install test-ascend
+	EDGEWISE_NVRTC=$(NVRTC_12) $(CTEST) build/release -E ascend_
 	$(BIN)/pytest -q
+
+# The Ascend kernels and host, on an emulator. Needs a C++ compiler.
+test-ascend: install
+	$(BIN)/cmake --build build/release --target ascend_tests -- --quiet
+	$(CTEST) build/release -R ascend_
+	$(BIN)/pytest -q tests/ascend/test_pytorch.py
 
 # The accuracy on Cora and Citeseer, and a tensor of more than 2^31 elements, which needs 10 GiB.
 test-slow: install
@@ -87,4 +93,5 @@ install: env
 	$(BIN)/python -m pip install --quiet --no-build-isolation --no-deps --force-reinstall . \
 	  --config-settings=build-dir=build/release --config-settings=build.targets=all \
 	  --config-settings=cmake.define.EDGEWISE_TESTS=ON \
+	  --config-settings=cmake.define.EDGEWISE_EMULATE_ASCEND=$(if $(shell command -v $(CXX)),ON,OFF) \
 	  --config-settings=cmake.define.EDGEWISE_WERROR=$(WERROR)

@@ -10,7 +10,8 @@ namespace AscendC {
 using TPosition = emulator::Position;
 using QuePosition = emulator::Position;
 
-template <TPosition kPosition, int32_t kDepth> class TQue {
+// From VECIN to VECOUT, it hands what was copied in straight to a copy out.
+template <TPosition kFrom, TPosition kTo, int32_t kDepth> class TQueBind {
   public:
     template <typename T> LocalTensor<T> AllocTensor() { return {emulator::Lend(id_)}; }
     template <typename T> bool EnQue(const LocalTensor<T> &tensor) {
@@ -18,12 +19,17 @@ template <TPosition kPosition, int32_t kDepth> class TQue {
         return true;
     }
     template <typename T> LocalTensor<T> DeQue() { return {emulator::Dequeue(id_)}; }
-    template <typename T> void FreeTensor(LocalTensor<T> &tensor) { emulator::Return(id_, tensor.place); }
+    template <typename T> void FreeTensor(LocalTensor<T> &tensor) {
+        emulator::Return(id_, tensor.place);
+    }
 
   private:
     friend class TPipe;
     int id_ = -1;
 };
+
+template <TPosition kPosition, int32_t kDepth>
+class TQue : public TQueBind<kPosition, kPosition, kDepth> {};
 
 template <TPosition kPosition = TPosition::VECCALC> class TBuf {
   public:
@@ -36,9 +42,9 @@ template <TPosition kPosition = TPosition::VECCALC> class TBuf {
 
 class TPipe {
   public:
-    template <TPosition kPosition, int32_t kDepth>
-    bool InitBuffer(TQue<kPosition, kDepth> &queue, uint8_t buffers, uint32_t size) {
-        queue.id_ = emulator::NewQueue(kPosition, kDepth, buffers, size);
+    template <TPosition kFrom, TPosition kTo, int32_t kDepth>
+    bool InitBuffer(TQueBind<kFrom, kTo, kDepth> &queue, uint8_t buffers, uint32_t size) {
+        queue.id_ = emulator::NewQueue(kFrom, kFrom != kTo, kDepth, buffers, size);
         return true;
     }
     template <TPosition kPosition> bool InitBuffer(TBuf<kPosition> &buffer, uint32_t size) {
@@ -47,9 +53,12 @@ class TPipe {
     }
 };
 
-// A barrier on one pipe orders that pipe alone, and the emulator runs each in order anyway.
+// A barrier on one pipe orders that pipe alone.
 template <pipe_t kPipe> void PipeBarrier() {
-    if (kPipe == PIPE_ALL) emulator::Barrier();
+    using emulator::Unit;
+    constexpr Unit kUnits[] = {Unit::kScalar, Unit::kVector, Unit::kCopyIn, Unit::kCopyOut,
+                               Unit::kNone};
+    emulator::Barrier(kUnits[kPipe]);
 }
 
 } // namespace AscendC
