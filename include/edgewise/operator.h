@@ -64,6 +64,7 @@ typedef struct ew_kernel {
     uint32_t needs; /* features, without which a device refuses it */
 } ew_kernel;
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it is in the order of reading. */
 struct ew_operator {
     const char *name; /* yours has a prefix and a dot, as in "acme.blur" */
     bool on_graph;

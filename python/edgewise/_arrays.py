@@ -1,8 +1,9 @@
 """Between a C graph and tensors: reading users' ids, and viewing the graph's own arrays."""
 
+import functools
 import operator
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -140,13 +141,17 @@ def export_from(device: _devices.Device, handle: object, counts: Sequence[int]) 
         return _registered(arrays, handle)
 
 
-def create(src: Tensor, dst: Tensor, num_src: int, num_dst: int) -> "_C._Made":
+def _made_by(maker: Callable[..., "_C._Made"], first: Tensor, second: Tensor, *counts: int) -> "_C._Made":
     """Where the ids are, if the library has kernels there."""
-    device = _devices.find(src.device)
-    if device and dst.device == src.device:
+    device = _devices.find(first.device)
+    if device and second.device == first.device:
         with ordinary():
-            return _C.graph_create(unwrapped(src), unwrapped(dst), num_src, num_dst, device.place())
-    return _C.graph_create(on_host(src), on_host(dst), num_src, num_dst)
+            return maker(unwrapped(first), unwrapped(second), *counts, device.place())
+    return maker(on_host(first), on_host(second), *counts, None)
+
+
+create = functools.partial(_made_by, _C.graph_create)
+create_from_csr = functools.partial(_made_by, _C.graph_from_csr)
 
 
 def owner_of(arrays: Sequence[Tensor]) -> object | None:

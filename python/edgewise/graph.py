@@ -84,7 +84,7 @@ class Graph:
         offsets, columns = as_ids("offsets", offsets), as_ids("columns", columns)
         count = max(offsets.numel() - 1, 0) if num_dst is None else as_count("num_dst", num_dst)
         graph = cls.__new__(cls)
-        graph._handle, graph._counts = _C.graph_from_csr(on_host(offsets), on_host(columns), count)
+        graph._handle, graph._counts = _arrays.create_from_csr(offsets, columns, count)
         graph._idtype, graph._device = columns.dtype, columns.device
         graph._bipartite = num_dst is not None
         return graph

@@ -27,7 +27,7 @@ ew_status ew_rehearse(const ew_runtime *runtime, ew_sample *sample, ew_context *
 
 /* One of each, whichever kernel it names. */
 static void note_reason(table *t) {
-    size_t length = strcspn(ew_last_error(), ":");
+    size_t length = EW_MESSAGE_BYTES;
     const char *kernel = strstr(ew_last_error(), ", which the kernel");
     if (kernel) length = (size_t)(kernel - ew_last_error());
     int r = 0;

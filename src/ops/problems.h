@@ -17,13 +17,15 @@ typedef struct ew_copy_problem {
 } ew_copy_problem;
 enum { EW_COPY_FROM, EW_COPY_TO, EW_COPY_ARGS };
 
+/* What a message calls the list. */
+typedef enum ew_id_role { EW_ROLE_INDEX, EW_ROLE_SRC, EW_ROLE_DST, EW_ROLE_OFFSETS, EW_ROLE_COLUMNS } ew_id_role;
+
 /* Checks a user's ids and narrows them to int32. As `lengths`, they must add up to bound - 1,
  * and the result is their count + 1 offsets. */
 typedef struct ew_ids_problem {
     ew_id_list list;
     bool lengths;
-    int32_t
-        end; /* for the message: 0, or one more than the side of an edge list that the ids are */
+    ew_id_role role;
 } ew_ids_problem;
 enum { EW_IDS_IN, EW_IDS_OUT, EW_IDS_ARGS };
 

@@ -1,4 +1,4 @@
-/* And the two graph calls that may be given a device, whose host forms are in src/graph. */
+/* And ew_graph_prepare, whose runtime may be a device's. */
 #include "ops/resident.h"
 
 #include "ops/stage.h"
@@ -49,12 +49,11 @@ static ew_status fetch(ew_graph *graph, ew_graph_copy *copy) {
     return status;
 }
 
-static ew_ref bind(ew_context *context, void *handle) {
+ew_ref ew_bind_array(ew_context *context, void *handle) {
     return ew_context_bind(context, (ew_slot){EW_SPACE_OUTPUT, .buffer = {handle, 0}});
 }
 
-/* Launches that belong to no operator: `declare` adds them, for `user`. */
-static ew_status launch(const ew_runtime *runtime, void (*declare)(ew_context *, const void *),
+ew_status ew_launch_own(const ew_runtime *runtime, void (*declare)(ew_context *, const void *),
                         const void *user) {
     static const ew_operator builder = {.name = "graph"};
     const ew_call call = {&builder};
@@ -71,29 +70,18 @@ typedef struct job {
     const ew_graph *graph;
     ew_resident *made;
     const ew_resident *ends; /* for a layout */
-    const ew_tensor *ids[2]; /* for ends that come from the device */
+    ew_fill_ends *fill_ends; /* for ends that come from the device */
+ const void *user;
 } job;
-
-static void declare_ends(ew_context *context, const void *user) {
-    const job *j = user;
-    context->verdicts_last = true;
-    for (int side = EW_SRC; side <= EW_DST; side++) {
-        ew_ids_problem check = {ew_id_list_of(j->ids[side], j->graph->counts[side]),
-                                .end = 1 + side};
-        context->backend->solvers->ids(
-            context, &check,
-            (ew_ref[]){ew_stage_raw(context, j->ids[side]), bind(context, j->made->arrays[side])});
-    }
-}
 
 static void declare_layout(ew_context *context, const void *user) {
     const job *j = user;
     int side = j->made->part;
-    ew_ref args[EW_GROUP_ARGS] = {[EW_GROUP_KEYS] = bind(context, j->ends->arrays[side]),
-                                  [EW_GROUP_PAYLOAD] = bind(context, j->ends->arrays[!side]),
-                                  [EW_GROUP_OFFSETS] = bind(context, j->made->arrays[0]),
-                                  [EW_GROUP_CARRIED] = bind(context, j->made->arrays[1]),
-                                  [EW_GROUP_ORDER] = bind(context, j->made->arrays[2])};
+    ew_ref args[EW_GROUP_ARGS] = {[EW_GROUP_KEYS] = ew_bind_array(context, j->ends->arrays[side]),
+                                  [EW_GROUP_PAYLOAD] = ew_bind_array(context, j->ends->arrays[!side]),
+                                  [EW_GROUP_OFFSETS] = ew_bind_array(context, j->made->arrays[0]),
+                                  [EW_GROUP_CARRIED] = ew_bind_array(context, j->made->arrays[1]),
+                                  [EW_GROUP_ORDER] = ew_bind_array(context, j->made->arrays[2])};
     context->backend->solvers->group(
         context, &(ew_group_problem){j->graph->counts[EW_EDGE], j->graph->counts[side]}, args);
 }
@@ -105,10 +93,10 @@ static ew_status fill(const ew_runtime *runtime, const ew_queue *queue, const jo
         EW_TRY(ew_queue_allocate(queue,
                                  4 * (j->ends && a == 0 ? counts[made->part] + 1 : counts[EW_EDGE]),
                                  false, &made->arrays[a]));
-    EW_TRY(j->ends     ? launch(runtime, declare_layout, j)
-           : j->ids[0] ? launch(runtime, declare_ends, j)
+    EW_TRY(j->ends     ? ew_launch_own(runtime, declare_layout, j)
+           : j->fill_ends ? j->fill_ends(runtime, j->graph, made->arrays, j->user)
                        : move_ends(queue, j->graph, made, true));
-    made->settled = j->ids[0] != NULL;
+    made->settled = j->fill_ends != NULL;
     if (made->settled) return EW_OK;
     EW_TRY(queue->driver->create_event(queue->device, &made->built));
     return queue->driver->record(queue->device, queue->stream, made->built);
@@ -164,23 +152,9 @@ ew_status ew_graph_resident(const ew_runtime *runtime, const ew_graph *graph, in
     return found->stream == runtime->stream ? EW_OK : use_on_another_stream(runtime, found);
 }
 
-ew_status ew_graph_create(const ew_runtime *runtime, const ew_tensor *src, const ew_tensor *dst,
-                          int64_t num_src, int64_t num_dst, ew_graph **graph) {
-    if (!src || !dst || (src->device.kind == EW_DEVICE_CPU && dst->device.kind == EW_DEVICE_CPU))
-        return ew_graph_create_on_host(runtime, src, dst, num_src, num_dst, graph);
-    EW_REQUIRE(graph);
-    job j = {.ids = {src, dst}};
-    for (int side = EW_SRC; side <= EW_DST; side++) {
-        EW_TRY(ew_tensor_check_anywhere(side ? "dst" : "src", j.ids[side]));
-        EW_TRY(ew_tensor_expect_on(side ? "dst" : "src", j.ids[side], ew_runtime_device(runtime)));
-    }
-    ew_graph *made = NULL;
-    EW_TRY(ew_graph_allocate_for(runtime, src, dst, num_src, num_dst, &made));
-    j.graph = made;
-    ew_status status = make(runtime, EW_PART_ENDS, j);
-    if (status != EW_OK) return ew_graph_destroy(made), status;
-    made->away = made->copies;
-    *graph = made;
+ew_status ew_graph_begin_resident(const ew_runtime *runtime, ew_graph *graph, ew_fill_ends *fill_ends, const void *user) {
+    EW_TRY(make(runtime, EW_PART_ENDS, (job){graph, .fill_ends = fill_ends, .user = user}));
+    graph->away = graph->copies;
     return EW_OK;
 }
 
@@ -197,7 +171,7 @@ static void declare_survey(ew_context *context, const void *user) {
                        .buffer = {s->longest.buffer, (int64_t)side * 4 * EW_MEASURES}};
         context->backend->solvers->measure(
             context, s->graph->counts[side],
-            (ew_ref[]){bind(context, s->layouts[side]->arrays[0]), ew_context_bind(context, out)});
+            (ew_ref[]){ew_bind_array(context, s->layouts[side]->arrays[0]), ew_context_bind(context, out)});
     }
 }
 
@@ -213,7 +187,7 @@ static ew_status settle(const ew_runtime *runtime, survey *s) {
     s->longest.device = queue.device->device;
     ew_status status = ew_queue_allocate(&queue, sizeof longest, true, &s->longest.buffer);
     if (status == EW_OK) {
-        status = launch(runtime, declare_survey, s);
+        status = ew_launch_own(runtime, declare_survey, s);
         if (status == EW_OK) status = ew_tensor_copy(runtime, &s->longest, &on_host);
         ew_queue_release(&queue, s->longest.buffer, true);
     }

@@ -142,6 +142,34 @@ static ew_graph *prepared_twin(const ew_runtime *runtime, const ew_graph *graph)
     return made;
 }
 
+static ew_tensor sent(const ew_runtime *runtime, const ew_tensor *ids) {
+    ew_tensor there;
+    CHECK_OK(ew_tensor_allocate(runtime, ids, &there));
+    CHECK_OK(ew_tensor_copy(runtime, ids, &there));
+    return there;
+}
+
+static void check_from_rows(const ew_runtime *runtime, const ew_graph *graph) {
+    ew_tensor layout[3], ends[2];
+    CHECK_OK(ew_graph_layout(NULL, graph, EW_SRC, &layout[0], &layout[1], &layout[2]));
+    ew_tensor offsets = sent(runtime, &layout[0]), columns = sent(runtime, &layout[1]);
+    ew_graph *made[2] = {0};
+    CHECK_OK(ew_graph_from_csr(runtime, &offsets, &columns, graph->counts[EW_DST], &made[0]));
+    CHECK_OK(ew_graph_from_csr(NULL, &layout[0], &layout[1], graph->counts[EW_DST], &made[1]));
+    for (int side = EW_SRC; side <= EW_DST; side++) {
+        for (int g = 0; g < 2; g++) CHECK_OK(ew_graph_ends(made[g], side, &ends[g]));
+        check_identical(&ends[0], &ends[1], "the ends");
+    }
+    for (int g = 0; g < 2; g++) ew_graph_destroy(made[g]);
+    if (columns.shape[0] > 1) {
+        CHECK(ew_graph_from_csr(runtime, &offsets, &columns, 0, made) == EW_ERROR_INDEX && strstr(ew_last_error(), "columns[0]"));
+        offsets.shape[0] = 1;
+        CHECK(ew_graph_from_csr(runtime, &offsets, &columns, graph->counts[EW_DST], made) == EW_ERROR_INDEX && strstr(ew_last_error(), "offsets must run"));
+    }
+    ew_tensor_release(runtime, &offsets);
+    ew_tensor_release(runtime, &columns);
+}
+
 int main(int argc, char **argv) {
     CHECK(argc > 1 && setvbuf(stdout, NULL, _IOLBF, 0) == 0);
     progress all = {runtime_for(argv[1], 0), .shard = argc > 3 ? (int)strtol(argv[2], NULL, 10) : 0,
@@ -163,6 +191,7 @@ int main(int argc, char **argv) {
         p.compared = 0;
         p.graph = make_graph(NULL, &chosen.graph);
         p.prepared = prepared_twin(p.runtime, p.graph);
+ if (!brief) check_from_rows(p.runtime, p.prepared);
         (brief ? ew_each_brief_case : ew_each_case)(run_case, &p);
         printf("%s on %s: %d comparisons, %d refusals\n", chosen.graph.name, device->model,
                p.compared, p.refused);

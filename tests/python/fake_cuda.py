@@ -70,6 +70,7 @@ def operators(ends, layer, x, want):
     assert books.side_launches
     assert books.allocations == books.device_waits == books.contexts == len(shared) == 0
     assert g.csc()[2].tolist() == ends[1].argsort(stable=True).tolist()
+    assert ew.Graph.from_csr(*g.csr()[:2]).edges()[0].tolist() == sorted(ends[0].tolist())
     assert g.in_degrees().tolist() == ends[1].bincount().tolist()
 
     streams[1] = driver.fake_stream(1)
