@@ -35,7 +35,7 @@ test-asan: env
 	$(call c_suite,asan,$(CHECKED) '-DEDGEWISE_SANITIZE=address;undefined')
 
 test-tsan: env
-	$(call c_suite,tsan,$(CHECKED) -DEDGEWISE_SANITIZE=thread -DEDGEWISE_ISAS=portable,-R 'threads|graph|contract|plan_r')
+	$(call c_suite,tsan,$(CHECKED) -DEDGEWISE_SANITIZE=thread -DEDGEWISE_ISAS=portable,-R 'threads|graph|contract|plan_r|sample')
 
 # Needs Debian's gcc-aarch64-linux-gnu and qemu-user.
 test-neon: env

@@ -7,5 +7,6 @@
 #include "edgewise/operator.h"
 #include "edgewise/ops.h"
 #include "edgewise/plan.h"
+#include "edgewise/sample.h"
 
 #endif

@@ -79,4 +79,9 @@ ew_py_function ew_py_plan_open, ew_py_plan_add_tensor, ew_py_plan_add_graph, ew_
     ew_py_plan_add_output, ew_py_plan_compile, ew_py_plan_save, ew_py_plan_ports, ew_py_plan_print,
     ew_py_runner_create, ew_py_runner_run;
 
+/* sampling.c, and what it needs of graphs.c: these two take over a graph or an allocated list. */
+PyObject *ew_py_wrap_graph(ew_graph *graph);
+PyObject *ew_py_wrap_list(ew_tensor *ids);
+extern PyMethodDef ew_py_sampling_functions[];
+
 #endif

@@ -190,3 +190,6 @@ PyObject *ew_py_graph_call(PyObject *module, PyObject *const *args, Py_ssize_t c
     if (a.ids.rank) return Py_BuildValue("N(N)", new_graph, wrap_ids(NULL, &a.ids));
     return Py_BuildValue("N()", new_graph);
 }
+
+PyObject *ew_py_wrap_graph(ew_graph *graph) { return wrap_graph(graph); }
+PyObject *ew_py_wrap_list(ew_tensor *ids) { return wrap_ids(NULL, ids); }

@@ -53,5 +53,6 @@ PyMODINIT_FUNC PyInit__C(void) {
     if (!ew_py_import_torch()) return NULL;
     PyObject *module = PyModule_Create(&definition);
     if (module && PyModule_AddStringConstant(module, "version", ew_version()) < 0) Py_CLEAR(module);
+    if (module && PyModule_AddFunctions(module, ew_py_sampling_functions) < 0) Py_CLEAR(module);
     return module;
 }

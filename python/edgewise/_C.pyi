@@ -88,3 +88,58 @@ def runner_create(plan: object, /) -> object: ...
 
 # The inputs and then the outputs. Gives the timeline if it is `traced`.
 def runner_run(runner: object, tensors: tuple[Tensor, ...], traced: bool, /) -> str | None: ...
+
+# Sampling and partitions; src/graph/sample.h and parts.h say what each call does.
+_Array: TypeAlias = Any  # a dense NumPy array
+# The seed; then whether to replace, to give each node a loop, and to return edge ids.
+_Rule: TypeAlias = tuple[int, bool, bool, bool]
+
+# Each block with its edge ids, and the first block's sources.
+def sample(
+    handle: object,
+    seeds: Tensor,
+    weights: Tensor | None,
+    fanouts: _Array,
+    rule: _Rule,
+    threaded: bool,
+    /,
+) -> tuple[list[tuple[_Made, _Ids | None]], _Ids]: ...
+
+# Offsets, neighbours and positions. `where` is the first node, the layer and the fanout.
+def draw(
+    offsets: _Array,
+    columns: _Array,
+    keys: _Array | None,
+    weights: _Array | None,
+    nodes: _Array,
+    rule: _Rule,
+    where: tuple[int, int, int],
+    /,
+) -> tuple[_Ids, _Ids, _Ids | None]: ...
+def build_block(
+    nodes: _Array, offsets: _Array, neighbours: _Array, bound: int, /
+) -> tuple[_Made, _Ids]: ...
+def route_nodes(
+    bounds: _Array,
+    cached: _Array | None,
+    nodes: _Array,
+    offsets: _Array,
+    order: _Array,
+    rows: _Array,
+    own: int,
+    /,
+) -> None: ...
+def copy_rows(
+    to: _Array, to_picks: _Array | None, source: _Array, source_picks: _Array | None, /
+) -> None: ...
+def claim_places(rows: _Array, cursors: _Array, places: _Array, /) -> None: ...
+def stream_assign(
+    offsets: _Array,
+    neighbours: _Array,
+    weights: _Array,
+    limits: _Array,
+    loads: _Array,
+    owners: _Array,
+    first: int,
+    /,
+) -> None: ...

@@ -1,39 +1,35 @@
-"""Full-graph node classification."""
+"""The training loop of node classification, for one process or many."""
 
 import copy
+import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy, dropout
+from torch.nn.functional import cross_entropy
+from torch.nn.parallel import DistributedDataParallel
 
-from edgewise._models import Recipe
+from edgewise._models import Recipe, TwoLayers
+from edgewise._train_checkpoint import Checkpoint
+from edgewise._train_steps import Batching, FullSteps, SampledSteps, Step, whole_graph
+from edgewise._train_task import Task
 from edgewise.graph import Graph
-from edgewise.io import GraphData
-
-# Features with fewer non-zeros than this, and none negative, are taken for word counts.
-_SPARSE_SHARE = 0.1
 
 
 @dataclass(frozen=True)
-class Task:
-    graph: Graph
-    x: Tensor
-    normalise: Callable[[Tensor], Tensor]  # what made x of the file's features
-    y: Tensor  # classes from 0; only the entries of the three lists below mean anything
-    labels: Tensor  # the file's number for each class
-    train: Tensor
-    val: Tensor
-    test: Tensor
-    sparse: bool
+class Setup:
+    device: torch.device = dataclasses.field(default_factory=lambda: torch.device("cpu"))
+    batching: Batching | None = None  # None for the whole graph in every step
+    checkpoint: Checkpoint | None = None
 
 
 @dataclass(frozen=True)
 class Epoch:
     number: int
+    loss: float
     val_loss: float
     val_accuracy: float
     test_accuracy: float
@@ -45,108 +41,134 @@ class Trained:
 
     best: Epoch
     model: torch.nn.Module
-    graph: Graph  # with the recipe's self-loops
+    graph: Graph | None  # with the recipe's self-loops; None if it is in parts
 
 
-def _nodes_of(name: str, mask: Tensor | None, y: Tensor) -> Tensor:
-    if mask is None:
-        raise ValueError(f"training needs an array named {name}")
-    nodes = mask.nonzero().flatten()
-    if not len(nodes):
-        raise ValueError(f"{name} must select at least one node, got none")
-    labels = y[nodes].double()
-    for node in nodes[~((labels >= 0) & (labels % 1 == 0))][:1].tolist():
-        raise ValueError(
-            f"y[{node}] must be a class number, for {name} selects it, got {y[node].item()}"
+class _Objective(torch.nn.Module):
+    """This rank's share of a step's mean loss."""
+
+    def __init__(self, model: TwoLayers, y: Tensor) -> None:
+        super().__init__()
+        self.model, self._y = model, y
+
+    def forward(self, step: Step | None) -> Tensor:
+        if step is None:
+            return torch.stack([parameter.sum() for parameter in self.parameters()]).sum()
+        scores = self.model(step.graph, step.x)[step.rows]
+        y = self._y[step.nodes].to(scores.device)
+        return cross_entropy(scores, y, reduction="sum") / step.total
+
+
+class Trainer:
+    def __init__(self, task: Task, recipe: Recipe, seed: int, setup: Setup) -> None:
+        self._task, self._team, self._device = task, task.team, setup.device
+        torch.manual_seed(seed)
+        self.model = recipe.build(task.stored_x.shape[1], len(task.labels), recipe.dropout)
+        self.model.to(setup.device)
+        second_decay = recipe.weight_decay if recipe.decay_second_layer else 0
+        groups: list[dict[str, Any]] = [
+            {"params": self.model.first.parameters(), "weight_decay": recipe.weight_decay},
+            {"params": self.model.second.parameters(), "weight_decay": second_decay},
+        ]
+        self._optimiser = torch.optim.Adam(groups, recipe.learning_rate)
+        self._objective: torch.nn.Module = _Objective(self.model, task.y)
+        if self._team.size > 1:
+            torch.manual_seed(int(torch.randint(2**62, (self._team.size,))[self._team.rank]))
+            self._objective = DistributedDataParallel(self._objective)
+            # DDP regroups the gradients after its first pass, which changes the order of its sums.
+            # With that pass spent here, a resumed run's first step rounds as any other does.
+            self._objective(None).backward()
+        self.steps = (
+            SampledSteps(task, recipe, setup.device, setup.batching, seed)
+            if setup.batching
+            else FullSteps(task, recipe, setup.device)
         )
-    return nodes
+        self.best, self._best_weights = Epoch(0, math.inf, math.inf, 0, 0), self.model.state_dict()
+        self.epoch, self.last_gain, self._top_accuracy = 0, 0, 0.0
+
+    def train(self, steps: Iterable[Step]) -> float:
+        """Returns this rank's sum of the nodes' losses."""
+        self.model.train()
+        total = torch.zeros((), device=self._device)
+        for step in steps:
+            self._optimiser.zero_grad()
+            loss = self._objective(step)
+            (loss * self._team.size).backward()  # DDP takes the mean of the ranks' gradients
+            self._optimiser.step()
+            total += loss.detach() * step.total
+        return float(total)
+
+    @torch.no_grad()
+    def _evaluate(self) -> Tensor:
+        """This rank's sum of validation losses, and its hits in validation and test."""
+        self.model.eval()
+        sums = torch.zeros(3, dtype=torch.float64)
+        validates = torch.zeros(len(self._task.y), dtype=torch.bool)
+        validates[self._task.val] = True
+        for step in self.steps.evaluation():
+            scores = self.model(step.graph, step.x)[step.rows].cpu()
+            y, val = self._task.y[step.nodes], validates[step.nodes]
+            loss, hits = cross_entropy(scores[val], y[val], reduction="sum"), scores.argmax(1) == y
+            sums += torch.stack([loss.double(), hits[val].sum(), hits[~val].sum()])
+        return sums
+
+    def run_epoch(self) -> Epoch:
+        loss = torch.tensor([self.train(self.steps.training(self.epoch))], dtype=torch.float64)
+        train, val, test = self._task.totals
+        sums = self._team.sum(torch.cat([loss, self._evaluate()]))
+        self.epoch += 1
+        epoch = Epoch(self.epoch, *(sums / torch.tensor([train, val, val, test])).tolist())
+        if epoch.val_loss < self.best.val_loss:
+            self.best, self.last_gain = epoch, self.epoch
+            self._best_weights = copy.deepcopy(self.model.state_dict())
+        if epoch.val_accuracy > self._top_accuracy:
+            self._top_accuracy, self.last_gain = epoch.val_accuracy, self.epoch
+        return epoch
+
+    def take_best(self) -> None:
+        self.model.load_state_dict(self._best_weights)
+
+    def _generators(self) -> list[Any]:
+        return [torch] if self._device.type == "cpu" else [torch, getattr(torch, self._device.type)]
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "epoch": self.epoch,
+            "last_gain": self.last_gain,
+            "top_accuracy": self._top_accuracy,
+            "best": dataclasses.asdict(self.best),
+            "best_weights": self._best_weights,
+            "weights": self.model.state_dict(),
+            "optimiser": self._optimiser.state_dict(),
+            "random": self._team.gather([owner.get_rng_state() for owner in self._generators()]),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.epoch, self.last_gain = state["epoch"], state["last_gain"]
+        self.best, self._best_weights = Epoch(**state["best"]), state["best_weights"]
+        self._top_accuracy = state["top_accuracy"]
+        self.model.load_state_dict(state["weights"])
+        self._optimiser.load_state_dict(state["optimiser"])
+        for owner, saved in zip(self._generators(), state["random"][self._team.rank], strict=False):
+            owner.set_rng_state(saved)
 
 
-def task_of(data: GraphData) -> Task:
-    """Checks the data. Counts are scaled to sum to 1 a node, and other features standardised."""
-    x, y = data.x, data.y
-    if x is None or y is None:
-        raise ValueError(f"training needs an array named {'x' if x is None else 'y'}")
-    if x.shape[1] == 0:
-        raise ValueError("x must have at least one column, got none")
-    for node, column in (~x.isfinite()).nonzero()[:1].tolist():
-        raise ValueError(f"x[{node}, {column}] must be finite, got {x[node, column].item()}")
-    splits = {
-        name: _nodes_of(name, getattr(data, name), y)
-        for name in ("train_mask", "val_mask", "test_mask")
-    }
-    used = torch.cat(list(splits.values()))
-    for node in (used.bincount() > 1).nonzero().flatten()[:1].tolist():
-        raise ValueError(
-            f"node {node} must be in one of train_mask, val_mask and test_mask, but is in several"
-        )
-    names, numbers = y[used].unique(return_inverse=True)  # type: ignore[no-untyped-call]
-    classes = torch.zeros(len(y), dtype=torch.int64).index_put((used,), numbers)
-    sparse = bool(x.count_nonzero() < _SPARSE_SHARE * x.numel()) and bool(x.min() >= 0)
-    normalise = _to_shares if sparse else _standardiser(x)
-    train, val, test = splits.values()
-    return Task(
-        data.graph, normalise(x), normalise, classes, names.long(), train, val, test, sparse
-    )
+def fit(
+    task: Task, recipe: Recipe, seed: int, on_epoch: Callable[[Epoch], None], setup: Setup
+) -> Trained:
+    trainer, checkpoint = Trainer(task, recipe, seed, setup), setup.checkpoint
+    if checkpoint and checkpoint.state:
+        trainer.restore(checkpoint.state)
 
+    def finished() -> bool:
+        stalled = trainer.epoch - trainer.last_gain >= recipe.patience
+        return stalled or trainer.epoch >= recipe.epochs
 
-def _to_shares(counts: Tensor) -> Tensor:
-    return counts / counts.sum(1, keepdim=True).clamp(min=1e-12)
-
-
-def _standardiser(sample: Tensor) -> Callable[[Tensor], Tensor]:
-    """A column that never changes becomes zeros."""
-    spread, mean = torch.std_mean(sample.double(), 0)
-    varies = (sample.amax(0) > sample.amin(0)) & (spread.float() > 0)
-    centre, divisor = mean.float(), spread.float().where(varies, torch.inf)
-    return lambda x: (x - centre) / divisor
-
-
-def _input_dropout(task: Task, rate: float) -> Callable[[], Tensor]:
-    """A mask for all of a bag-of-words matrix would take longer to draw than the rest of a step."""
-    if not task.sparse:
-        return lambda: dropout(task.x, rate)
-    places = task.x.nonzero(as_tuple=True)
-    values, dropped = task.x[places], task.x.clone()
-    return lambda: dropped.index_put_(places, dropout(values, rate))
-
-
-def _accuracy(scores: Tensor, task: Task, nodes: Tensor) -> float:
-    return float((scores[nodes].argmax(1) == task.y[nodes]).double().mean())
-
-
-def fit(task: Task, recipe: Recipe, seed: int, on_epoch: Callable[[Epoch], None]) -> Trained:
-    torch.manual_seed(seed)
-    graph = task.graph.remove_self_loops()[0].add_self_loops() if recipe.self_loops else task.graph
-    model = recipe.build(task.x.shape[1], len(task.labels), recipe.dropout)
-    second_decay = recipe.weight_decay if recipe.decay_second_layer else 0
-    groups: list[dict[str, Any]] = [
-        {"params": model.first.parameters(), "weight_decay": recipe.weight_decay},
-        {"params": model.second.parameters(), "weight_decay": second_decay},
-    ]
-    optimiser = torch.optim.Adam(groups, recipe.learning_rate)
-    noisy_input = _input_dropout(task, recipe.dropout)
-    best, top_accuracy, last_gain = Epoch(0, math.inf, 0, 0), 0.0, 0
-    weights = model.state_dict()
-    for number in range(1, recipe.epochs + 1):
-        model.train()
-        optimiser.zero_grad()
-        loss = cross_entropy(model(graph, noisy_input())[task.train], task.y[task.train])
-        loss.backward()  # type: ignore[no-untyped-call]
-        optimiser.step()
-        model.eval()
-        with torch.no_grad():
-            scores = model(graph, task.x)
-        val_loss = float(cross_entropy(scores[task.val], task.y[task.val]))
-        epoch = Epoch(
-            number, val_loss, _accuracy(scores, task, task.val), _accuracy(scores, task, task.test)
-        )
+    while not finished():
+        epoch = trainer.run_epoch()
+        if checkpoint and (epoch.number % checkpoint.every == 0 or finished()):
+            checkpoint.save(task.team, trainer.state())
         on_epoch(epoch)
-        if val_loss < best.val_loss:
-            best, last_gain, weights = epoch, number, copy.deepcopy(model.state_dict())
-        if epoch.val_accuracy > top_accuracy:
-            top_accuracy, last_gain = epoch.val_accuracy, number
-        if number - last_gain >= recipe.patience:
-            break
-    model.load_state_dict(weights)
-    return Trained(best, model, graph)
+    trainer.take_best()
+    graph = whole_graph(task.graph, recipe) if isinstance(task.graph, Graph) else None
+    return Trained(trainer.best, trainer.model, graph)

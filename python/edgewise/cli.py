@@ -13,6 +13,7 @@ import edgewise
 
 _COMMANDS = {
     "train": ("edgewise._train_command", "train a node classifier"),
+    "partition": ("edgewise.distributed._command", "split a graph for distributed training"),
     "plan": ("edgewise.plan._command", "print or trace a saved plan"),
 }
 

@@ -74,3 +74,9 @@ ew_status ew_ids_load(const ew_runtime *runtime, const ew_tensor *ids, int64_t b
         ew_release(ew_allocator_of(runtime), narrowed);
     return status;
 }
+
+ew_status ew_ids_check(const char *name, const int32_t *ids, int64_t count, int64_t bound) {
+    uint32_t bad = 0;
+    for (int64_t i = 0; i < count; i++) bad |= (uint32_t)ids[i] >= (uint32_t)bound;
+    return bad ? ew_ids_blame(&(ew_id_list){count, 1, bound, EW_INT32}, ids, name, NULL) : EW_OK;
+}

@@ -31,4 +31,7 @@ ew_status ew_ids_import(const ew_runtime *runtime, const ew_tensor *ids, int64_t
 ew_status ew_ids_load(const ew_runtime *runtime, const ew_tensor *ids, int64_t bound,
                       const char *name, int32_t **out);
 
+/* For a list that is narrow already. */
+ew_status ew_ids_check(const char *name, const int32_t *ids, int64_t count, int64_t bound);
+
 #endif

@@ -5,8 +5,9 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 
-from edgewise import _train, cli, io
+from edgewise import _train_task, cli, io
 
 
 @pytest.fixture(scope="module")
@@ -120,6 +121,31 @@ def test_published_accuracy(capsys, shared_file, name, model, least):
 
 def test_a_constant_column_becomes_zero(tmp_path, arrays):
     x = np.hstack([arrays["x"], np.full((300, 3), [0.1, 37.7, 1000.1])])
-    task = _train.task_of(io.read_graph(saved(tmp_path, arrays | {"x": x})))
+    task = _train_task.task_of(io.read_graph(saved(tmp_path, arrays | {"x": x})))
     assert not task.x[:, -3:].any()
     assert np.allclose(task.x[:, :-3].std(0), 1)
+
+
+@pytest.mark.parametrize("model", ["gat", "gcn", "sage"])
+def test_mini_batches_learn(tmp_path, capsys, arrays, model):
+    options = ["--model", model, "--epochs", 25, "--fanout", "15,10", "--batch-size", 32]
+    assert accuracy(capsys, saved(tmp_path, arrays), *options) > 0.9
+
+
+@pytest.mark.parametrize("model", ["gat", "gcn", "sage"])
+def test_one_batch_of_all_neighbours_is_the_whole_graph(tmp_path, capsys, arrays, model):
+    command = [
+        "train",
+        saved(tmp_path, arrays),
+        "--model",
+        model,
+        "--epochs",
+        "9",
+        "--dropout",
+        "0",
+    ]
+    bests = []
+    for name, options in [("whole", []), ("sampled", ["--fanout", "all,all"])]:
+        assert cli.main([*command, *options, "--checkpoint", str(tmp_path / name)]) == 0
+        bests.append(torch.load(tmp_path / name, weights_only=True)["best"])
+    assert bests[1] == pytest.approx(bests[0], rel=1e-5)

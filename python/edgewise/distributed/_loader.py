@@ -1,0 +1,163 @@
+"""Mini-batches of a partitioned graph: neighbours are drawn, and rows read, by whoever has them."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from edgewise import _C, _arrays
+from edgewise._arrays import Ids, as_count
+from edgewise.distributed import _team
+from edgewise.distributed._folder import Part, expect_part
+from edgewise.distributed._remote import boundary, route
+from edgewise.sampling._loader import Epochs
+from edgewise.sampling._sample import Batch, Rule, as_block, as_fanouts
+from edgewise.sampling._tables import Array, tables_of, take
+
+# The default cache, as a share of the part's own rows.
+_CACHE_SHARE = 0.2
+
+# Offsets, neighbours, and the edges' ids in the data if they are wanted.
+_Drawn = tuple[Array, Array, "Array | None"]
+
+
+def as_array(ids: _C._Ids) -> Array:
+    return _arrays.view(ids).numpy()
+
+
+class Loader(Epochs):
+    """`sampling.Loader` for a part. Every rank makes one, and iterates it in step with the others.
+
+    `nodes` and the rows of `features` are this part's own. `batch_size` counts the seeds of all
+    ranks together, and a rank that has none in some step gets an empty batch. A batch's `seeds` are
+    rows of the part, and its `nodes` are in the partition's numbering. `weighted` draws by the
+    partition's `edge_weight`. The `cache_rows` most used rows of other ranks are kept here.
+    """
+
+    def __init__(
+        self,
+        part: Part,
+        nodes: Ids,
+        fanouts: Sequence[int],
+        batch_size: int,
+        *,
+        features: Mapping[str, Tensor] | None = None,
+        cache_rows: int | None = None,
+        shuffle: bool = True,
+        seed: int = 0,
+        weighted: bool = False,
+        replace: bool = False,
+        self_loops: bool = False,
+        edge_ids: bool = False,
+        prefetch: int = 2,
+    ) -> None:
+        self._team, self._part = _team.current(), part
+        with self._team.together():
+            expect_part(part)
+            super().__init__(part.num_nodes, batch_size, shuffle, seed, prefetch)
+            self._rule = Rule(as_fanouts(fanouts), replace, self_loops, edge_ids)
+            self._tables = dict(sorted(tables_of(features, part.num_nodes).items()))
+            if weighted and "edge_weight" not in part._arrays:
+                raise ValueError("weighted needs a partition that was made with edge_weight")
+            self._weights = part._arrays["edge_weight"] if weighted else None
+            if cache_rows is None:
+                cache_rows = int(_CACHE_SHARE * part.num_nodes)
+            cache_rows = as_count("cache_rows", cache_rows)
+        shapes = {name: (table.dtype, table.shape) for name, table in self._tables.items()}
+        given = {"batch_size": batch_size, "shuffle": shuffle, "seed": seed, "weighted": weighted}
+        self._team.agree(given | vars(self._rule) | {"prefetch": prefetch, "features": shapes})
+        self._choose(nodes)
+        self._cached, self._cache = np.empty(0, np.int32), dict[str, Array]()
+        hot = self._cached
+        if cache_rows and self._tables:
+            outside, uses = boundary(part)
+            hot = np.sort(outside[np.argsort(-uses, kind="stable")[:cache_rows]])
+        self._cache = self._team.worker.submit(self._fetch, hot).result()
+        self._cached = hot
+
+    def _choose(self, nodes: Ids) -> None:
+        """Everyone's nodes are listed by their ids in the data, so no partition changes a step."""
+        with self._team.together():
+            self._nodes = self._checked(nodes)
+        ids = take(self._part._arrays["node_ids"], self._nodes)
+        everyone = np.sort(np.concatenate(self._team.gather(ids)))
+        self._places, self._total = np.searchsorted(everyone, ids), len(everyone)
+
+    def _worker(self) -> contextlib.AbstractContextManager[Executor]:
+        """Jobs are never cancelled: after a `break`, other ranks may have begun the same ones."""
+        return contextlib.nullcontext(self._team.worker)
+
+    def _draw_here(self, nodes: Array, layer: int, seed: int) -> _Drawn:
+        arrays = self._part._arrays
+        offsets, neighbours, positions = _C.draw(
+            arrays["offsets"],
+            arrays["columns"],
+            arrays["node_ids"],
+            self._weights,
+            nodes,
+            self._rule.native(seed),
+            (self._part.first, layer, self._rule.fanouts[layer]),
+        )
+        edge_ids = None
+        if positions is not None:
+            edge_ids = as_array(positions).astype(np.int64)
+            stored = edge_ids >= 0
+            edge_ids[stored] = arrays["edge_ids"][edge_ids[stored]]
+        return as_array(offsets), as_array(neighbours), edge_ids
+
+    def _draw_anywhere(self, nodes: Array, layer: int, seed: int) -> _Drawn:
+        team, way = self._team, route(self._part, nodes)
+        asked, askers = team.ask(way.rows, way.counts())
+        offsets, neighbours, edge_ids = self._draw_here(asked + self._part.first, layer, seed)
+        sent = np.diff(offsets[np.cumsum([0, *askers])]).tolist()
+        sizes = team.swap(np.diff(offsets), askers, way.counts())
+        offsets = np.concatenate([[0], np.cumsum(sizes)]).astype(np.int32)
+        expected = np.diff(offsets[way.offsets[:-1]]).tolist()
+        neighbours = team.swap(neighbours, sent, expected)
+        # The answers are grouped by rank. Drawing all of each row in turn puts them in order.
+        rows = np.empty_like(way.order)
+        rows[way.order] = np.arange(len(nodes), dtype=np.int32)
+        rule = (0, False, False, edge_ids is not None)
+        ordered = _C.draw(offsets, neighbours, None, None, rows, rule, (0, 0, -1))
+        if edge_ids is not None and ordered[2] is not None:
+            edge_ids = take(team.swap(edge_ids, sent, expected), as_array(ordered[2]))
+        return as_array(ordered[0]), as_array(ordered[1]), edge_ids
+
+    def _fetch(self, nodes: Array) -> dict[str, Array]:
+        if not self._tables:
+            return {}
+        team, way = self._team, route(self._part, nodes, self._cached)
+        own, cached = way.group(team.rank), way.group(team.size)
+        away = np.r_[: own.start, own.stop : cached.start]
+        counts = way.counts()
+        counts[team.rank] = 0
+        asked, askers = team.ask(way.rows[away], counts)
+        found = {}
+        for name, table in self._tables.items():
+            rows = found[name] = table.blank(len(nodes))
+            arrived = team.swap(take(table.bytes, asked), askers, counts)
+            _C.copy_rows(rows, way.order[away], arrived, None)
+            _C.copy_rows(rows, way.order[own], table.bytes, way.rows[own])
+            if len(self._cached):
+                _C.copy_rows(rows, way.order[cached], self._cache[name], way.rows[cached])
+        return found
+
+    def _make(self, seeds: Array, seed: int, total: int) -> Batch:
+        nodes, layers = seeds + self._part.first, len(self._rule.fanouts)
+        blocks, edge_lists = [], []
+        for layer in reversed(range(layers)):
+            draw = self._draw_here if layer == layers - 1 else self._draw_anywhere
+            offsets, neighbours, edge_ids = draw(nodes, layer, seed)
+            made, sources = _C.build_block(nodes, offsets, neighbours, self._part.total_nodes)
+            nodes = as_array(sources)
+            blocks.append(as_block(made))
+            if edge_ids is not None:
+                edge_lists.append(torch.from_numpy(edge_ids))
+        found = {name: self._tables[name].tensor(rows) for name, rows in self._fetch(nodes).items()}
+        inputs, own = (torch.from_numpy(ids.astype(np.int64)) for ids in (nodes, seeds))
+        return Batch(blocks[::-1], inputs, own, total, edge_lists[::-1] or None, found)
