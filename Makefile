@@ -9,7 +9,7 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS) --test-dir
 C_FILES = $(shell find include src python tests examples bench -name '*.[ch]')
 
-.PHONY: demo test test-slow test-asan test-tsan test-neon test-avx512 lint format bench bench-plans env install
+.PHONY: demo test test-slow test-asan test-tsan test-neon test-avx512 lint format bench bench-plans bench-sampling bench-ranks env install
 
 demo: install
 	$(BIN)/python examples/digits.py build/digits.npz
@@ -58,6 +58,12 @@ format: env
 
 bench: install
 	$(BIN)/python bench/race.py $(BENCH_ARGS)
+
+bench-sampling: install
+	$(BIN)/python bench/sampling.py $(BENCH_ARGS)
+
+bench-ranks: install
+	$(BIN)/python bench/scaling.py $(BENCH_ARGS)
 
 bench-plans: install
 	build/release/tests/c/bench_plans

@@ -22,7 +22,7 @@ PATIENCE = 240
 
 
 def made_up(nodes=400, edges=4000, features=12):
-    """Directed, with loops, repeats, a hub, isolated nodes, and classes that mostly keep together."""
+    """Directed, with loops, repeats, a hub, isolated nodes, and classes that keep together."""
     rng = np.random.default_rng(0)
     y, src = np.arange(nodes) % 4, rng.integers(nodes - 8, size=edges)
     near = y[src] + 4 * rng.integers(nodes // 4 - 2, size=edges)

@@ -92,7 +92,7 @@ def _sampled_epochs(part):
 
 
 def _traffic(part):
-    """For each size of cache: the rows that it holds, and the bytes of features that an epoch gets."""
+    """For each size of cache: its rows, and the bytes of features that arrive in an epoch."""
 
     def epoch(features, rows):
         loader = Loader(part, range(part.num_nodes), [5, 5], 16, features=features, cache_rows=rows)
@@ -258,7 +258,7 @@ def test_real_data_in_brief(shared_file, tmp_path, name, size):
 @pytest.mark.parametrize(("name", "epochs", "least"), [("cora", 150, 0.79), ("tolokers", 40, 0.78)])
 def test_sampled_recipes_come_within_a_point(shared_file, tmp_path, model, name, epochs, least):
     """Each rank draws its own dropout masks, so only means can be compared. On tolokers, always
-    naming the larger class scores 0.782 with a loss of 0.525, so the loss is what shows learning."""
+    naming the larger class scores 0.782 with a loss of 0.525, so only the loss shows learning."""
     runs = [(model, Batching((15, 10), 1024), epochs, None, seed) for seed in range(3)]
     bests = compare_on(shared_file(f"{name}.npz"), tmp_path, 2, runs)
     one, many = (statistics.mean(best.test_accuracy for best in side) for side in bests)

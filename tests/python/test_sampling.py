@@ -111,7 +111,7 @@ def test_large_draws_are_uniform(degree, fanout, weighted):
     share = fanout / degree
     counts = np.bincount(picks.flat, minlength=degree)
     assert np.abs(counts - 6000 * share).max() < 5.5 * math.sqrt(6000 * share * (1 - share))
-    # How many of the last few edges a row gets is hypergeometric only if they are not tied together.
+    # How many of the last three edges a row gets is hypergeometric, unless they are tied.
     chances = {
         k: math.comb(3, k) * math.comb(degree - 3, fanout - k) / math.comb(degree, fanout)
         for k in range(4)
