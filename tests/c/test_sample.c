@@ -61,13 +61,13 @@ static void try_variant(const ew_graph *graph, int variant) {
     ew_tensor like = SHAPED(variant % EW_FLOAT_DTYPES, graph->counts[EW_EDGE]);
     guarded weights = guarded_like(&like, variant % LAYOUTS);
     for (int64_t e = 0; e < like.shape[0]; e++) put(&weights.view, e, (double)random_below(4));
-    ew_sampling how = {.layers = LAYERS,
-                       .fanouts = (int64_t[]){4, variant % 3 ? 6 : EW_ALL_NEIGHBOURS, 90},
-                       .seed = (uint64_t)variant,
-                       .weights = variant & 4 ? &weights.view : NULL,
-                       .replace = variant & 2,
-                       .self_loops = variant & 1};
-    if (how.replace) how.fanouts = (int64_t[]){4, 6, 9};
+    ew_sampling how = {
+        .layers = LAYERS,
+        .fanouts = (int64_t[]){4, variant % 3 ? 6 : EW_ALL_NEIGHBOURS, variant & 2 ? 9 : 90},
+        .seed = (uint64_t)variant,
+        .weights = variant & 4 ? &weights.view : NULL,
+        .replace = variant & 2,
+        .self_loops = variant & 1};
     ew_runtime *audited = audited_runtime("cpu", 1);
     result first;
     for (int64_t skipped = 0, failed = true; failed; skipped++) {
