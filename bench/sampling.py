@@ -71,7 +71,7 @@ def race(samplers: dict[str, Sampler], batches: tuple[Tensor, ...]) -> str:
         raise AssertionError(f"the samplers do different work: {edges}")
     times: dict[str, list[float]] = {name: [] for name in samplers}
     for seeds, name in itertools.product(batches[1:], samplers):
-        times[name].append(timing.seconds(partial(samplers[name], seeds)))  # type: ignore[arg-type]
+        times[name].append(timing.seconds(partial(samplers[name], seeds)))
     medians = {name: statistics.median(seconds) for name, seconds in times.items()}
     own = medians.pop("edgewise")
     ratios = "".join(f", {seconds / own:.1f}x {name}" for name, seconds in medians.items())
@@ -85,7 +85,8 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
     args = parser.parse_args()
     forms = Forms(graphs.catalogue(args.data)[args.graph]())
-    makers = {"edgewise": partial(ours, forms.fresh()), **peers(forms)}
+    makers = peers(forms)
+    makers["edgewise"] = partial(ours, forms.fresh())
     torch.manual_seed(0)
     batches = torch.randperm(forms.nodes).split(1024)[:22]  # type: ignore[no-untyped-call]
     for threads, fanouts in itertools.product(args.threads, ([15, 10, 5], [5, 10, 15])):

@@ -31,7 +31,7 @@ class _Exchange(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
-        return _Exchange.apply(grad, *ctx.counts), None, None  # type: ignore[no-untyped-call]
+        return _Exchange.apply(grad, *ctx.counts), None, None
 
 
 class FullGraph:
@@ -73,5 +73,5 @@ class FullGraph:
             return x
         self._asked = self._asked.to(x.device)
         rows = ops.gather(x, self._asked) if x.is_floating_point() else x[self._asked]
-        arrived = _Exchange.apply(rows, self._sent, self._expected)  # type: ignore[no-untyped-call]
+        arrived = _Exchange.apply(rows, self._sent, self._expected)
         return torch.cat([x, arrived])

@@ -24,7 +24,7 @@ class Route:
 
     def counts(self) -> list[int]:
         """For each part."""
-        return np.diff(self.offsets[:-1]).tolist()  # type: ignore[no-any-return]
+        return np.diff(self.offsets[:-1]).tolist()
 
 
 def route(part: Part, nodes: Array, cached: Array | None = None) -> Route:

@@ -7,8 +7,8 @@ import datetime
 import importlib
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numpy as np
@@ -45,21 +45,44 @@ def in_contact() -> Iterator[None]:
         ) from error
 
 
+class _Worker(ThreadPoolExecutor):
+    """Loaders talk on a group of their own, from this one thread, which takes its jobs in turn. So
+    their messages keep one order on all ranks, whatever the model is sending meanwhile."""
+
+    def __init__(self) -> None:
+        super().__init__(1, "edgewise-loader")
+        self._failure: BaseException | None = None
+
+    def submit(self, job: Callable[..., _T], /, *args: Any, **named: Any) -> Future[_T]:
+        def run() -> _T:
+            # A job that broke off has left this rank out of step: the next one's messages would
+            # be taken for the rest of its own.
+            if self._failure:
+                raise self._failure
+            try:
+                return job(*args, **named)
+            except BaseException as error:
+                self._failure = error
+                raise
+
+        return super().submit(run)
+
+
 class Team:
     """Every rank must make the same calls in the same order."""
 
     def __init__(self, timeout: datetime.timedelta | None = None, *, alone: bool = False) -> None:
         self.world = None if alone else _world()
         self.rank, self.size = (dist.get_rank(), dist.get_world_size()) if self.world else (0, 1)
-        # Loaders talk on a group of their own, from one thread that takes its jobs in turn. So
-        # their messages keep one order on all ranks, whatever the model is sending meanwhile.
-        self.worker = ThreadPoolExecutor(1, "edgewise-loader")
+        self.worker = _Worker()
         self.received = 0  # bytes that `swap` has had from other ranks
         if self.size > 1:
             with in_contact():
-                self._loaders = dist.new_group(backend="gloo", timeout=timeout)
+                self._loaders: Any = dist.new_group(backend="gloo", timeout=timeout)
                 on_host = dist.get_backend() == "gloo"
-                self._host = None if on_host else dist.new_group(backend="gloo", timeout=timeout)
+                self._host: Any = (
+                    None if on_host else dist.new_group(backend="gloo", timeout=timeout)
+                )
 
     def gather(self, value: _T) -> list[_T]:
         values = [value] * self.size
