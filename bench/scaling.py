@@ -106,18 +106,19 @@ def _loader(part: Part, fanouts: list[int], size: int) -> distributed.Loader:
     return distributed.Loader(part, nodes, fanouts, size, features={"x": part.x}, prefetch=0)
 
 
-def _held_bytes(part: Part) -> tuple[int, int]:
-    """The part's files; and those with a loader's cache."""
+def _held_bytes(part: Part) -> tuple[int, int, int]:
+    """The part's files; those with a loader's cache; and the rows of its boundary."""
     files = sum(array.nbytes for array in part._arrays.values())
-    return files, files + _loader(part, [15, 10], BATCH)._cache["x"].nbytes
+    cache = _loader(part, [15, 10], BATCH)._cache["x"].nbytes
+    return files, files + cache, distributed.FullGraph(part).graph.num_src - part.num_nodes
 
 
 def memory(store: Store) -> None:
     whole = launch(store, 1, False, _held_bytes)[0][0]
-    files, held = np.max(launch(store, 4, False, _held_bytes), 0)
+    files, held, boundary = np.max(launch(store, 4, False, _held_bytes), 0)
     print(
         f"the largest of 4 ranks holds {files / whole:.1%} of the whole {whole / 1e6:.0f} MB, "
-        f"and {held / whole:.1%} with its cache"
+        f"and {held / whole:.1%} with its cache; the largest boundary is {boundary:,} nodes"
     )
 
 
