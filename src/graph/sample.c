@@ -86,7 +86,7 @@ static ew_status sample_layers(const ew_runtime *runtime, const ew_graph *graph,
 ew_status ew_graph_sample(const ew_runtime *runtime, const ew_graph *graph, const ew_tensor *seeds,
                           const ew_sampling *sampling, ew_graph **blocks, ew_tensor *nodes,
                           ew_tensor *edge_ids) {
-    EW_REQUIRE(graph);
+    EW_TRY(ew_graph_fetch(graph));
     EW_REQUIRE(sampling);
     EW_REQUIRE(blocks);
     EW_REQUIRE(nodes);
