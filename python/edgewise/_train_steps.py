@@ -15,6 +15,9 @@ from edgewise._train_task import Task
 from edgewise.distributed import Part
 from edgewise.graph import Graph
 
+# A piece of this many floats stays in the cache with its mask.
+_CACHED_NUMBERS = 1 << 16
+
 
 @dataclass(frozen=True)
 class Batching:
@@ -50,6 +53,18 @@ def _input_dropout(x: Tensor, sparse: bool, rate: float) -> Callable[[], Tensor]
     places = x.nonzero(as_tuple=True)
     values, dropped = x[places], x.clone()
     return lambda: dropped.index_put_(places, dropout(values, rate))
+
+
+def _drop_in_place(x: Tensor, rate: float) -> Tensor:
+    """On a CPU, PyTorch's own mask would take half of a sampled step. Here a draw serves four."""
+    if not rate or not x.is_cpu:
+        return dropout(x, rate, inplace=True)
+    dropped = min(round(rate * 2**16), 2**16 - 1)
+    for piece in x.view(-1).split(_CACHED_NUMBERS):  # type: ignore[no-untyped-call]
+        draws = torch.empty(len(piece) // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
+        kept = draws.view(torch.int16)[: len(piece)].float().ge_(dropped - 2**15)
+        piece.mul_(kept.mul_(2**16 / (2**16 - dropped)))
+    return x
 
 
 class FullSteps:
@@ -97,7 +112,7 @@ class SampledSteps:
 
     def _step(self, batch: sampling.Batch, rate: float) -> Step:
         found = {name: rows.to(self._device) for name, rows in batch.features.items()}
-        x = dropout(self._task.normalise(found["x"].float()), rate, inplace=True)
+        x = _drop_in_place(self._task.normalise(found["x"].float()), rate)
         views = [View(block, degrees=found.get("degrees")) for block in batch.blocks]
         return Step(views, x, batch.seeds, slice(None), batch.total)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from edgewise import _train_task, cli, io
+from edgewise import _train_steps, _train_task, cli, io
 
 
 @pytest.fixture(scope="module")
@@ -149,3 +149,10 @@ def test_one_batch_of_all_neighbours_is_the_whole_graph(tmp_path, capsys, arrays
         assert cli.main([*command, *options, "--checkpoint", str(tmp_path / name)]) == 0
         bests.append(torch.load(tmp_path / name, weights_only=True)["best"])
     assert bests[1] == pytest.approx(bests[0], rel=1e-5)
+
+
+def test_a_batchs_dropout_is_fair():
+    x = _train_steps._drop_in_place(torch.ones(50_001, 4), 0.6)
+    assert x.unique().tolist() == pytest.approx([0, 2.5], rel=1e-4)
+    assert x.mean(0).tolist() == pytest.approx([1] * 4, abs=0.03)
+    assert (torch.corrcoef(x.T) - torch.eye(4)).abs().max() < 0.03
