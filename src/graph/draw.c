@@ -81,17 +81,15 @@ static inline double weight_at(const ew_in_edges *from, int32_t position) {
     const ew_tensor *weights = from->weights;
     const char *at = (const char *)ew_tensor_address(weights) +
                      edge_at(from, position) * weights->strides[0] * ew_dtype_size(weights->dtype);
-    union {
-        double wide;
-        float single;
-        uint16_t half;
-    } aligned;
+    double wide;
+    float single;
+    uint16_t half;
     switch (weights->dtype) {
-    case EW_FLOAT32: memcpy(&aligned.single, at, sizeof aligned.single); return aligned.single;
-    case EW_FLOAT64: memcpy(&aligned.wide, at, sizeof aligned.wide); return aligned.wide;
+    case EW_FLOAT32: memcpy(&single, at, sizeof single); return single;
+    case EW_FLOAT64: memcpy(&wide, at, sizeof wide); return wide;
     default:
-        memcpy(&aligned.half, at, sizeof aligned.half);
-        return ew_load_float(&aligned.half, weights->dtype, 0);
+        memcpy(&half, at, sizeof half);
+        return weights->dtype == EW_FLOAT16 ? ew_float16_widen(half) : ew_bfloat16_widen(half);
     }
 }
 

@@ -76,8 +76,9 @@ class Job:
             time.sleep(0.01)
 
     def results(self):
+        """However long the work takes: a rank that waits for another gives up by itself."""
         ranks = range(len(self.processes))
-        assert all(self.status(rank) == 0 for rank in ranks), self.errors()
+        assert all(self.status(rank, None) == 0 for rank in ranks), self.errors()
         return [pickle.loads((self.folder / f"{rank}.result").read_bytes()) for rank in ranks]
 
 
