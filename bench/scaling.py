@@ -72,7 +72,7 @@ def _rank(
     torch.set_num_threads(1)
     distributed.init()
     result = work(distributed.open_part(root), *args)
-    _team.leave()
+    distributed.leave()
     return result
 
 

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from edgewise import cli
-from edgewise.distributed import _team
+from edgewise.distributed import leave
 
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(["pytest", "torch._dynamo", "edgewise._train_command"])
@@ -44,7 +44,7 @@ def _rank(rank, size, port, folder, function, args):
         os.dup2(os.open(folder / f"{rank}.{descriptor}", os.O_WRONLY | os.O_CREAT), descriptor)
     torch.set_num_threads(1)
     (folder / f"{rank}.result").write_bytes(pickle.dumps(function(*args)))
-    _team.leave()
+    leave()
 
 
 class Job:

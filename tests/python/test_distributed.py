@@ -217,6 +217,14 @@ def test_the_device_chooses_the_transport(monkeypatch, kind, backend):
     assert (ew.distributed.init(kind), asked) == (kind, [backend])
 
 
+def test_no_job_follows_one_that_broke_off():
+    ran = []
+    with _team._Worker() as worker:
+        jobs = [worker.submit(divmod, 1, 0), worker.submit(ran.append, 1)]
+    assert [type(job.exception()) for job in jobs] == [ZeroDivisionError] * 2
+    assert not ran
+
+
 def real_data(path):
     arrays = dict(np.load(path))
     if "edges" not in arrays:

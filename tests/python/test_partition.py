@@ -130,6 +130,19 @@ def test_bad_data_is_named(tmp_path, change, words):
     assert not any(tmp_path.iterdir())
 
 
+def test_a_bad_folder_of_arrays_is_named(tmp_path):
+    with pytest.raises(ValueError, match=r"a folder must hold edge_index\.npy"):
+        partition(tmp_path, 2, tmp_path / "out")
+    path = tmp_path / "edge_index.npy"
+    np.save(path, np.array([None]))
+    pickled = path.read_bytes()
+    np.save(path, np.zeros((2, 9), int))
+    for content in (b"", b"0,1\n", pickled, path.read_bytes()[:-1]):
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match=r"edge_index\.npy must be a whole NumPy array"):
+            partition(tmp_path, 1, tmp_path / "out")
+
+
 def _killed_before_the_manifest(out):
     _folder.write_manifest = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
     partition(ranks.made_up(), 2, out)

@@ -160,11 +160,30 @@ def test_a_format_1_checkpoint_resumes(tmp_path):
         (["--batch-size", 5], "--batch-size needs --fanout"),
         (["--checkpoint-every", 5], "--checkpoint-every needs --checkpoint"),
         (["--checkpoint", "no/such/folder/run.pt"], "--checkpoint must name a file in a folder"),
+        (["--device", "cuda"], "there is no device cuda:99"),
         (["--checkpoint", "a", "--export", "a"], "--export must name another file"),
     ],
 )
-def test_bad_options_are_named(folder, capsys, options, words):
+def test_bad_options_are_named(folder, capsys, monkeypatch, options, words):
+    monkeypatch.setenv("LOCAL_RANK", "99")
     assert words in alone(capsys, folder / "data.npz", *options)
+
+
+@pytest.mark.parametrize("fanout", ["15", "15,10,5", "15,0", "1.5,2", ""])
+def test_a_bad_fanout_is_named(capsys, fanout):
+    with pytest.raises(SystemExit):
+        cli.main(["train", "data.npz", "--fanout", fanout])
+    assert "for each of two layers" in capsys.readouterr().err
+
+
+def test_one_part_needs_no_launcher(folder, tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "1")
+    partition(folder / "data.npz", 1, tmp_path / "1")
+    command = [*SAMPLED, "--epochs", 3]
+    assert alone(capsys, tmp_path / "1", *command) == alone(capsys, folder / "data.npz", *command)
+    command += ["--export", tmp_path / "model.plan"]
+    assert "--export needs the whole graph" in alone(capsys, tmp_path / "1", *command)
+    assert f"plan: {command[-1]}" in alone(capsys, folder / "data.npz", *command)
 
 
 def test_torchrun_is_the_whole_command(folder, capsys):

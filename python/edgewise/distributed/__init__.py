@@ -4,6 +4,6 @@ from edgewise.distributed._folder import Part, open_part
 from edgewise.distributed._full import FullGraph
 from edgewise.distributed._loader import Loader
 from edgewise.distributed._partition import Report, partition
-from edgewise.distributed._team import init
+from edgewise.distributed._team import init, leave
 
-__all__ = ["FullGraph", "Loader", "Part", "Report", "init", "open_part", "partition"]
+__all__ = ["FullGraph", "Loader", "Part", "Report", "init", "leave", "open_part", "partition"]

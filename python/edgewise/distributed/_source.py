@@ -71,7 +71,10 @@ def source_of(data: str | os.PathLike[str] | io.GraphData | Mapping[str, Any]) -
     if isinstance(data, Mapping):
         return _of_arrays(data)
     if not (Path(data) / "edge_index.npy").is_file():
-        return _of_graph_data(io.read_graph(data))
+        try:
+            return _of_graph_data(io.read_graph(data))
+        except IsADirectoryError:
+            raise ValueError(f"{os.fspath(data)}: a folder must hold edge_index.npy") from None
     paths = {name: Path(data) / f"{name}.npy" for name in _NAMES}
     try:
         return _of_arrays({name: _load(path) for name, path in paths.items() if path.exists()})

@@ -74,7 +74,7 @@ class Team:
     def __init__(self, timeout: datetime.timedelta | None = None, *, alone: bool = False) -> None:
         self.world = None if alone else _world()
         self.rank, self.size = (dist.get_rank(), dist.get_world_size()) if self.world else (0, 1)
-        self.worker = _Worker()
+        self.worker = _Worker() if self.size > 1 else ThreadPoolExecutor(1, "edgewise-loader")
         self.received = 0  # bytes that `swap` has had from other ranks
         if self.size > 1:
             with in_contact():
@@ -191,7 +191,9 @@ def init(device: str = "cpu", timeout: float = TIMEOUT_SECONDS) -> torch.device:
     own, limit = device_of(device), datetime.timedelta(seconds=timeout)
     if timeout <= 0:
         raise ValueError(f"timeout must be positive, got {timeout}")
-    if "WORLD_SIZE" in os.environ and _world() is None:
+    # Some schedulers set a world size of 1 for any job, with no address to meet at.
+    launched = os.environ.get("WORLD_SIZE", "1") != "1" or {"RANK", "MASTER_ADDR"} <= {*os.environ}
+    if launched and "WORLD_SIZE" in os.environ and _world() is None:
         with in_contact():
             dist.init_process_group(BACKENDS[device], timeout=limit)
     current(limit)
@@ -199,7 +201,7 @@ def init(device: str = "cpu", timeout: float = TIMEOUT_SECONDS) -> torch.device:
 
 
 def leave() -> None:
-    """Waits for everyone first: a rank that is still reading would take a hang-up for a death."""
+    """End this rank's share of the job, once its loaders are idle and every rank has come here."""
     global _current
     if _current is not None and _current.world is not None:
         _current.worker.shutdown()
