@@ -7,7 +7,7 @@
 #include "graph/sample.h"
 
 /* Up to this many nodes an item, clearing a slot for each node is cheaper than hashing. */
-enum { DIRECT_NODES_PER_ITEM = 16, CYCLES_PER_ITEM = 12, PREFETCH_AHEAD = 16 };
+enum { DIRECT_NODES_PER_ITEM = 16, CYCLES_PER_ITEM = 12, PREFETCH_AHEAD = 32 };
 
 #define EMPTY UINT32_MAX
 
@@ -39,6 +39,7 @@ static void clear_table(void *argument, int64_t begin, int64_t end) {
     memset((void *)(job->table + begin), 0xff, 4 * (size_t)(end - begin));
 }
 
+/* A single block meets the items in order, and so knows each one's first item at once. */
 static void enter_items(void *argument, ew_block block) {
     const block_job *job = argument;
     const ew_block_input in = job->in;
@@ -50,14 +51,14 @@ static void enter_items(void *argument, ew_block block) {
         if (i + PREFETCH_AHEAD < end)
             __builtin_prefetch((void *)&table[home_of(shift, node_of(&in, i + PREFETCH_AHEAD))], 1);
         int32_t node = node_of(&in, i);
-        uint32_t slot = home_of(shift, node), item = (uint32_t)i;
+        uint32_t slot = home_of(shift, node), item = (uint32_t)i, link = 0;
         for (;;) {
             uint32_t seen = atomic_load_explicit(&table[slot], memory_order_relaxed);
             if (shift && seen != EMPTY && node_of(&in, seen) != node) {
                 slot = (slot + 1) & mask;
             } else if (block.count == 1) {
-                atomic_store_explicit(&table[slot], seen < item ? seen : item,
-                                      memory_order_relaxed);
+                link = seen < item ? seen : item;
+                atomic_store_explicit(&table[slot], link, memory_order_relaxed);
                 break;
             } else if (seen < item ||
                        atomic_compare_exchange_weak_explicit(
@@ -65,7 +66,7 @@ static void enter_items(void *argument, ew_block block) {
                 break;
             }
         }
-        job->links[i] = (int32_t)slot;
+        job->links[i] = (int32_t)(block.count == 1 ? link : slot);
     }
 }
 
@@ -75,7 +76,11 @@ static void count_firsts(void *argument, ew_block block) {
     int32_t firsts = 0, *links = job->links;
     int64_t end = ew_block_end(block, job->items);
     for (int64_t i = ew_block_begin(block, job->items); i < end; i++) {
-        links[i] = (int32_t)atomic_load_explicit(&table[(uint32_t)links[i]], memory_order_relaxed);
+        if (block.count > 1) {
+            if (i + PREFETCH_AHEAD < end)
+                __builtin_prefetch((void *)&table[links[i + PREFETCH_AHEAD]]);
+            links[i] = (int32_t)atomic_load_explicit(&table[links[i]], memory_order_relaxed);
+        }
         firsts += links[i] == i;
     }
     job->before[block.index + 1] = firsts;
