@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from edgewise import _C
-from edgewise._arrays import DST, MAX_COUNT, SRC
+from edgewise._arrays import DST, MAX_COUNT
 from edgewise.distributed._source import Source, claim, offsets_of
 from edgewise.graph import Graph
 from edgewise.sampling._tables import Array
@@ -47,7 +47,7 @@ def _undirected(source: Source) -> tuple[Array, Array, Array]:
         np.concatenate(src), np.concatenate(dst), source.num_nodes
     ).coalesce()
     repeats = np.bincount(merged_into.numpy(), minlength=graph.num_edges)
-    return offsets_of(graph._degrees(SRC).numpy()), graph._end(DST).numpy(), repeats
+    return offsets_of(graph.out_degrees().numpy()), graph._end(DST).numpy(), repeats
 
 
 def by_metis(source: Source, parts: int) -> Array:
