@@ -12,6 +12,8 @@ C_FILES += $(shell find src python tests/python tests/ascend -name '*.[ch]pp' -o
 
 .PHONY: demo test test-slow test-asan test-tsan test-neon test-avx512 test-gpu test-ascend \
 	lint format bench bench-plans bench-gpu env install
+.PHONY: demo test test-slow test-asan test-tsan test-neon test-avx512 test-gpu lint format \
+	bench bench-plans bench-gpu bench-sampling bench-ranks env install
 
 demo: install
 	$(BIN)/python examples/digits.py build/digits.npz
@@ -46,7 +48,7 @@ test-asan: env
 	$(call c_suite,asan,$(CHECKED) '-DEDGEWISE_SANITIZE=address;undefined')
 
 test-tsan: env
-	$(call c_suite,tsan,$(CHECKED) -DEDGEWISE_SANITIZE=thread -DEDGEWISE_ISAS=portable,-R 'threads|graph|contract|plan_r')
+	$(call c_suite,tsan,$(CHECKED) -DEDGEWISE_SANITIZE=thread -DEDGEWISE_ISAS=portable,-R 'threads|graph|contract|plan_r|sample')
 
 # Needs Debian's gcc-aarch64-linux-gnu and qemu-user.
 test-neon: env
@@ -79,6 +81,12 @@ bench: install
 
 bench-gpu: install
 	EDGEWISE_STRICT=1 $(BIN)/python bench/race.py --device cuda --parts main $(BENCH_ARGS)
+
+bench-sampling: install
+	$(BIN)/python bench/sampling.py $(BENCH_ARGS)
+
+bench-ranks: install
+	$(BIN)/python bench/scaling.py $(BENCH_ARGS)
 
 bench-plans: install
 	build/release/tests/c/bench_plans
