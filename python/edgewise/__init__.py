@@ -6,7 +6,7 @@ import importlib.util
 from typing import TYPE_CHECKING, Any
 
 __all__ = ["Graph", "batch", "io", "nn", "ops", "unbatch"]
-_ON_FIRST_USE: tuple[str, ...] = ()
+_ON_FIRST_USE = ("compat", "pyg")
 
 # The commands that only read and write text run where there is no PyTorch.
 if TYPE_CHECKING or importlib.util.find_spec("torch"):

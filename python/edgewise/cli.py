@@ -13,6 +13,7 @@ import edgewise
 
 _COMMANDS = {
     "train": ("edgewise._train_command", "train a node classifier"),
+    "run": ("edgewise.compat._command", "run a DGL or torch_scatter program on edgewise"),
 }
 
 
