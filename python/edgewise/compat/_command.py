@@ -1,0 +1,33 @@
+"""Run a Python script or module in which `import dgl` and `import torch_scatter` give edgewise's.
+
+Everything after the script, or after -m MODULE, goes to the program.
+"""
+
+import argparse
+import os
+import sys
+
+from edgewise.compat import _FOLDER
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [-h] (SCRIPT | -m MODULE) [ARGUMENT ...]"
+    parser.add_argument(
+        "-m", dest="module", nargs=argparse.REMAINDER, help="a module to run, and its arguments"
+    )
+    parser.add_argument(
+        "script", metavar="SCRIPT", nargs=argparse.REMAINDER, help="a script, and its arguments"
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    # argparse ends an option's remainder at "--", and gives the rest to the positional.
+    words = [*(args.module or ()), *args.script]
+    if not words:
+        raise ValueError("give a script to run, or -m and a module")
+    inherited = os.environ.get("PYTHONPATH")
+    path = _FOLDER + os.pathsep + inherited if inherited else _FOLDER
+    option = [] if args.module is None else ["-m"]
+    # Python itself runs the program, so that its arguments, tracebacks, signals and exit status are
+    # as ever. The variable also reaches the interpreters that torchrun and the like start.
+    os.execve(sys.executable, [sys.executable, *option, *words], os.environ | {"PYTHONPATH": path})

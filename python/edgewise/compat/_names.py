@@ -1,0 +1,81 @@
+"""A stand-in package's names: its modules under the original's paths, and what it lacks."""
+
+import sys
+from collections.abc import Container, Iterator
+from types import ModuleType
+from typing import Any, NoReturn
+
+_PREFIX = "edgewise.compat."
+
+
+def _lack(what: str) -> str:
+    return f"{what} is not provided by edgewise's stand-in; docs/compat.md lists what is"
+
+
+def not_covered(what: str) -> NotImplementedError:
+    return NotImplementedError(_lack(what))
+
+
+def no_attribute(what: str) -> AttributeError:
+    return AttributeError(_lack(what))
+
+
+class _Placeholder(type):
+    """A class, so that a client may import it, subclass it or annotate with it, but not use it."""
+
+    _stands_for: str
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> NoReturn:
+        raise not_covered(cls._stands_for)
+
+    def __getattr__(cls, name: str) -> NoReturn:
+        raise no_attribute(f"{cls._stands_for}.{name}")
+
+
+def declare_lacking(module: ModuleType, names: Container[str] | None) -> None:
+    """Those `names` (for None, all public ones) can be imported, and fail when they are called."""
+
+    def find(name: str) -> Any:
+        full_name = f"{module.__name__.removeprefix(_PREFIX)}.{name}"
+        if name.startswith("_") if names is None else name not in names:
+            raise no_attribute(full_name)
+        return _Placeholder(name, (), {"_stands_for": full_name})
+
+    vars(module)["__getattr__"] = find
+
+
+def lacking_module(parent: ModuleType, name: str) -> None:
+    module = ModuleType(f"{parent.__name__}.{name}")
+    module.__path__ = []
+    declare_lacking(module, None)
+    setattr(parent, name, module)
+
+
+def _walk(module: ModuleType, path: str, again: bool) -> Iterator[tuple[str, ModuleType]]:
+    """Every module of ours that public attributes lead to.
+
+    A module may be its own child, as `nn.pytorch` is, and is then entered `again` just once.
+    """
+    for name, child in (vars(module) | vars(module).get("_SHADOWED_MODULES", {})).items():
+        if isinstance(child, ModuleType) and child.__name__.startswith(_PREFIX) and name[0] != "_":
+            yield f"{path}.{name}", child
+            if child is not module or again:
+                yield from _walk(child, f"{path}.{name}", again and child is not module)
+
+
+class _Refusal:
+    """An import hook for the submodules that are left, which would get a bare "No module named"."""
+
+    def __init__(self, package: str) -> None:
+        self.prefix = package + "."
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name.startswith(self.prefix):
+            raise ModuleNotFoundError(_lack(f"the module {name}"), name=name)
+
+
+def publish(package: ModuleType) -> None:
+    """The same module objects, so that a class or a pickle is the same under either name."""
+    name = package.__name__.removeprefix(_PREFIX)
+    sys.modules.update([(name, package), *_walk(package, name, again=True)])
+    sys.meta_path.insert(0, _Refusal(name))

@@ -1,0 +1,3 @@
+from edgewise.compat import _names, dgl
+
+_names.publish(dgl)

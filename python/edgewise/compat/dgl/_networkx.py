@@ -1,0 +1,121 @@
+"""To and from NetworkX, whose graphs are dicts and can only be read an item at a time."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from edgewise.compat import _names
+from edgewise.compat.dgl._graph import DGLGraph
+from edgewise.compat.dgl._ids import build, id_tensor, retyped
+from edgewise.compat.dgl._structure import PLAIN, Relation
+from edgewise.compat.dgl.base import DGLError
+from edgewise.compat.dgl.frame import Frame
+
+Names = Iterable[str] | None
+
+
+def _stacked(values: list[Any]) -> Tensor:
+    if values and isinstance(values[0], Tensor):
+        return torch.stack(values)
+    numpy = bool(values) and isinstance(values[0], np.ndarray)
+    return torch.tensor(np.stack(values) if numpy else values)
+
+
+def _fill(frame: Frame, names: Names, records: Sequence[dict[str, Any]]) -> None:
+    for name in names or ():
+        if any(name not in record for record in records):
+            raise DGLError(f"some nodes or edges lack the attribute {name!r}")
+        frame[name] = _stacked([record[name] for record in records]).to(frame.device)
+
+
+def _convert(
+    nx_graph: Any,
+    relation: Relation,
+    sides: Sequence[list[Any]],
+    attrs: Sequence[Names],
+    id_name: str | None,
+    idtype: torch.dtype | None,
+) -> DGLGraph:
+    """`sides` has the sources and the destinations, and `attrs` their attributes and the edges'."""
+    edges = list(nx_graph.edges(data=True))
+    if id_name is not None:
+        ids = [int(record.get(id_name, -1)) for *_, record in edges]
+        if sorted(ids) != list(range(len(edges))):
+            raise DGLError(f"the edges' {id_name!r} must hold each id below {len(edges)} once")
+        edges = [edges[at] for at in np.argsort(ids)]
+    ends = []
+    for side, nodes in enumerate(sides):
+        place = {node: at for at, node in enumerate(nodes)}
+        if any(edge[side] not in place for edge in edges):
+            raise DGLError("every edge must lead from a node with bipartite=0 to one with 1")
+        ends.append(id_tensor("nodes", [place[edge[side]] for edge in edges]))
+    made = build(ends[0], ends[1], len(sides[0]), len(sides[1]), relation[0] != relation[2])
+    g = DGLGraph._of(retyped(made, idtype), relation)
+    records = [[nx_graph.nodes[node] for node in nodes] for nodes in sides]
+    for frame, names, of in zip(g._frames, attrs, [*records, [e[2] for e in edges]], strict=True):
+        _fill(frame, names, of)
+    return g
+
+
+def from_networkx(
+    nx_graph: Any,
+    node_attrs: Names = None,
+    edge_attrs: Names = None,
+    edge_id_attr_name: str | None = None,
+    idtype: torch.dtype | None = None,
+    device: Any = None,
+) -> DGLGraph:
+    """Nodes are numbered in sorted order. An undirected edge becomes one in each direction."""
+    if not nx_graph.is_directed():
+        if edge_attrs is not None or edge_id_attr_name is not None:
+            raise DGLError(
+                "edge attributes and ids need a directed graph: call to_directed() first"
+            )
+        nx_graph = nx_graph.to_directed()
+    nodes, attrs = sorted(nx_graph), (node_attrs, None, edge_attrs)
+    return _convert(nx_graph, PLAIN, (nodes, nodes), attrs, edge_id_attr_name, idtype).to(device)
+
+
+def bipartite_from_networkx(
+    nx_graph: Any,
+    utype: str,
+    etype: str,
+    vtype: str,
+    u_attrs: Names = None,
+    e_attrs: Names = None,
+    v_attrs: Names = None,
+    edge_id_attr_name: str | None = None,
+    idtype: torch.dtype | None = None,
+    device: Any = None,
+) -> DGLGraph:
+    """Each node's attribute "bipartite" is 0 for a source and 1 for a destination."""
+    labels = dict(nx_graph.nodes(data="bipartite"))
+    if not nx_graph.is_directed() or not set(labels.values()) <= {0, 1}:
+        raise DGLError("the graph must be directed, with bipartite=0 or 1 on every node")
+    sides = [sorted(node for node, label in labels.items() if label == side) for side in (0, 1)]
+    relation, attrs = (utype, etype, vtype), (u_attrs, v_attrs, e_attrs)
+    return _convert(nx_graph, relation, sides, attrs, edge_id_attr_name, idtype).to(device)
+
+
+def to_networkx(
+    g: DGLGraph, node_attrs: Names = None, edge_attrs: Names = None, *, eid_attr: str = "id"
+) -> Any:
+    import networkx
+
+    if not g.is_homogeneous:
+        raise _names.not_covered("to_networkx of a graph with two node types")
+    node_data = {name: g.ndata[name] for name in node_attrs or ()}
+    edge_data = {name: g.edata[name] for name in edge_attrs or ()}
+    result = networkx.MultiDiGraph()
+    result.add_nodes_from(
+        (node, {name: rows[node] for name, rows in node_data.items()})
+        for node in range(g.num_nodes())
+    )
+    result.add_edges_from(
+        (src, dst, {eid_attr: edge} | {name: rows[edge] for name, rows in edge_data.items()})
+        for edge, (src, dst) in enumerate(torch.stack(g.edges(), 1).tolist())
+    )
+    return result

@@ -1,0 +1,3 @@
+from edgewise.compat.dgl.ops import edge_softmax
+
+__all__ = ["edge_softmax"]

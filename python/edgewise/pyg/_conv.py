@@ -1,0 +1,84 @@
+"""PyG's layers that aggregate with fixed weights."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+from torch_geometric import nn as pyg
+from torch_geometric.nn.conv.gcn_conv import gcn_norm
+
+from edgewise import ops
+from edgewise._arrays import DST
+from edgewise.graph import Graph
+from edgewise.ops._primitive import per_row, widened
+from edgewise.pyg._layer import REDUCERS, Accelerated, pair
+
+
+def _aggregate(layer: Any, graph: Graph, x: Tensor, weight: Tensor | None = None) -> Tensor:
+    reduce, x = REDUCERS[type(layer.aggr_module)], x.movedim(layer.node_dim, 0)
+    if weight is None:
+        out = ops.gspmm(graph, "copy_lhs", reduce, x, None)
+    else:
+        dtype = torch.promote_types(x.dtype, weight.dtype)
+        out = ops.gspmm(graph, "mul", reduce, x.to(dtype), weight.reshape(-1).to(dtype))
+    return out.movedim(0, layer.node_dim).contiguous()
+
+
+class GCNConv(Accelerated, pyg.GCNConv):  # type: ignore[misc]
+    _cached_edge_index: tuple[Tensor, Tensor] | None
+
+    def forward(self, x: Any, edge_index: Any, edge_weight: Tensor | None = None) -> Any:
+        # With cached=True, PyG goes on using its first call's edges, whatever it is given.
+        cache = self._cached_edge_index if self.normalize else None
+        edges = self._edges(x, cache[0] if cache else edge_index) if isinstance(x, Tensor) else None
+        if edges is None:
+            return super().forward(x, edge_index, edge_weight)
+        graph = edges.looped() if self.add_self_loops and not cache else edges.graph
+        if cache:
+            out = _aggregate(self, graph, self.lin(x), cache[1])
+        elif not self.normalize:
+            out = _aggregate(self, graph, self.lin(x), edge_weight)
+        elif edge_weight is None and not (self.improved or self.cached):
+            out = self._by_degrees(graph, self.lin(x))
+        else:
+            options = graph.num_dst, self.improved, self.add_self_loops, self.flow, x.dtype
+            weighted = gcn_norm(edge_index, edge_weight, *options)
+            if self.cached:
+                self._cached_edge_index = weighted
+            out = _aggregate(self, graph, self.lin(x), weighted[1])
+        return out if self.bias is None else out + self.bias
+
+    def _by_degrees(self, graph: Graph, x: Tensor) -> Tensor:
+        """An edge's weight is a product of its ends' factors, so those scale the nodes instead."""
+        degrees = graph._degrees(DST).to(x.device, widened(x[:0]).dtype)
+        factors = degrees.rsqrt().masked_fill(degrees == 0, 0).to(x.dtype)
+        factors = per_row(factors, x).movedim(0, self.node_dim)
+        return _aggregate(self, graph, x * factors) * factors
+
+
+class SAGEConv(Accelerated, pyg.SAGEConv):  # type: ignore[misc]
+    def forward(self, x: Any, edge_index: Any, size: Any = None) -> Any:
+        edges = self._edges(x, edge_index, size)
+        if edges is None:
+            return super().forward(x, edge_index, size)
+        src, dst = pair(x)
+        out = self.lin_l(
+            _aggregate(self, edges.graph, self.lin(src).relu() if self.project else src)
+        )
+        if self.root_weight and dst is not None:
+            out = out + self.lin_r(dst)
+        return normalize(out, dim=-1) if self.normalize else out
+
+
+class GINConv(Accelerated, pyg.GINConv):  # type: ignore[misc]
+    def forward(self, x: Any, edge_index: Any, size: Any = None) -> Any:
+        edges = self._edges(x, edge_index, size)
+        if edges is None:
+            return super().forward(x, edge_index, size)
+        src, dst = pair(x)
+        out = _aggregate(self, edges.graph, src)
+        return self.nn(out if dst is None else torch.addcmul(out, dst, 1 + self.eps))
+
+
+LAYERS = (GCNConv, SAGEConv, GINConv)
