@@ -4,6 +4,8 @@ import importlib
 import sys
 from pathlib import Path
 
+from edgewise.compat import _names
+
 __all__ = ["install"]
 
 # Holds a dgl.py and a torch_scatter.py. An entry of sys.path, unlike an import hook, is handed to
@@ -22,3 +24,4 @@ def install() -> None:
             )
     sys.path[:] = [_FOLDER, *(entry for entry in sys.path if entry != _FOLDER)]
     importlib.invalidate_caches()
+    _names.supply_torchscript()

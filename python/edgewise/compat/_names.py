@@ -74,8 +74,20 @@ class _Refusal:
             raise ModuleNotFoundError(_lack(f"the module {name}"), name=name)
 
 
+def _uncompiled(obj: Any, *args: Any, **kwargs: Any) -> Any:
+    return obj
+
+
+def supply_torchscript() -> None:
+    """PyG, e3nn and RFdiffusion call `torch.jit.script` on import, and newer PyTorch has none."""
+    import torch
+
+    vars(torch.jit).setdefault("script", _uncompiled)
+
+
 def publish(package: ModuleType) -> None:
     """The same module objects, so that a class or a pickle is the same under either name."""
     name = package.__name__.removeprefix(_PREFIX)
     sys.modules.update([(name, package), *_walk(package, name, again=True)])
     sys.meta_path.insert(0, _Refusal(name))
+    supply_torchscript()

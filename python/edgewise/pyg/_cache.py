@@ -64,8 +64,8 @@ class Edges:
             src, dst = graph._end(SRC), graph._end(DST)
             loops = torch.arange(min(graph.num_src, graph.num_dst), dtype=src.dtype, device="cpu")
             others = src != dst
-            ends = (torch.cat([ids[others], loops]) for ids in (src, dst))
-            looped = Graph(*ends, num_src=graph.num_src, num_dst=graph.num_dst).to(graph.device)
+            src, dst = (torch.cat([ids[others], loops]) for ids in (src, dst))
+            looped = Graph(src, dst, num_src=graph.num_src, num_dst=graph.num_dst).to(graph.device)
             looped._idtype = graph.idtype
             self._looped = looped
         return self._looped

@@ -62,8 +62,11 @@ class Accelerated:
         elif not src.is_floating_point():
             reason = "x is not floating point"
         if reason:
-            return self._decline(reason)
-        counts = [None if side is None else side.shape[self.node_dim] for side in (src, dst)]
+            self._decline(reason)
+            return None
+        counts: list[Any] = [
+            None if side is None else side.shape[self.node_dim] for side in (src, dst)
+        ]
         for at, declared in enumerate(size or ()):
             if None not in (declared, counts[at]) and declared != counts[at]:
                 raise ValueError(f"size[{at}] must be {counts[at]}, as x has it, got {declared}")

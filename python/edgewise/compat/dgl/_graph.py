@@ -129,7 +129,7 @@ class DGLGraph(Featured):
         ids = self._ids("nodes", nodes, side)
         data = _Rows(self._frames[side], ids)
         kept = on_nodes(self, side, ids, data, lambda batch: {"mask": predicate(batch)})
-        return ids[kept["mask"].reshape(-1).bool()].to(self.idtype)
+        return self._passed(ids, kept["mask"], is_all(nodes))
 
     def filter_edges(
         self, predicate: Callable[[Any], Tensor], edges: Any = ALL, etype: Any = None
@@ -137,7 +137,10 @@ class DGLGraph(Featured):
         self.to_canonical_etype(etype)
         ids = self._named_edges(edges)
         kept = Flow(self, ids).messages(lambda batch: {"mask": predicate(batch)})
-        return ids[kept["mask"].reshape(-1).bool()].to(self.idtype)
+        return self._passed(ids, kept["mask"], is_all(edges))
+
+    def _passed(self, ids: Tensor, mask: Tensor, of_all: bool) -> Tensor:
+        return ids[mask.reshape(-1).bool()].to(torch.int64 if of_all else self.idtype)
 
     def add_nodes(self, num: int, data: Data = None, ntype: str | None = None) -> None:
         with _as_dgl_error:
@@ -176,7 +179,7 @@ class DGLGraph(Featured):
         kept = dict.fromkeys(self._node_sides(side), self._all_but("nids", nids, side))
         nodes = [kept.get(at, self._every(at)) for at in (SRC, DST)]
         graph, edges = self._graph.subgraph(*nodes[: 1 + self.is_unibipartite])
-        order = edges.argsort()
+        order = graph.csr()[2]  # DGL lists what is left source by source
         graph = rebuild(self._graph, *graph.edge_subgraph(order).edges(), *map(len, nodes))
         self._shrink(graph, kept | {EDGE: edges[order]}, store_ids)
 
@@ -185,11 +188,13 @@ class DGLGraph(Featured):
         return kept.index_fill(0, self._ids(name, ids, target), False).nonzero().flatten()
 
     def _shrink(self, graph: Graph, kept: dict[int, Tensor], store_ids: bool) -> None:
-        """What is `kept` stays in order, so a batch stays one."""
+        """What is `kept` stays grouped by graph, so a batch stays one."""
         sizes = list(self._sizes)
         for target, ids in kept.items():
             if sizes[target] is not None:
-                stops = torch.searchsorted(ids.long(), self._batch_sizes(target).cumsum(0))
+                stops = torch.searchsorted(
+                    ids.long().sort().values, self._batch_sizes(target).cumsum(0)
+                )
                 sizes[target] = stops.diff(prepend=stops.new_zeros(1))
         self._frames = self._selected(kept, store_ids)
         self._graph, self._sizes = graph, tuple(sizes)

@@ -8,15 +8,20 @@ from types import ModuleType
 from edgewise.compat import _names
 
 
-def declare(dgl: ModuleType) -> None:
+def listed(dgl: ModuleType) -> dict[ModuleType, list[str]]:
     """lacking.txt has a paragraph for each module: its path, its names, and `name/` for modules."""
-    listed = {}
-    for paragraph in resources.files(dgl).joinpath("lacking.txt").read_text().split("\n\n"):
-        path, *names = paragraph.split()
-        listed[functools.reduce(getattr, path.rstrip(":").split(".")[1:], dgl)] = names
-    for name, module in list(sys.modules.items()):
-        if f"{name}.".startswith(f"{dgl.__name__}."):
-            names = listed.get(module, [])
+    paragraphs = resources.files(dgl).joinpath("lacking.txt").read_text().split("\n\n")
+    return {
+        functools.reduce(getattr, path.rstrip(":").split(".")[1:], dgl): names
+        for path, *names in map(str.split, paragraphs)
+    }
+
+
+def declare(dgl: ModuleType) -> None:
+    lacking = listed(dgl)
+    for path, module in list(sys.modules.items()):
+        if f"{path}.".startswith(f"{dgl.__name__}."):
+            names = lacking.get(module, [])
             _names.declare_lacking(module, frozenset(names))
             for child in (name[:-1] for name in names if name.endswith("/")):
                 _names.lacking_module(module, child)

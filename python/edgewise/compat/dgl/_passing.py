@@ -131,7 +131,7 @@ class Flow:
         results = []
         for at, bucket in enumerate(nodes.split_with_sizes(counts)):
             shape = (len(bucket), depths[at])
-            mailbox = {name: parts[at].unflatten(0, shape) for name, parts in mail.items()}
+            mailbox = {name: torch.unflatten(parts[at], 0, shape) for name, parts in mail.items()}
             ids = (bucket if self.nodes is None else self.nodes[bucket]).to(self.g.idtype)
             batch = NodeBatch(_Rows(self.data[DST], bucket), mailbox, self.g._relation[2], ids)
             results.append(_call(reducer, batch))

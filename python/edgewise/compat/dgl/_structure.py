@@ -75,7 +75,8 @@ class Structure:
             raise DGLError(f"name the node type, for this graph has two: {self.ntypes}")
         sides = (SRC, DST) if only is None else (only,)
         for side in sides:
-            if ntype is None or ntype == self._relation[2 * side]:
+            name = self._relation[2 * side]
+            if ntype is None or ntype in (name, ("SRC/", "DST/")[side] + name):
                 return side
         names = sorted({self._relation[2 * side] for side in sides})
         raise DGLError(f"the node type must be one of {names}, got {ntype!r}")

@@ -28,6 +28,10 @@ def attach_grad(x: Tensor) -> Tensor:
     return x.requires_grad_()
 
 
+def backward(x: Tensor, head_gradient: Tensor | None = None) -> None:
+    torch.autograd.backward(x, None if head_gradient is None else head_gradient.reshape(x.shape))
+
+
 def arange(start: int, stop: int, dtype: torch.dtype = torch.int64, ctx: Any = None) -> Tensor:
     return torch.arange(start, stop, dtype=dtype, device=ctx)
 
@@ -49,7 +53,6 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "as_scalar": lambda data: data.item(),
     "asnumpy": lambda input: input.to_dense().numpy(force=True),
     "astype": lambda input, ty: input.to(ty),
-    "backward": lambda x, head_gradient=None: x.backward(head_gradient),
     "boolean_mask": lambda input, mask: input[mask.bool()],
     "clamp": lambda data, min_val, max_val: data.clamp(min_val, max_val),
     "context": lambda input: input.device,
@@ -95,6 +98,7 @@ __all__ = [
     "arange",
     "attach_grad",
     "backend_name",
+    "backward",
     "data_type_dict",
     "reverse_data_type_dict",
     "tensor",

@@ -10,7 +10,7 @@ from edgewise._arrays import DST, EDGE, SRC
 from edgewise.compat.dgl._graph import Data, DGLGraph, unwrap
 from edgewise.compat.dgl._ids import rebuild
 from edgewise.compat.dgl._structure import PLAIN
-from edgewise.compat.dgl.base import DGLError, _as_dgl_error
+from edgewise.compat.dgl.base import EID, DGLError, _as_dgl_error
 from edgewise.compat.torch_scatter import scatter
 from edgewise.graph import Graph
 
@@ -106,7 +106,8 @@ def add_reverse_edges(
     src, dst = torch.cat([src, dst[back]]), torch.cat([dst, src[back]])
     made = _on_same_nodes(g, rebuild(graph, src, dst, graph.num_src, graph.num_dst), copy_ndata)
     if copy_edata:
-        made.edata.update(g.edata.subframe(torch.cat([edges, back])))
+        origins = torch.cat([edges, back]).long()
+        made.edata.update(g.edata.subframe(origins), **{EID: origins})
     return made
 
 

@@ -1,13 +1,12 @@
 """Reductions and gathers along the last dimension of a sorted index."""
 
-import torch
 from torch import Tensor
 
-from edgewise.compat.torch_scatter._groups import Groups, check_out
+from edgewise.compat.torch_scatter._groups import Groups, check_out, in_python
 from edgewise.compat.torch_scatter._scatter import extreme_by_index, reduce_by_index
 
 
-@torch.jit.ignore
+@in_python
 def gather_by_index(src: Tensor, index: Tensor, out: Tensor | None) -> Tensor:
     dim = index.dim() - 1
     if not 0 <= dim < src.dim():

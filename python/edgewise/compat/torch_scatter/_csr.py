@@ -5,7 +5,7 @@ from torch import Tensor
 
 from edgewise import ops
 from edgewise.compat.torch_scatter._coo import gather_by_index
-from edgewise.compat.torch_scatter._groups import broadcast, check_ids, check_out
+from edgewise.compat.torch_scatter._groups import broadcast, check_ids, check_out, in_python
 from edgewise.compat.torch_scatter._scatter import extreme_by_index, reduce_by_index, reducer
 
 
@@ -41,7 +41,7 @@ def _length(src: Tensor, indptr: Tensor) -> int | None:
     return src.shape[indptr.dim() - 1] if 1 <= indptr.dim() <= src.dim() else None
 
 
-@torch.jit.ignore
+@in_python
 def _reduce(src: Tensor, indptr: Tensor, out: Tensor | None, reduce: str) -> Tensor:
     how, indptr = reducer(reduce), _checked(src, indptr, _length(src, indptr))
     dim, count = indptr.dim() - 1, indptr.shape[-1] - 1
@@ -55,7 +55,7 @@ def _reduce(src: Tensor, indptr: Tensor, out: Tensor | None, reduce: str) -> Ten
     )
 
 
-@torch.jit.ignore
+@in_python
 def _extreme(src: Tensor, indptr: Tensor, out: Tensor | None, how: str) -> tuple[Tensor, Tensor]:
     indptr = _checked(src, indptr, _length(src, indptr))
     dim, count = indptr.dim() - 1, indptr.shape[-1] - 1
@@ -64,7 +64,7 @@ def _extreme(src: Tensor, indptr: Tensor, out: Tensor | None, how: str) -> tuple
     return _deliver(best.narrow(dim, 1, count), out), places.narrow(dim, 1, count).contiguous()
 
 
-@torch.jit.ignore
+@in_python
 def _gather(src: Tensor, indptr: Tensor, out: Tensor | None) -> Tensor:
     """A place that no range covers gets 0, or keeps what `out` has."""
     indptr = _checked(src, indptr, None if out is None else _length(out, indptr))

@@ -1,12 +1,20 @@
 """Any `dim` and any broadcast index, brought to the kernels' form: rows, and a group for each."""
 
 import math
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from edgewise import ops
 from edgewise.ops._primitive import expect_tensor, per_row, widened
+
+F = TypeVar("F")
+
+
+def in_python(function: F) -> F:
+    """For TorchScript, where there is one, to call as it is. torch_sparse compiles its callers."""
+    return torch.jit.ignore(function) if hasattr(torch.jit, "ignore") else function  # type: ignore[no-untyped-call]
 
 
 def broadcast(src: Tensor, other: Tensor, dim: int) -> Tensor:
@@ -84,7 +92,7 @@ class Groups:
         if self.dim == 0 and not self.outer:
             return rows
         back = sorted(range(len(self.order)), key=self.order.__getitem__)
-        return rows.unflatten(0, (*self.slices, length)).permute(back).contiguous()
+        return torch.unflatten(rows, 0, (*self.slices, length)).permute(back).contiguous()
 
     def sizes(self, like: Tensor) -> Tensor:
         """Each group's number of rows, shaped to broadcast over `like`."""

@@ -3,10 +3,9 @@
 TorchScript can compile the public functions, which call back into Python for the work.
 """
 
-import torch
 from torch import Tensor
 
-from edgewise.compat.torch_scatter._groups import check_out, divide, grouped
+from edgewise.compat.torch_scatter._groups import check_out, divide, grouped, in_python
 
 _REDUCERS = {"sum": "sum", "add": "sum", "mean": "mean", "min": "min", "max": "max", "mul": "mul"}
 
@@ -17,7 +16,7 @@ def reducer(name: str) -> str:
     return _REDUCERS[name]
 
 
-@torch.jit.ignore
+@in_python
 def reduce_by_index(
     src: Tensor, index: Tensor, dim: int, out: Tensor | None, dim_size: int | None, reduce: str
 ) -> Tensor:
@@ -37,7 +36,7 @@ def reduce_by_index(
     return out.mul_(result) if how == "mul" else out.add_(result)
 
 
-@torch.jit.ignore
+@in_python
 def extreme_by_index(
     src: Tensor, index: Tensor, dim: int, out: Tensor | None, dim_size: int | None, how: str
 ) -> tuple[Tensor, Tensor]:

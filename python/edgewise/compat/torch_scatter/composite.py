@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from edgewise import ops
-from edgewise.compat.torch_scatter._groups import Groups, check_out, grouped
+from edgewise.compat.torch_scatter._groups import Groups, check_out, grouped, in_python
 from edgewise.graph import Graph
 from edgewise.ops._primitive import widened
 
@@ -25,7 +25,7 @@ def _log(sums: Tensor, eps: float) -> Tensor:
     return (sums + eps).masked_fill(sums == 0, 1).log()
 
 
-@torch.jit.ignore
+@in_python
 def _softmax(src: Tensor, index: Tensor, dim: int, dim_size: int | None) -> Tensor:
     groups = Groups(src, index, dim, dim_size)
     rows = _floats(groups, src)
@@ -34,7 +34,7 @@ def _softmax(src: Tensor, index: Tensor, dim: int, dim_size: int | None) -> Tens
     return groups.restore(ops.edge_softmax(star, rows), groups.length)
 
 
-@torch.jit.ignore
+@in_python
 def _log_softmax(src: Tensor, index: Tensor, dim: int, eps: float, dim_size: int | None) -> Tensor:
     groups = Groups(src, index, dim, dim_size)
     rows = widened(_floats(groups, src))
@@ -58,7 +58,7 @@ def _finish(groups: Groups, rows: Tensor, src: Tensor, out: Tensor | None) -> Te
     return result if out is None else out.copy_(result)
 
 
-@torch.jit.ignore
+@in_python
 def _logsumexp(
     src: Tensor, index: Tensor, dim: int, out: Tensor | None, dim_size: int | None, eps: float
 ) -> Tensor:
@@ -73,7 +73,7 @@ def _logsumexp(
     return _finish(groups, _log(sums, eps) + shift, src, out)
 
 
-@torch.jit.ignore
+@in_python
 def _std(
     src: Tensor, index: Tensor, dim: int, out: Tensor | None, dim_size: int | None, unbiased: bool
 ) -> Tensor:

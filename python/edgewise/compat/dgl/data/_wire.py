@@ -84,9 +84,9 @@ class Reader:
         tensor = torch.empty(shape, dtype=_DTYPES[kind, bits], device="cpu")
         memory = _memory(tensor)
         self.require(self.file.readinto(memory) == size, "it ends too soon")  # type: ignore[attr-defined]
-        if reserved & _HAS_CHECKSUM:
-            self.require(zlib.crc32(memory) == reserved % 2**32, "a tensor's checksum is wrong")
-        return tensor.bool() if reserved & _IS_BOOL else tensor
+        is_bool = bool(reserved & _IS_BOOL)
+        self.require(not reserved or reserved == _seal(memory, is_bool), "a checksum is wrong")
+        return tensor.bool() if is_bool else tensor
 
     def tensors(self) -> dict[str, Tensor]:
         return dict(self.list_of(lambda: (self.string(), self.tensor())))
@@ -95,6 +95,10 @@ class Reader:
 def _memory(tensor: Tensor) -> Any:
     """A contiguous tensor's bytes."""
     return tensor.as_strided((tensor.numel(),), (1,)).view(torch.uint8).numpy()
+
+
+def _seal(memory: Any, is_bool: bool) -> int:
+    return zlib.crc32(memory) | _HAS_CHECKSUM | _IS_BOOL * is_bool
 
 
 class Writer:
@@ -118,7 +122,7 @@ class Writer:
 
     def tensor(self, tensor: Tensor) -> None:
         memory = _memory(tensor.detach().cpu().resolve_neg().contiguous())
-        reserved = zlib.crc32(memory) | _HAS_CHECKSUM | _IS_BOOL * (tensor.dtype is torch.bool)
+        reserved = _seal(memory, tensor.dtype is torch.bool)
         self.words(_TENSOR)
         self.numbers(_TENSOR_HEAD, reserved, _CPU, 0, tensor.dim(), *_CODES[tensor.dtype], 1)
         self.words(*tensor.shape, memory.nbytes)

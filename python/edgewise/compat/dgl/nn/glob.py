@@ -35,7 +35,9 @@ class MaxPooling(_OnDGLBatch, _layers.MaxPooling):
 
 
 class WeightAndSum(_OnDGLBatch, _layers.WeightAndSum):
-    pass
+    def forward(self, g: Any, feats: Tensor) -> Any:  # type: ignore[override]
+        """This one readout calls its graph `g`."""
+        return super().forward(g, feats)
 
 
 class GlobalAttentionPooling(_OnDGLBatch, _layers.GlobalAttentionPooling):
