@@ -130,6 +130,7 @@ def queries(s):
         yield f"{kind} edge ids", (g.edge_ids(u, v), g.edge_ids(u[4], v[4]))
         yield f"{kind} all ids", g.edge_ids(u[:1], v[:1], return_uv=True)
         yield f"{kind} matrix", g.adj_external(scipy_fmt="csr").toarray().tolist()
+        yield f"{kind} types", list(g.metagraph().edges(keys=True))
         yield f"{kind} ndata", g.ndata["x"]
         yield f"{kind} filter", g.filter_edges(lambda edges: edges.data["w"][:, 0] > 0)
 
@@ -193,6 +194,7 @@ def subgraphs(s):
     yield "bipartite", (b.subgraph({"user": [3, 0, 1], "game": [2, 0]}), b.edge_subgraph([7, 1]))
     yield "hops", (dgl.khop_in_subgraph(g, [2], 1), dgl.khop_out_subgraph(g, 0, 2))
     yield "block", dgl.to_block(dgl.in_subgraph(g, [3, 1]), torch.tensor([3, 6, 1]))
+    yield "given sources", dgl.to_block(g, g.nodes(), src_nodes=g.nodes().flip(0))
 
 
 @scene

@@ -94,7 +94,7 @@ def test_scatter(shape, index_shape, dim):
 def test_segments_and_gathers(shape, leading, dtype):
     index, dim = torch.randint(GROUPS, (*leading, 6)).sort().values, len(leading)
     indptr = (index[..., None, :] < torch.arange(GROUPS + 1)[:, None]).sum(-1)
-    src = sample(shape, dtype)
+    src = sample(shape, dtype) + 2
     for name in ("sum", "mean", "min", "max"):
         expected = dense(name, src, index, dim)
         assert_same(getattr(ts, f"segment_{name}_coo")(src, index, None, GROUPS), expected, src)
@@ -105,6 +105,13 @@ def test_segments_and_gathers(shape, leading, dtype):
     expected = groups.gather(dim, ts.utils.broadcast(index, src, dim))
     assert_same(ts.gather_coo(groups, index), expected, groups)
     assert_same(ts.gather_csr(groups, indptr), expected, groups)
+
+
+def test_integer_means_round_as_in_the_original():
+    src, index = torch.tensor([-1, -2]), torch.tensor([0, 0])
+    assert ts.scatter_mean(src, index).item() == -2
+    assert ts.segment_mean_coo(src, index).item() == -1
+    assert ts.segment_mean_csr(src, torch.tensor([0, 2])).item() == -1
 
 
 def test_ranges_need_not_cover_everything():

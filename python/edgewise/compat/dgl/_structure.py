@@ -69,6 +69,13 @@ class Structure:
             raise DGLError(f"the graph's one edge type is {self._relation}, got {etype!r}")
         return self._relation
 
+    def metagraph(self) -> Any:
+        import networkx
+
+        types = networkx.MultiDiGraph()
+        types.add_edge(self._relation[0], self._relation[2], self._relation[1])
+        return types
+
     def _side(self, ntype: str | None, only: int | None = None) -> int:
         """SRC or DST. With one node type, the two stand for the same nodes."""
         if ntype is None and only is None and self.is_unibipartite:

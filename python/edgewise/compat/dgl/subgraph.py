@@ -126,7 +126,9 @@ def khop_out_subgraph(graph: DGLGraph, nodes: Any, k: int, **options: Any) -> An
     return _within_hops(graph, SRC, nodes, k, **options)
 
 
-def to_block(g: DGLGraph, dst_nodes: Any = None, include_dst_in_src: bool = True) -> DGLGraph:
+def to_block(
+    g: DGLGraph, dst_nodes: Any = None, include_dst_in_src: bool = True, src_nodes: Any = None
+) -> DGLGraph:
     """The edges into `dst_nodes`, which by default are all that have one, as a block."""
     if unwrap(g).is_bipartite:
         raise _names.not_covered("to_block of a graph with two node types")
@@ -138,7 +140,11 @@ def to_block(g: DGLGraph, dst_nodes: Any = None, include_dst_in_src: bool = True
         raise DGLError("dst_nodes must hold every edge's destination, and no node twice")
     src, dst = g.edges()
     leading = targets if include_dst_in_src else targets[:0]
+    if src_nodes is not None:
+        leading = _by_side(g, src_nodes)[SRC]
     sources, src = by_first_use(torch.cat([leading, src]))
+    if src_nodes is not None and not torch.equal(sources, leading):
+        raise DGLError("src_nodes must hold every edge's source, and no node twice")
     dst = by_first_use(torch.cat([targets, dst]))[1][len(targets) :]
     block = build(src[len(leading) :], dst, len(sources), len(targets), True)
     frames = (

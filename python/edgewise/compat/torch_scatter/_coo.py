@@ -2,8 +2,8 @@
 
 from torch import Tensor
 
-from edgewise.compat.torch_scatter._groups import Groups, check_out, in_python
-from edgewise.compat.torch_scatter._scatter import extreme_by_index, reduce_by_index
+from edgewise.compat.torch_scatter._groups import Groups, check_out, grouped, in_python
+from edgewise.compat.torch_scatter._scatter import extreme_by_index, reduce_groups
 
 
 @in_python
@@ -19,6 +19,14 @@ def gather_by_index(src: Tensor, index: Tensor, out: Tensor | None) -> Tensor:
     return result if out is None else out.copy_(result)
 
 
+@in_python
+def reduce_sorted(
+    src: Tensor, index: Tensor, out: Tensor | None, dim_size: int | None, reduce: str
+) -> Tensor:
+    groups = grouped(src, index, index.dim() - 1, out, dim_size)
+    return reduce_groups(groups, src, out, reduce, "trunc")
+
+
 def gather_coo(src: Tensor, index: Tensor, out: Tensor | None = None) -> Tensor:
     return gather_by_index(src, index, out)
 
@@ -30,19 +38,19 @@ def segment_coo(
     dim_size: int | None = None,
     reduce: str = "sum",
 ) -> Tensor:
-    return reduce_by_index(src, index, index.dim() - 1, out, dim_size, reduce)
+    return reduce_sorted(src, index, out, dim_size, reduce)
 
 
 def segment_sum_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> Tensor:
-    return reduce_by_index(src, index, index.dim() - 1, out, dim_size, "sum")
+    return reduce_sorted(src, index, out, dim_size, "sum")
 
 
 def segment_mean_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> Tensor:
-    return reduce_by_index(src, index, index.dim() - 1, out, dim_size, "mean")
+    return reduce_sorted(src, index, out, dim_size, "mean")
 
 
 def segment_min_coo(

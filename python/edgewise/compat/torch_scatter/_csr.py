@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 from edgewise import ops
-from edgewise.compat.torch_scatter._coo import gather_by_index
+from edgewise.compat.torch_scatter._coo import gather_by_index, reduce_sorted
 from edgewise.compat.torch_scatter._groups import broadcast, check_ids, check_out, in_python
-from edgewise.compat.torch_scatter._scatter import extreme_by_index, reduce_by_index, reducer
+from edgewise.compat.torch_scatter._scatter import extreme_by_index, reducer
 
 
 def _checked(src: Tensor, indptr: Tensor, length: int | None) -> Tensor:
@@ -50,9 +50,7 @@ def _reduce(src: Tensor, indptr: Tensor, out: Tensor | None, reduce: str) -> Ten
         covered = src if stop - start == len(src) else src[start:stop]
         return _deliver(ops.segment_reduce(indptr.diff(), covered, how), out)
     index = _range_of_each(indptr, src.shape[dim])
-    return _deliver(
-        reduce_by_index(src, index, dim, None, count + 2, how).narrow(dim, 1, count), out
-    )
+    return _deliver(reduce_sorted(src, index, None, count + 2, how).narrow(dim, 1, count), out)
 
 
 @in_python

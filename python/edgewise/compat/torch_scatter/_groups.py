@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from edgewise import ops
-from edgewise.ops._primitive import expect_tensor, per_row, widened
+from edgewise.ops._primitive import expect_tensor, per_row
 
 F = TypeVar("F")
 
@@ -105,14 +105,13 @@ class Groups:
         return grouped.index_select(0, self.index)
 
     def reduce(self, rows: Tensor, how: str) -> Tensor:
-        """An empty group gives 0, or 1 for "mul". The mean of integers is rounded down."""
+        """An empty group gives 0, or 1 for "mul". Only floats have a "mean"."""
         if rows.is_floating_point() and how != "mul":
             return ops.scatter(rows, self.index, self.total, how)
         self.check(self.index, self.total)
         start = rows.new_full((self.total, *rows.shape[1:]), int(how == "mul"))
-        if how in ("sum", "mean"):
-            sums = start.index_add(0, self.index, rows)
-            return sums if how == "sum" else divide(sums, self.sizes(sums))
+        if how == "sum":
+            return start.index_add(0, self.index, rows)
         index = per_row(self.index.long(), rows).expand_as(rows)
         name = {"mul": "prod", "max": "amax", "min": "amin"}[how]
         return start.scatter_reduce(0, index, rows, name, include_self=how == "mul")
@@ -128,12 +127,6 @@ class Groups:
             winners = winners.where(self.sizes(best) > 0, -1)
         places = winners.long() % max(self.length, 1) if self.outer else winners.long()
         return best, places.masked_fill_(winners < 0, self.length)
-
-
-def divide(sums: Tensor, sizes: Tensor) -> Tensor:
-    whole = not (sums.is_floating_point() or sums.is_complex())
-    wide = sums if whole else widened(sums)
-    return wide.div(sizes.clamp(min=1), rounding_mode="floor" if whole else None).to(sums.dtype)
 
 
 def check_out(out: Tensor, result: Tensor) -> None:

@@ -5,7 +5,8 @@ TorchScript can compile the public functions, which call back into Python for th
 
 from torch import Tensor
 
-from edgewise.compat.torch_scatter._groups import check_out, divide, grouped, in_python
+from edgewise.compat.torch_scatter._groups import Groups, check_out, grouped, in_python
+from edgewise.ops._primitive import widened
 
 _REDUCERS = {"sum": "sum", "add": "sum", "mean": "mean", "min": "min", "max": "max", "mul": "mul"}
 
@@ -16,31 +17,29 @@ def reducer(name: str) -> str:
     return _REDUCERS[name]
 
 
-@in_python
-def reduce_by_index(
-    src: Tensor, index: Tensor, dim: int, out: Tensor | None, dim_size: int | None, reduce: str
+def reduce_groups(
+    groups: Groups, src: Tensor, out: Tensor | None, reduce: str, rounding: str
 ) -> Tensor:
+    """`rounding` is for the mean of integers: the original's scatters and segments differ in it."""
     how = reducer(reduce)
-    if out is not None and how in ("min", "max"):
-        return extreme_by_index(src, index, dim, out, dim_size, how)[0]
-    groups = grouped(src, index, dim, out, dim_size)
-    if out is None:
+    if out is None and (how != "mean" or src.is_floating_point()):
         return groups.restore(groups.reduce(groups.rows(src), how), groups.count)
+    if how in ("min", "max"):
+        return _extreme(groups, src, out, how)[0]
     rows = groups.reduce(groups.rows(src), "mul" if how == "mul" else "sum")
     result = groups.restore(rows, groups.count)
+    out = torch.zeros_like(result) if out is None else out
     check_out(out, result)
-    if how == "mean":
-        return out.copy_(
-            groups.restore(divide(groups.rows(out) + rows, groups.sizes(rows)), groups.count)
-        )
-    return out.mul_(result) if how == "mul" else out.add_(result)
+    if how != "mean":
+        return out.mul_(result) if how == "mul" else out.add_(result)
+    whole = not (src.is_floating_point() or src.is_complex())
+    sums, sizes = widened(groups.rows(out)) + rows, groups.sizes(rows).clamp(min=1)
+    return out.copy_(
+        groups.restore(sums.div(sizes, rounding_mode=rounding if whole else None), groups.count)
+    )
 
 
-@in_python
-def extreme_by_index(
-    src: Tensor, index: Tensor, dim: int, out: Tensor | None, dim_size: int | None, how: str
-) -> tuple[Tensor, Tensor]:
-    groups = grouped(src, index, dim, out, dim_size)
+def _extreme(groups: Groups, src: Tensor, out: Tensor | None, how: str) -> tuple[Tensor, Tensor]:
     best, places = (groups.restore(t, groups.count) for t in groups.extreme(groups.rows(src), how))
     if out is None:
         return best, places
@@ -48,6 +47,20 @@ def extreme_by_index(
     better = (best > out if how == "max" else best < out) | (best.isnan() & ~out.isnan())
     better &= places < groups.length
     return out.copy_(best.where(better, out)), places.where(better, groups.length)
+
+
+@in_python
+def _reduce(
+    src: Tensor, index: Tensor, dim: int, out: Tensor | None, dim_size: int | None, reduce: str
+) -> Tensor:
+    return reduce_groups(grouped(src, index, dim, out, dim_size), src, out, reduce, "floor")
+
+
+@in_python
+def extreme_by_index(
+    src: Tensor, index: Tensor, dim: int, out: Tensor | None, dim_size: int | None, how: str
+) -> tuple[Tensor, Tensor]:
+    return _extreme(grouped(src, index, dim, out, dim_size), src, out, how)
 
 
 def scatter(
@@ -58,7 +71,7 @@ def scatter(
     dim_size: int | None = None,
     reduce: str = "sum",
 ) -> Tensor:
-    return reduce_by_index(src, index, dim, out, dim_size, reduce)
+    return _reduce(src, index, dim, out, dim_size, reduce)
 
 
 def scatter_sum(
@@ -68,7 +81,7 @@ def scatter_sum(
     out: Tensor | None = None,
     dim_size: int | None = None,
 ) -> Tensor:
-    return reduce_by_index(src, index, dim, out, dim_size, "sum")
+    return _reduce(src, index, dim, out, dim_size, "sum")
 
 
 def scatter_mean(
@@ -78,7 +91,7 @@ def scatter_mean(
     out: Tensor | None = None,
     dim_size: int | None = None,
 ) -> Tensor:
-    return reduce_by_index(src, index, dim, out, dim_size, "mean")
+    return _reduce(src, index, dim, out, dim_size, "mean")
 
 
 def scatter_mul(
@@ -88,7 +101,7 @@ def scatter_mul(
     out: Tensor | None = None,
     dim_size: int | None = None,
 ) -> Tensor:
-    return reduce_by_index(src, index, dim, out, dim_size, "mul")
+    return _reduce(src, index, dim, out, dim_size, "mul")
 
 
 def scatter_min(
