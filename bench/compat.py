@@ -153,6 +153,7 @@ def race_dgl(args: argparse.Namespace) -> None:
 
 
 def race_pyg(args: argparse.Namespace) -> None:
+    edgewise.compat._names.supply_torchscript()
     from torch_geometric.nn import GATConv
 
     from probes import _peak_bytes

@@ -3,6 +3,7 @@
 TorchScript can compile the public functions, which call back into Python for the work.
 """
 
+import torch
 from torch import Tensor
 
 from edgewise.compat.torch_scatter._groups import Groups, check_out, grouped, in_python
