@@ -44,7 +44,8 @@ typedef struct call_spec {
 } call_spec;
 
 /* Calls `visit` for each entry of the table. */
-void each_case(void (*visit)(const call_spec *spec, void *user), void *user);
+typedef void case_table(void (*visit)(const call_spec *spec, void *user), void *user);
+case_table each_case, each_scalar_scatter;
 
 /* A call with tensors of its own. */
 typedef struct trial {
@@ -59,5 +60,11 @@ void trial_copy(trial *t, const trial *from, int shuffle);
 /* Fills in the inputs that a forward call on this runtime must provide. */
 void trial_prime(trial *t, const ew_runtime *runtime);
 void trial_free(trial *t);
+
+/* To within rounding, for dense tensors; and bit for bit, for any. */
+void check_close(const ew_tensor *got, const ew_tensor *want, const char *name);
+void check_identical(const ew_tensor *got, const ew_tensor *want, const char *name);
+void trial_compare(const trial *got, const trial *want,
+                   void (*check)(const ew_tensor *, const ew_tensor *, const char *));
 
 #endif

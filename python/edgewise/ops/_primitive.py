@@ -10,13 +10,14 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling
+from torch.utils._python_dispatch import _get_current_dispatch_mode
 
 from edgewise import _C
 from edgewise.graph import Graph
@@ -81,6 +82,13 @@ class Primitive:
         if self.on_graph:
             expect_graph(graph)
         device = self._device_of(inputs)
+        if not is_compiling() and (recorder := plan_recorder()):
+
+            def run(graph: Any, attrs: Attrs, inputs: Tensors) -> Tensors:
+                return self(graph, attrs, wanted, *inputs)
+
+            recorded: Tensors = recorder.call(self.native, graph, attrs, wanted, inputs, run)
+            return recorded
         if device.type not in ("cpu", "meta"):
             _announce_fallback(device.type)
             if not is_compiling():
@@ -92,7 +100,7 @@ class Primitive:
             or forward_ad._current_level >= 0
         ):
             call = (self, graph, graph and graph._native(), attrs, wanted)
-            return _Transformable.apply(_Opaque(call), *inputs)  # type: ignore[no-any-return,no-untyped-call]
+            return _Transformable.apply(_Opaque(call), *inputs)  # type: ignore[no-any-return]
         if torch.is_grad_enabled():
             wanted |= self.kept_outputs
         arrays = [graph._prepared()] if self.on_graph else []
@@ -100,7 +108,7 @@ class Primitive:
         return (outputs,) if self.output_count == 1 else tuple(outputs)
 
     def _device_of(self, inputs: Tensors) -> torch.device:
-        device = None
+        device: torch.device | None = None
         for declared, tensor in zip(self.input_schema, inputs, strict=True):
             name = declared.split()[1]
             if tensor is None and "?" in declared:
@@ -114,6 +122,12 @@ class Primitive:
         return device
 
 
+def plan_recorder() -> Any:
+    """What `ew.plan.compile` is watching this thread with, or None."""
+    mode = _get_current_dispatch_mode()
+    return mode if hasattr(mode, "records_plan") else None
+
+
 def expect_graph(graph: object) -> None:
     if not isinstance(graph, Graph):
         raise TypeError(f"the graph must be an edgewise.Graph, got {type(graph).__name__}")
@@ -125,17 +139,19 @@ def expect_tensor(name: str, tensor: object) -> None:
 
 
 def differentiate(ctx: Any, grads: Tensors, kept: Tensors, graph: Any, needs: Attrs) -> Tensors:
-    if all(grad is None for grad in grads):
+    if grads[0] is None and all(grad is None for grad in grads):
         return (None,) * len(needs)
-    primitive: Primitive = ctx.call[0]
-    return primitive.backward(graph, ctx.call[3], kept, ctx.note, grads, needs)
+    call = ctx.call
+    primitive: Primitive = call[0]
+    return primitive.backward(graph, call[3], kept, ctx.note, grads, needs)
 
 
 def _remember(ctx: Any, call: Attrs, inputs: Tensors, outputs: Tensors) -> None:
     ctx.call = call
     ctx.set_materialize_grads(False)
     kept, ctx.note = call[0].keep(call[3], inputs, outputs)
-    ctx.save_for_backward(*kept)
+    if kept:
+        ctx.save_for_backward(*kept)
 
 
 def _backward(ctx: Any, *grads: Tensor | None) -> Tensors:
@@ -155,7 +171,7 @@ class _Eager(torch.autograd.Function):
 
 
 # Function.apply only adds the handling of torch.func, and those calls never come this way.
-_apply: Any = super(torch.autograd.Function, _Eager).apply  # type: ignore[misc]
+_apply: Callable[..., Tensors] = super(torch.autograd.Function, _Eager).apply
 
 
 class _Opaque(tuple[Any, ...]):
