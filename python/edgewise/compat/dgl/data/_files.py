@@ -1,38 +1,26 @@
-"""Writing a file whole or not at all, and fetching and unpacking data sets."""
+"""Fetching, unpacking and storing data sets."""
 
 import contextlib
 import hashlib
 import os
 import pickle
 import shutil
-import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from edgewise import _files
 from edgewise.compat.dgl.base import DGLError
 
 PathLike = str | os.PathLike[str]
 
 
-@contextlib.contextmanager
-def replacing(path: PathLike) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once all of it is on the disk."""
-    target = Path(path).resolve()
-    if target.is_dir():
+def replacing(path: PathLike) -> contextlib.AbstractContextManager[BinaryIO]:
+    """As DGL does, this makes any missing folder."""
+    if Path(path).is_dir():
         raise DGLError(f"{path} is a folder, and cannot be written as a file")
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with draft.open("xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    Path(path).resolve().parent.mkdir(parents=True, exist_ok=True)
+    return _files.replacing(Path(path))
 
 
 def makedirs(path: PathLike) -> None:
