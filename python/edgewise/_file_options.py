@@ -16,7 +16,9 @@ KINDS = "an edge list, a Matrix Market file or an .npz"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("reading the graph (a column is a name, or a position from 1)")
+    group = parser.add_argument_group(
+        "reading the graph (a column is a name, or a position from 1)"
+    )
     group.add_argument("--nodes", metavar="FILE", help="a table of the nodes' features and labels")
     group.add_argument("--label", metavar="COLUMN", help="that table's column of labels")
     group.add_argument(
@@ -34,7 +36,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def read(path: str | Path, args: argparse.Namespace) -> io.GraphData:
-    options = {key: getattr(args, key) for key in ("nodes", "label", "columns", "undirected", "split")}
+    options = {
+        key: getattr(args, key) for key in ("nodes", "label", "columns", "undirected", "split")
+    }
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module=__name__)  # the notes say the same
         return io.read_graph(path, **options)

@@ -1,4 +1,4 @@
-"""Reading graphs and their node data from files, and writing results. docs/files.md has the rules."""
+"""Reading graphs from files, and writing results. docs/files.md has the rules."""
 
 from edgewise.io._data import GraphData
 from edgewise.io._describe import describe

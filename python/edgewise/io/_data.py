@@ -14,7 +14,7 @@ from torch import Tensor
 from edgewise._arrays import MAX_COUNT
 from edgewise.graph import Graph
 
-Array: TypeAlias = "np.ndarray[Any, Any]"
+Array: TypeAlias = np.ndarray[Any, Any]
 MASKS = ("train_mask", "val_mask", "test_mask")
 
 # Both layouts, the degrees, and the 64-bit copies that are made on the way.

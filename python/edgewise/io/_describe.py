@@ -61,7 +61,7 @@ def _node_data(data: GraphData) -> Iterator[tuple[str, str]]:
 
 
 def describe(data: GraphData) -> str:
-    """What `edgewise info FILE` prints: the sizes, the oddities, and how the file was understood."""
+    """What `edgewise info FILE` prints: sizes, oddities, and how the file was understood."""
     notes = [("" if at else "read as", note) for at, note in enumerate(data.notes)]
     facts = [*_structure(data), *_node_data(data), *notes]
     return "\n".join(f"{name:16}{text}" for name, text in facts)

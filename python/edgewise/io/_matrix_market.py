@@ -59,7 +59,9 @@ def read_matrix_market(text: str) -> GraphData:
     if mirrored and shape[0] != shape[1]:
         raise ValueError(f"line {line}: a {symmetry} matrix must be square, got {shape}")
     if dense:
-        sizes.append(shape[0] * (shape[0] + (-1 if skew else 1)) // 2 if mirrored else shape[0] * shape[1])
+        sizes.append(
+            shape[0] * (shape[0] + (-1 if skew else 1)) // 2 if mirrored else shape[0] * shape[1]
+        )
     check_counts(f"line {line}", max(shape), sizes[2])
     width = 1 if dense else 2 if field == "pattern" else 3
     cells = parse(body, SPACES, width, line + 1)

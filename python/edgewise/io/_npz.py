@@ -160,7 +160,9 @@ def _interpret(archive: Archive, split: int) -> tuple[GraphData, int]:
     if key := archive.find(*_WEIGHTS):
         weight, keys["edge_weight"] = _column(key, archive.array(key), "edges"), key
         if len(weight) != len(src):
-            raise ValueError(f"{key} must have a row for each of {len(src)} edges, got {len(weight)}")
+            raise ValueError(
+                f"{key} must have a row for each of {len(src)} edges, got {len(weight)}"
+            )
     if weight is not None:
         fields["edge_weight"] = torch.from_numpy(_floats(weight))
     splits = 1

@@ -31,7 +31,7 @@ def _about(path: str | os.PathLike[str]) -> Iterator[None]:
 
 def _read_edges(
     path: Path, columns: Sequence[str | int] | None, split: int, with_table: bool
-) -> tuple[GraphData, "Array | None"]:
+) -> tuple[GraphData, Array | None]:
     """Also gives each edge's line, for an edge list."""
     lines, splits = None, 1
     with path.open("rb") as file:
@@ -59,7 +59,7 @@ def _one_node_set(graph: Graph, option: str) -> None:
         raise ValueError(f"{option} needs a square matrix, got {shape}")
 
 
-def _joined(data: GraphData, lines: "Array | None", table: NodeTable, source: str) -> GraphData:
+def _joined(data: GraphData, lines: Array | None, table: NodeTable, source: str) -> GraphData:
     """The nodes take the table's order, and it may add some that have no edge."""
     _one_node_set(data.graph, "--nodes")
     for field in ("x", "y", *MASKS):

@@ -90,8 +90,8 @@ def _separator(sample: Sequence[_Line]) -> str:
         if 2 * len(cut) >= len(widths):
             ranks[separator] = widths.count(_usual(cut)), separator == "\t", _usual(cut)
     best = max(ranks, key=ranks.__getitem__, default=SPACES)
-    last = sample[-1].text
-    if best == "\t" and re.search(r"\d +\d", last) and all(map(is_number, last.split())):
+    spaced = (line.text.split() for line in sample if re.search(r"\d +\d", line.text))
+    if best == "\t" and any(all(map(is_number, words)) for words in spaced):
         return SPACES  # numbers, with tabs between some and spaces between others
     return best
 
@@ -126,7 +126,9 @@ def _heads_numbers(cells: Cells) -> bool:
         return True
     numeric = (~np.isnan(cells.values))[body].mean(0) > 0.9
     heads = first[numeric]
-    return bool(len(heads) and np.isnan(cells.values[heads]).all() and not np.isin(heads, body).any())
+    if not len(heads) or np.isin(heads, body).any():
+        return False
+    return not any(is_number(word.replace(",", "")) for word in cells.words[heads])
 
 
 def _refuse_hashtags(comments: Sequence[_Line], separator: str, width: int) -> None:

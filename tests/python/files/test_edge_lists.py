@@ -29,7 +29,11 @@ NUMBERED = [("10", "7"), ("7", "300"), ("300", "10")]
         "\ufeff" + CLEAN,
         gzip.compress(CLEAN.encode()),
         *(CLEAN.replace("\n", end) for end in ("\r\n", "\r", "\n\n", ",\n", "\n,,\n \n")),
-        *(text.replace(",", mark) for mark in ("\t", ";", " ", "|", " , ") for text in (CLEAN, BODY)),
+        *(
+            text.replace(",", mark)
+            for mark in ("\t", ";", " ", "|", " , ")
+            for text in (CLEAN, BODY)
+        ),
         CLEAN.replace(",", "  \t "),
         CLEAN.replace(",", ";").replace(".", ","),
         BODY.replace(",", ";").replace(".", ","),
@@ -43,7 +47,7 @@ NUMBERED = [("10", "7"), ("7", "300"), ("300", "10")]
         "Weight,Kind,Target Id,Source Id\n1.5,a;b,bo,ann\n2,c;d,cy,bo\n0.25,e;f,ann,cy\n",
         "#target,source,weight\nbo,ann,1.5\ncy,bo,2\nann,cy,0.25\n",
         ",from,to,w\n0,ann,bo,1.5\n1,bo,cy,2\n2,cy,ann,0.25\n",
-        "ann bo {'weight': 1.5}\nbo cy {'a': 1, 'weight': 2}\ncy ann {'weight': np.float64(0.25)}\n",
+        "ann bo {'weight': 1.5}\nbo cy {'a': 1, 'weight': 2}\ncy ann {'weight': np.float32(.25)}\n",
     ],
 )
 def test_variants_of_a_named_list(tmp_path, content):
@@ -169,7 +173,10 @@ def test_columns_settle_it(tmp_path, content, columns, edges):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"columns": ["source", "nope"]}, "one of source, target, weight or a position from 1 to 3"),
+        (
+            {"columns": ["source", "nope"]},
+            "one of source, target, weight or a position from 1 to 3",
+        ),
         ({"columns": [0, 1]}, "a position from 1 to 3, got 0"),
         ({"columns": [1, "source"]}, "different columns"),
         ({"columns": "ab"}, "must list a source"),
