@@ -44,7 +44,7 @@ def _columns(table: Table) -> list[int]:
     if header and (ends := _named_ends(header)):
         names = [plain(name) for name in header]
         return ends + [names.index(name) for name in _WEIGHTS if name in names][:1]
-    if header and table.width > 2:
+    if header and (table.width > 2 or "weight" in map(plain, header)):
         raise ValueError(
             f"it is not clear which of the columns {listed(header)} are an edge's ends: "
             "name them with --columns SOURCE,TARGET[,WEIGHT]"
@@ -58,7 +58,7 @@ def _columns(table: Table) -> list[int]:
             f"{where}: {quoted(' '.join(first))} may be a header or an edge: "
             f"give --columns {quoted(','.join(first[:2]))} or --columns 1,2"
         )
-    weighted = table.width == 3 and re.search(r"^\W*\d", first[2])
+    weighted = table.width == 3 and (re.match(r"\W*\d", first[2]) or numeric[:, 2].mean() > 0.5)
     if table.width > 2 and not weighted:
         raise ValueError(
             f"{where}: there are {table.width} columns, from {listed(first, 4)}, and no header: "

@@ -8,13 +8,24 @@ from decimal import Decimal
 import numpy as np
 
 from edgewise.io._data import Array, extra, quoted
-from edgewise.io._table import Table
+from edgewise.io._table import SHEET_ERROR, Table
 
 DOUBT = "check: "  # starts a note that is also a warning
 is_integer = re.compile(r"0|-?[1-9]\d{0,99}", re.ASCII).fullmatch
 _is_float = re.compile(r"-?(0|[1-9]\d*)(\.\d*([eE][-+]\d\d?)?|[eE][-+]\d\d?)", re.ASCII).fullmatch
+_may_be_thousands = re.compile(r"-?[1-9]\d{0,2}\.000").fullmatch
+_is_sheet_error = re.compile(SHEET_ERROR).fullmatch
 # From here on a spreadsheet saves a number as 1.23457E+11.
 _ROUNDED_FROM = 10**11
+
+
+def refuse_garbled(table: Table, columns: Sequence[int], places: Array, names: list[str]) -> None:
+    titles = [table.title(column) for column in columns]
+    for bad, must in (
+        (("\n" in name for name in names), "be one line (is a quotation mark astray?)"),
+        (map(_is_sheet_error, names), "be a name, and not a spreadsheet's error"),
+    ):
+        table.cells.refuse(np.fromiter(bad, bool)[places], columns, titles, must)
 
 
 def read_names(table: Table, columns: Sequence[int]) -> tuple[Array, list[str]]:
@@ -28,10 +39,12 @@ def read_names(table: Table, columns: Sequence[int]) -> tuple[Array, list[str]]:
         cells.refuse(np.fromiter(bad, bool)[places], columns, titles, must)
 
     refuse((not name for name in names), "name a node")
-    refuse(("\n" in name for name in names), "be one line (is a quotation mark astray?)")
+    refuse_garbled(table, columns, places, names)
     floats = [name for name in names if not is_integer(name)]
     if floats and all(_is_float(name) and float(name).is_integer() for name in floats):
         # As numpy.savetxt and R write ids, and pandas where a column has a gap.
+        if len(floats) < len(names):
+            refuse(map(_may_be_thousands, names), "be an id without a mark between thousands")
         exact = [Decimal(name) for name in names]
         refuse(
             (abs(n) >= _ROUNDED_FROM and int(n.as_tuple().exponent) > 0 for n in exact),

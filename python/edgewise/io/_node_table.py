@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from edgewise.io._data import MASKS, Array, counted, extra, listed, quoted
-from edgewise.io._names import lookalikes, read_names
+from edgewise.io._names import lookalikes, read_names, refuse_garbled
 from edgewise.io._table import Table, plain, read_table
 
 # In order of preference.
@@ -24,6 +24,7 @@ _SPLITS = {
 _NO_NUMBER = ("", "na", "n/a", "nan", "null", "none", "?")
 # What is meant for a number, though perhaps not written as one that can be read.
 _is_numeral = re.compile(r"(?i)\W{0,2}\d[\d.,'\s]*(e[-+]?\d+)?\W{0,2}|true|false").fullmatch
+_is_total = re.compile(r"(?i)(grand )?(totals?|sum):?").fullmatch
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ def _labels(table: Table, column: int) -> tuple[dict[str, Any], list[str]]:
     cells = table.cells
     places, used = extra("pandas").factorize(cells.codes[:, column])
     words, values = list(cells.words[used]), cells.values[used]
+    refuse_garbled(table, [column], places[:, None], words)
     numeric = ~np.isnan(values)
     strays = ~numeric & np.array([word.lower() not in _NO_NUMBER for word in words])
     notes, classes = [], None
@@ -115,7 +117,10 @@ def read_node_table(text: str, label: str | int | None) -> NodeTable:
     features = [at for at in rest if numeric[at] and at not in labels]
     if features:
         titles = [table.title(at) for at in features]
-        fields["x"] = torch.from_numpy(cells.numbers(features, titles))
+        x = cells.numbers(features, titles)
+        if _is_total(names[-1]) and np.isclose(x[:-1].sum(0), x[-1], 1e-3).any():
+            raise ValueError(f"line {cells.lines[-1]}: this is a row of totals: remove it")
+        fields["x"] = torch.from_numpy(x)
         notes[-1] += f", {counted(len(features), 'feature')} in {listed(titles, 3)}"
     notes[-1] += f", labels in {table.title(labels[0])}" if labels else ", no labels (see --label)"
     notes[-1] += "".join(f", split by {table.title(at)}" for at in splits)

@@ -21,8 +21,9 @@ Recogniser = Callable[[Sequence[str]], Sequence[int]]
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", SPACES: "spaces"}
 _SAMPLE = 200  # lines that decide the layout
 _TITLE = 20  # lines that may come before the header
-_COMMENT = re.compile(r"^[ \t]*(?:[#%]|//|```|sep=.$).*", re.MULTILINE)
-_AFTER_NUMBERS = re.compile(r"^([-+.\deE,; \t]*\d)[ \t]+#.*", re.MULTILINE)
+SHEET_ERROR = r"#(?:DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)"
+_COMMENT = re.compile(rf"^[ \t]*(?!{SHEET_ERROR})(?:[#%]|//|```|sep=.$).*", re.MULTILINE)
+_AFTER_NUMBERS = re.compile(rf"^([-+.\deE,; \t]*\d)[ \t]+(?!{SHEET_ERROR})#.*", re.MULTILINE)
 
 
 class _Line(NamedTuple):

@@ -81,6 +81,8 @@ def test_splits(tmp_path, table):
         (CLEAN.replace("-3", "n/a"), "line 4: column 'age' must be a finite number.*'n/a'"),
         (CLEAN.replace("-3", "ca. 3"), "line 4: column 'age' must be a finite number"),
         (CLEAN.replace("-3", ""), "line 4: column 'age' must be a finite number.*got nothing"),
+        (CLEAN + "Total,4.5,2,\n", "line 6: this is a row of totals"),
+        (CLEAN.replace("blue", "#REF!"), "line 3: column 'label' must be a name"),
         ("id,cost\n7,$5\n30,$6\n12,$7\n", "line 2: column 'cost' must be a finite number"),
         ("id,a,b,label\n7,1,2,0\n30,2,1\n12,1,1,0\n", "line 3: expected 4 columns, got 3"),
         ("id,split\n7,train\n30,tran\n", "line 3: the split must be train, val, test or empty"),
