@@ -14,6 +14,7 @@ import edgewise
 _COMMANDS = {
     "train": ("edgewise._train_command", "train a node classifier"),
     "run": ("edgewise.compat._command", "run a DGL or torch_scatter program on edgewise"),
+    "partition": ("edgewise.distributed._command", "split a graph for distributed training"),
     "plan": ("edgewise.plan._command", "print or trace a saved plan"),
 }
 
