@@ -2,10 +2,10 @@
 
 import argparse
 import dataclasses
-import os
 import sys
 import warnings
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -13,6 +13,7 @@ from edgewise import io
 from edgewise.io._data import MASKS
 
 KINDS = "an edge list, a Matrix Market file or an .npz"
+_OPTIONS = ("nodes", "label", "columns", "undirected", "split")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -35,24 +36,30 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _given(args: argparse.Namespace) -> dict[str, Any]:
+    return {key: getattr(args, key) for key in _OPTIONS if getattr(args, key)}
+
+
+def refuse_for_folder(path: str | Path, args: argparse.Namespace) -> None:
+    for key in _given(args):
+        raise ValueError(f"--{key} is for reading a file, and {path} is a folder")
+
+
 def read(path: str | Path, args: argparse.Namespace) -> io.GraphData:
-    options = {
-        key: getattr(args, key) for key in ("nodes", "label", "columns", "undirected", "split")
-    }
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module=__name__)  # the notes say the same
-        return io.read_graph(path, **options)
+        return io.read_graph(path, **_given(args))
 
 
-def _with_random_split(data: io.GraphData, y: torch.Tensor) -> io.GraphData:
-    """The same for every seed, so that runs and models can be compared."""
-    labelled = (y >= 0).nonzero().flatten()
-    if len(labelled) < 3:
-        raise ValueError(f"training needs at least 3 nodes with a label, got {len(labelled)}")
+def with_split(data: io.GraphData) -> io.GraphData:
+    """Deals labelled nodes out if the files do not: always alike, so that runs can be compared."""
+    if data.y is None or any(getattr(data, name) is not None for name in MASKS):
+        return data
+    labelled = (data.y >= 0).nonzero().flatten()
     order = labelled[torch.randperm(len(labelled), generator=torch.Generator().manual_seed(0))]
     fifth = max(len(order) // 5, 1)
     parts = order[2 * fifth :], order[:fifth], order[fifth : 2 * fifth]
-    train, val, test = (torch.bincount(part, minlength=len(y)) > 0 for part in parts)
+    train, val, test = (torch.bincount(part, minlength=len(data.y)) > 0 for part in parts)
     note = "no split is given, so the labelled nodes are dealt 60:20:20 to train, val and test"
     return dataclasses.replace(
         data, train_mask=train, val_mask=val, test_mask=test, notes=(*data.notes, note)
@@ -60,26 +67,20 @@ def _with_random_split(data: io.GraphData, y: torch.Tensor) -> io.GraphData:
 
 
 def read_for_training(path: str | Path, args: argparse.Namespace) -> io.GraphData:
-    """Says on standard error how the files were understood, and makes a split if they have none."""
     data = read(path, args)
     if data.graph.is_bipartite:
         raise ValueError(f"{path}: training needs a square matrix, got {data.graph}")
     if data.x is None or data.y is None:
         lack = "features" if data.x is None else "labels"
-        hint = "; ".join(data.notes[2:]) if args.nodes else "give a node table with --nodes"
-        raise ValueError(f"{args.nodes or path}: training needs {lack}, and has none: {hint}")
-    if all(getattr(data, name) is None for name in MASKS):
-        data = _with_random_split(data, data.y)
-    unweighted = [] if data.edge_weight is None else ["training does not use the weights"]
-    print("read as:", "\n  ".join([*data.notes, *unweighted]), file=sys.stderr)
-    return data
+        hint = "" if args.nodes else " (--nodes gives a table of them)"
+        raise ValueError(
+            f"{args.nodes or path}: training needs {lack}{hint}, and found none in: "
+            + "; ".join(data.notes)
+        )
+    return with_split(data)
 
 
-def check_output(option: str, target: Path, *others: str | Path | None) -> None:
-    """Before training, whose result would otherwise be lost."""
-    if target.is_dir() or not target.parent.is_dir() or not os.access(target.parent, os.W_OK):
-        raise OSError(f"{option} must name a file in a folder that can be written, got {target}")
-    for other in map(Path, filter(None, others)):
-        both_exist = target.exists() and other.exists()
-        if target.samefile(other) if both_exist else target.resolve() == other.resolve():
-            raise ValueError(f"{option} must name another file than the data, got {target}")
+def report(data: io.GraphData) -> None:
+    """How the files were understood, for a command that makes no use of weights."""
+    unused = [] if data.edge_weight is None else ["the weights are not used"]
+    print("read as", "\n        ".join([*data.notes, *unused]), file=sys.stderr)

@@ -7,6 +7,7 @@ import secrets
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 
 def digest(path: Path) -> str:
@@ -42,3 +43,18 @@ def staged(target: Path) -> Iterator[Path]:
             shutil.rmtree(draft)
         else:
             draft.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place, and the permissions, of `path` once all of it is on disk."""
+    if path.exists() and not path.is_file():  # a pipe or a device must stay what it is
+        with path.open("wb") as stream:
+            yield stream
+        return
+    if not path.resolve().parent.is_dir():
+        raise FileNotFoundError(f"{path} must be in a folder that exists")
+    with staged(path) as draft, draft.open("xb") as file:
+        yield file
+        if path.exists():
+            shutil.copymode(path, draft)

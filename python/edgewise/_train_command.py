@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import dataclasses
 import hashlib
+import itertools
 import math
 import os
 import re
@@ -12,9 +13,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor
 
-from edgewise import _train, io, plan
+from edgewise import _file_options, _train, io, plan
 from edgewise._arrays import MAX_COUNT
 from edgewise._models import RECIPES, Recipe
 from edgewise._options import whole_number
@@ -22,8 +24,10 @@ from edgewise._train_checkpoint import Checkpoint, open_checkpoint
 from edgewise._train_steps import Batching
 from edgewise._train_task import Task, task_of
 from edgewise.distributed import Part, _folder, _team
+from edgewise.io._predictions import check_format
 
 _BATCH_SIZE = 1024
+_OUTPUTS = ("export", "predictions", "checkpoint")
 
 
 def _fanouts(text: str) -> tuple[int, ...]:
@@ -48,8 +52,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "data",
         metavar="DATA",
-        help="an .npz with edge_index, x, y, train_mask, val_mask and test_mask; or, under "
-        "torchrun, a folder from `edgewise partition`",
+        help=f"{_file_options.KINDS}; or, under torchrun, a folder from `edgewise partition`",
     )
     parser.add_argument("--model", choices=RECIPES, default="gat", help="default: gat")
     parser.add_argument("--seed", type=whole_number(0), default=0, metavar="N", help="default: 0")
@@ -62,11 +65,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--export", type=Path, metavar="FILE", help="save the trained model and the graph as a plan"
     )
     parser.add_argument(
+        "--predictions", type=Path, metavar="FILE", help="save each node's class, as .csv or .xlsx"
+    )
+    parser.add_argument(
         "--checkpoint", type=Path, metavar="FILE", help="save the run here, and resume from here"
     )
     parser.add_argument(
         "--checkpoint-every", type=whole_number(1), metavar="N", help="epochs; default: 1"
     )
+    _file_options.configure(parser)
     group = parser.add_argument_group("mini-batches")
     group.add_argument(
         "--fanout", type=_fanouts, metavar="N,N", help="neighbours to sample, the input layer first"
@@ -115,12 +122,16 @@ def _progress(done: int, epochs: int, shown: bool) -> Iterator[Callable[[_train.
         yield advance
 
 
-def _check_target(option: str, target: Path, data: Path) -> None:
+def _check_target(option: str, target: Path, *sources: str | None) -> None:
     """Before training, whose result would otherwise be lost."""
     if target.is_dir() or not target.parent.is_dir() or not os.access(target.parent, os.W_OK):
         raise OSError(f"{option} must name a file in a folder that can be written, got {target}")
-    if target.exists() and target.samefile(data):
+    if target.exists() and any(map(target.samefile, filter(None, sources))):
         raise ValueError(f"{option} must name another file than the data, got {target}")
+
+
+def _outputs(args: argparse.Namespace) -> dict[str, Path]:
+    return {f"--{name}": getattr(args, name) for name in _OUTPUTS if getattr(args, name)}
 
 
 def _check_options(args: argparse.Namespace) -> None:
@@ -131,8 +142,9 @@ def _check_options(args: argparse.Namespace) -> None:
     ]:
         if getattr(args, option) is not None and getattr(args, needed) is None:
             raise ValueError(f"--{option.replace('_', '-')} needs --{needed}")
-    if args.export and args.checkpoint and args.export.resolve() == args.checkpoint.resolve():
-        raise ValueError(f"--export must name another file than --checkpoint, got {args.export}")
+    for (option, one), (rival, other) in itertools.combinations(_outputs(args).items(), 2):
+        if one.resolve() == other.resolve():
+            raise ValueError(f"{option} must name another file than {rival}, got {one}")
 
 
 def _export(task: Task, trained: _train.Trained, target: Path) -> None:
@@ -145,7 +157,14 @@ def _export(task: Task, trained: _train.Trained, target: Path) -> None:
     print(f"plan: {target}")
 
 
-def _read_task(args: argparse.Namespace, team: _team.Team) -> Task:
+def _predict(data: io.GraphData, task: Task, trained: _train.Trained, target: Path) -> None:
+    with torch.no_grad():
+        scores = trained.model.cpu()(trained.graph, task.x)
+    io.write_predictions(target, data, scores, task.labels)
+    print(f"predictions: {target}")
+
+
+def _read_task(args: argparse.Namespace, team: _team.Team) -> tuple[io.GraphData | Part, Task]:
     path = Path(args.data)
     in_parts = _folder.is_partition(path)
     with team.together():
@@ -154,17 +173,24 @@ def _read_task(args: argparse.Namespace, team: _team.Team) -> Task:
                 f"{team.size} ranks need a folder from `edgewise partition DATA --parts "
                 f"{team.size} --out DIR`, and {path} is not one"
             )
-        if in_parts and args.export:
-            raise ValueError("--export needs the whole graph; with parts, use --checkpoint")
-    data = _folder.open_part(path) if in_parts else io.read_graph(path)
+        if in_parts:
+            _file_options.refuse_for_folder(path, args)
+            for option in _outputs(args).keys() - {"--checkpoint"}:
+                raise ValueError(f"{option} needs the whole graph; with parts, use --checkpoint")
+    data = _folder.open_part(path) if in_parts else _file_options.read_for_training(path, args)
     with team.together():
-        for option, target in (("--export", args.export), ("--checkpoint", args.checkpoint)):
-            if target and team.rank == 0:
-                _check_target(option, target, path)
+        for option, target in _outputs(args).items():
+            if team.rank == 0:
+                _check_target(option, target, args.data, args.nodes)
     try:
-        return task_of(data)
+        task = task_of(data)
     except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
+        raise ValueError(f"{args.nodes or path}: {error}") from None
+    if isinstance(data, io.GraphData):
+        if args.predictions:
+            check_format(args.predictions, data.graph.num_nodes)
+        _file_options.report(data)
+    return data, task
 
 
 def _fingerprint(task: Task) -> str:
@@ -209,7 +235,7 @@ def _describe(task: Task, model: str) -> str:
 def _run(args: argparse.Namespace) -> None:
     _check_options(args)
     device = _team.init(args.device, args.timeout)
-    task = _read_task(args, _team.current())
+    data, task = _read_task(args, _team.current())
     recipe = RECIPES[args.model]
     dropout = recipe.dropout if args.dropout is None else args.dropout
     recipe = dataclasses.replace(recipe, epochs=args.epochs or recipe.epochs, dropout=dropout)
@@ -231,6 +257,8 @@ def _run(args: argparse.Namespace) -> None:
     best = trained.best
     print(f"best epoch: {best.number}, validation accuracy: {best.val_accuracy:.3f}")
     try:
+        if args.predictions and isinstance(data, io.GraphData):
+            _predict(data, task, trained, args.predictions)
         if args.export:
             _export(task, trained, args.export)
     finally:

@@ -48,8 +48,10 @@ def _pieces(x: Tensor) -> Iterator[tuple[int, Tensor]]:
 def _checked(data: GraphData | Part) -> tuple[Tensor, Tensor, list[Tensor]]:
     """The features, the labels, and the nodes of each split."""
 
-    def name_of(row: int) -> int:
-        return int(data.node_ids[row]) if isinstance(data, Part) else row
+    def name_of(row: int) -> int | str:
+        if isinstance(data, Part):
+            return int(data.node_ids[row])
+        return data.names[row] if data.names else row
 
     x, y = data.x, data.y
     if x is None or y is None:

@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from edgewise import _file_options
 from edgewise._options import whole_number
 from edgewise.distributed._partition import METHODS, METIS_EDGES, partition
 
@@ -23,10 +24,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default="auto",
         help=f"default: metis up to {METIS_EDGES:,} edges, and stream beyond",
     )
+    _file_options.configure(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    report = partition(args.data, args.parts, args.out, method=args.method)
+    data = args.data
+    if Path(data).is_dir():
+        _file_options.refuse_for_folder(data, args)
+    else:
+        data = _file_options.with_split(_file_options.read(data, args))
+        _file_options.report(data)
+    report = partition(data, args.parts, args.out, method=args.method)
     columns = {"nodes": report.nodes, "edges": report.edges, "training nodes": report.train_nodes}
     print(f"{args.out}: {args.parts} part{'s' * (args.parts > 1)} by {report.method}")
     print("part", *(f"{name:>15}" for name in columns))

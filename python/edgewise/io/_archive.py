@@ -40,7 +40,7 @@ class Archive:
         shape, dtype = self._header(key)
         if dtype.hasobject:
             raise ValueError(f"{key} cannot be read as plain numbers: it is a pickle")
-        if dtype.kind not in kinds and (math.prod(shape) or dtype.kind != "f"):
+        if dtype.kind not in kinds and (all(shape) or dtype.kind != "f"):
             raise ValueError(f"{key} must hold {_KINDS[kinds]}, got {dtype}")
         size = math.prod(shape) * max(dtype.itemsize, 1)
         if not 0 <= size <= self._file.getinfo(f"{key}.npy").file_size:

@@ -47,7 +47,7 @@ class Cells:
     def refuse(self, bad: Array, columns: Sequence[int], titles: Sequence[str], must: str) -> None:
         """Raises for the first cell of those columns that is `bad`, if there is one."""
         if bad.any():
-            row, at = np.unravel_index(bad.argmax(), bad.shape)
+            row, at = divmod(int(bad.argmax()), bad.shape[1])
             word = self.words[self.codes[row, columns[at]]]
             got = quoted(word) if word else "nothing"
             raise ValueError(f"line {self.lines[row]}: {titles[at]} must {must}, got {got}")

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 import torch
 from torch import Tensor
 
-from edgewise._files import replacing
+from edgewise._storage import replacing
 from edgewise.io._data import MASKS, GraphData, extra
 
 _SHEET_ROWS = 2**20

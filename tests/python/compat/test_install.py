@@ -1,3 +1,4 @@
+import importlib.metadata
 import importlib.util
 import os
 import subprocess
@@ -74,6 +75,14 @@ def test_install_reaches_submodules_and_workers(tmp_path):
     *sums, refusal = python(tmp_path / "train.py").stdout.splitlines()
     assert sums == ["[[0.0, 1.0], [2.0, 3.0]]"] * 2
     assert "dgl.data.tu is not provided by edgewise" in refusal
+
+
+def test_the_wheel_carries_what_the_stand_ins_read():
+    wheel = next(iter(importlib.metadata.distributions(name="edgewise")), None)
+    if wheel is None:
+        pytest.skip("needs edgewise to be installed, as `make test` does")
+    wanted = "dgl/lacking.txt", "_path/dgl.py", "_path/torch_scatter.py"
+    assert {f"edgewise/compat/{name}" for name in wanted} <= set(map(str, wheel.files))
 
 
 def test_nothing_is_shadowed_unasked():

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from edgewise import _files
+from edgewise import _storage
 from edgewise.compat.dgl.base import DGLError
 
 PathLike = str | os.PathLike[str]
@@ -20,7 +20,7 @@ def replacing(path: PathLike) -> contextlib.AbstractContextManager[BinaryIO]:
     if Path(path).is_dir():
         raise DGLError(f"{path} is a folder, and cannot be written as a file")
     Path(path).resolve().parent.mkdir(parents=True, exist_ok=True)
-    return _files.replacing(Path(path))
+    return _storage.replacing(Path(path))
 
 
 def makedirs(path: PathLike) -> None:

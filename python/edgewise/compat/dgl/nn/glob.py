@@ -35,7 +35,7 @@ class MaxPooling(_OnDGLBatch, _layers.MaxPooling):
 
 
 class WeightAndSum(_OnDGLBatch, _layers.WeightAndSum):
-    def forward(self, g: Any, feats: Tensor) -> Any:  # type: ignore[override]
+    def forward(self, g: Any, feats: Tensor) -> Any:
         """This one readout calls its graph `g`."""
         return super().forward(g, feats)
 
