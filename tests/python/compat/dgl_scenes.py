@@ -194,7 +194,9 @@ def subgraphs(s):
     yield "bipartite", (b.subgraph({"user": [3, 0, 1], "game": [2, 0]}), b.edge_subgraph([7, 1]))
     yield "hops", (dgl.khop_in_subgraph(g, [2], 1), dgl.khop_out_subgraph(g, 0, 2))
     yield "block", dgl.to_block(dgl.in_subgraph(g, [3, 1]), torch.tensor([3, 6, 1]))
-    yield "given sources", dgl.to_block(g, g.nodes(), src_nodes=g.nodes().flip(0))
+    # DGL counts 0 sources in such a block, so only its edges and ids can be compared.
+    given = dgl.to_block(g, g.nodes(), include_dst_in_src=False, src_nodes=g.nodes().flip(0))
+    yield "given sources", (given.edges(), given.srcdata[dgl.NID], given.dstdata[dgl.NID])
 
 
 @scene

@@ -186,3 +186,11 @@ def test_nothing_that_we_have_is_listed_as_lacking():
 
     for module, names in _lacking.listed(dgl).items():
         assert not set(names) & set(vars(module))
+
+
+def test_a_block_with_given_sources():
+    g = dgl.graph(([3, 1], [1, 2]))
+    block = dgl.to_block(g, [2, 1], src_nodes=[2, 1, 0, 3])
+    assert (block.num_src_nodes(), block.edges()[0].tolist()) == (4, [3, 1])
+    with pytest.raises(dgl.DGLError, match="must start with dst_nodes"):
+        dgl.to_block(g, [2, 1], src_nodes=[3, 2, 1])

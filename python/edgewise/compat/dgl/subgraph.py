@@ -142,6 +142,8 @@ def to_block(
     leading = targets if include_dst_in_src else targets[:0]
     if src_nodes is not None:
         leading = _by_side(g, src_nodes)[SRC]
+        if include_dst_in_src and not torch.equal(leading[: len(targets)], targets):
+            raise DGLError("with include_dst_in_src, src_nodes must start with dst_nodes")
     sources, src = by_first_use(torch.cat([leading, src]))
     if src_nodes is not None and not torch.equal(sources, leading):
         raise DGLError("src_nodes must hold every edge's source, and no node twice")
