@@ -84,6 +84,6 @@ class Archive:
             matrix = getattr(sparse, f"{layout}_matrix")((values, *parts), shape=tuple(shape))
             if hasattr(matrix, "check_format"):
                 matrix.check_format(full_check=True)
-        except (ValueError, TypeError, ZeroDivisionError) as error:
+            return matrix.tocoo()
+        except (ValueError, TypeError, ArithmeticError) as error:
             raise ValueError(f"the parts of the {prefix}* matrix do not agree: {error}") from None
-        return matrix.tocoo()

@@ -25,7 +25,9 @@ _ENDS = [
 ]
 _WEIGHTS = ("weight", "weights", "edgeweight", "w", "value")
 # NetworkX's write_edgelist ends each row with a dictionary.
-_ATTRIBUTES = re.compile(r"\{(?:\}|(?=')(?:.*?'weight': (?:np\.\w+\()?([^,})]*))?.*\})$", re.M)
+_ATTRIBUTES = re.compile(
+    r"(?<=[ ,;\t])\{(?:\}|(?=')(?:.*?'weight': (?:np\.\w+\()?([^,})]*))?.*\})$", re.M
+)
 
 
 def _named_ends(header: Sequence[str]) -> list[int]:

@@ -96,6 +96,13 @@ def read_node_table(text: str, label: str | int | None) -> NodeTable:
     wanted = [] if label is None or str(label).isdecimal() else [plain(str(label))]
     table = read_table(text, lambda row: _find(row, [*wanted, *_IDS, "name", *_LABELS]))
     cells, header = table.cells, table.header
+    first = cells.codes[0]
+    only_words = table.width > 1 and np.isnan(cells.values[first]).all()
+    if not header and label is None and only_words and not np.isin(first, cells.codes[1:]).any():
+        raise ValueError(
+            f"line {cells.lines[0]}: {listed(cells.row(0))} may be a header or a node: give "
+            "--label with that column's name if it is a header, and with its position if not"
+        )
     key = _find(header, _IDS) or [0]
     places, names = read_names(table, key)
     for row in np.flatnonzero(places[:, 0] != np.arange(len(places)))[:1]:

@@ -123,9 +123,12 @@ def _heads_numbers(cells: Cells) -> bool:
     if not len(body):
         return False
     row = cells.row(0)
-    if row == ["", *map(str, range(len(row) - 1))]:  # as pandas writes unnamed columns
-        return True
     numeric = (~np.isnan(cells.values))[body].mean(0) > 0.9
+    # pandas calls unnamed columns 0, 1, 2...
+    counting = [word for word in row if is_number(word)]
+    if counting == [str(at) for at in range(max(len(counting), 2))] and not is_number(row[0]):
+        words = first[[bool(word) and not is_number(word) for word in row]]
+        return (not row[0] or numeric[0] or len(counting) > 2) and not np.isin(words, body).any()
     heads = first[numeric]
     if not len(heads) or np.isin(heads, body).any():
         return False

@@ -25,6 +25,7 @@ def read(folder, table, edges=EDGES, **options):
         BODY.replace(",", "\t"),
         "Members\n\n" + CLEAN.replace(",", ";").replace(".", ","),
         "paper,a,b,topic\n" + BODY,
+        "paper,0,1,topic\n" + BODY,
         "# id,age,member,label\n" + BODY,
         CLEAN.replace(",1,", ",True,").replace(",0,", ",False,"),
         ",Class,age,note,member,Node ID\n0,red,1.5,a,1,30\n1,blue,2,b,0,99\n2,,-3,c,1,7\n"
@@ -83,6 +84,7 @@ def test_splits(tmp_path, table):
         (CLEAN.replace("-3", ""), "line 4: column 'age' must be a finite number.*got nothing"),
         (CLEAN + "Total,4.5,2,\n", "line 6: this is a row of totals"),
         (CLEAN.replace("blue", "#REF!"), "line 3: column 'label' must be a name"),
+        ("paper,topic\nann,art\n", "line 1: paper, topic may be a header or a node"),
         ("id,cost\n7,$5\n30,$6\n12,$7\n", "line 2: column 'cost' must be a finite number"),
         ("id,a,b,label\n7,1,2,0\n30,2,1\n12,1,1,0\n", "line 3: expected 4 columns, got 3"),
         ("id,split\n7,train\n30,tran\n", "line 3: the split must be train, val, test or empty"),
