@@ -105,11 +105,12 @@ class Training:
         return [t.detach().numpy() for t in (out, *(p.grad for p in self.model.parameters()))]
 
     def epoch(self) -> float:
-        start = time.perf_counter()
+        """Processor time: on one thread, the elapsed time less what other programs took."""
+        start = time.process_time()
         for batch in self.batches:
             self.gradients(*batch)
             self.optimizer.step()
-        return time.perf_counter() - start
+        return time.process_time() - start
 
 
 def _begin(*setting: Any) -> None:
