@@ -40,9 +40,9 @@ def _given(args: argparse.Namespace) -> dict[str, Any]:
     return {key: getattr(args, key) for key in _OPTIONS if getattr(args, key)}
 
 
-def refuse_for_folder(path: str | Path, args: argparse.Namespace) -> None:
+def refuse(args: argparse.Namespace, reason: str) -> None:
     for key in _given(args):
-        raise ValueError(f"--{key} is for reading a file, and {path} is a folder")
+        raise ValueError(f"--{key} is for reading a file, and {reason}")
 
 
 def read(path: str | Path, args: argparse.Namespace) -> io.GraphData:

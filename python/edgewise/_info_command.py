@@ -1,4 +1,4 @@
-"""List the devices here, and which operators and dtypes each has kernels for."""
+"""Describe a graph's file; or list the devices here, and the kernels that each has."""
 
 import argparse
 import signal
@@ -6,11 +6,12 @@ import signal
 import torch
 
 import edgewise
-from edgewise import _C, _devices
+from edgewise import _C, _devices, _file_options, io
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("file", metavar="FILE", nargs="?", help=_file_options.KINDS)
     choice.add_argument(
         "--target", metavar="CARD", help="answer for a card that need not be here, such as sm_61"
     )
@@ -19,6 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="also run the conformance cases on each device; a GPU's first run takes minutes",
     )
+    _file_options.configure(parser)
 
 
 def _report(name: str, *, check: bool) -> bool:
@@ -43,6 +45,10 @@ def _report(name: str, *, check: bool) -> bool:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.file is not None:
+        print(io.describe(_file_options.read(args.file, args)))
+        return 0
+    _file_options.refuse(args, "none is given")
     _devices.load_torchs_nvrtc()
     if args.target:
         print(_C.device_print(args.target), end="")

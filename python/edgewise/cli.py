@@ -15,7 +15,7 @@ _COMMANDS = {
     "train": ("edgewise._train_command", "train a node classifier"),
     "run": ("edgewise.compat._command", "run a DGL or torch_scatter program on edgewise"),
     "partition": ("edgewise.distributed._command", "split a graph for distributed training"),
-    "info": ("edgewise._info_command", "list the devices, and check them"),
+    "info": ("edgewise._info_command", "describe a graph's file, or list and check the devices"),
     "plan": ("edgewise.plan._command", "print or trace a saved plan"),
 }
 

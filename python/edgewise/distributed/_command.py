@@ -30,7 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     data = args.data
     if Path(data).is_dir():
-        _file_options.refuse_for_folder(data, args)
+        _file_options.refuse(args, f"{data} is a folder")
     else:
         data = _file_options.with_split(_file_options.read(data, args))
         _file_options.report(data)

@@ -59,6 +59,16 @@ def test_train_asks_for_a_node_table(files, capsys):
     assert "training needs features (--nodes gives" in capsys.readouterr().err
 
 
+def test_info(tmp_path, files, capsys):
+    assert cli.main(["info", *files]) == 0
+    assert "edges           360\n" in capsys.readouterr().out
+    assert cli.main(["info", str(write(tmp_path, "ann,bo\nbo,Ann\n"))]) == 0
+    printed = capsys.readouterr()
+    assert ("'Ann' and 'ann' look alike" in printed.out, printed.err) == (True, "")
+    assert cli.main(["info", "--undirected"]) == 1
+    assert "none is given" in capsys.readouterr().err
+
+
 def test_partition(files, capsys):
     assert cli.main(["partition", *files, "--parts", "1", "--out", "p", "--method", "stream"]) == 0
     assert capsys.readouterr().out.splitlines()[2].split() == ["0", "90", "360", "49"]
