@@ -33,9 +33,11 @@ TASKS = {
 
 
 def seconds(call: Callable[[], object]) -> float:
-    start = time.perf_counter()
+    """On one thread, processor time: the elapsed time less what other programs took."""
+    clock = time.process_time if torch.get_num_threads() == 1 else time.perf_counter
+    start = clock()
     call()
-    return time.perf_counter() - start
+    return clock() - start
 
 
 def in_turns(rounds: int, *timers: Callable[[], float]) -> list[float]:
@@ -105,12 +107,12 @@ class Training:
         return [t.detach().numpy() for t in (out, *(p.grad for p in self.model.parameters()))]
 
     def epoch(self) -> float:
-        """Processor time: on one thread, the elapsed time less what other programs took."""
-        start = time.process_time()
+        return seconds(self._train)
+
+    def _train(self) -> None:
         for batch in self.batches:
             self.gradients(*batch)
             self.optimizer.step()
-        return time.process_time() - start
 
 
 def _begin(*setting: Any) -> None:
