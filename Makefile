@@ -71,14 +71,14 @@ format: env
 bench: install
 	$(BIN)/python bench/race.py $(BENCH_ARGS)
 
+bench-gpu: install
+	EDGEWISE_STRICT=1 $(BIN)/python bench/race.py --device cuda --parts main $(BENCH_ARGS)
+
 bench-sampling: install
 	$(BIN)/python bench/sampling.py $(BENCH_ARGS)
 
 bench-ranks: install
 	$(BIN)/python bench/scaling.py $(BENCH_ARGS)
-
-bench-gpu: install
-	EDGEWISE_STRICT=1 $(BIN)/python bench/race.py --device cuda --parts main $(BENCH_ARGS)
 
 bench-plans: install
 	build/release/tests/c/bench_plans
