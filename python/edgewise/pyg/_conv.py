@@ -51,7 +51,7 @@ class GCNConv(Accelerated, pyg.GCNConv):  # type: ignore[misc]
 
     def _by_degrees(self, graph: Graph, x: Tensor) -> Tensor:
         """An edge's weight is a product of its ends' factors, so those scale the nodes instead."""
-        degrees = graph._degrees(DST).to(x.device, widened(x[:0]).dtype)
+        degrees = graph._degrees(DST, x.device).to(widened(x[:0]).dtype)
         factors = degrees.rsqrt().masked_fill(degrees == 0, 0).to(x.dtype)
         factors = per_row(factors, x).movedim(0, self.node_dim)
         return _aggregate(self, graph, x * factors) * factors
