@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from edgewise import _C
-from edgewise._arrays import DST, MAX_COUNT, SRC
+from edgewise._arrays import DST, MAX_COUNT
 from edgewise.distributed._source import Source, claim, offsets_of
 from edgewise.graph import Graph
 from edgewise.sampling._tables import Array
