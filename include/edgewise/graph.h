@@ -25,7 +25,8 @@ EW_API ew_status ew_graph_create(const ew_runtime *runtime, const ew_tensor *src
                                  const ew_tensor *dst, int64_t num_src, int64_t num_dst,
                                  ew_graph **graph);
 
-/* From compressed rows: source r has edges to columns[offsets[r] .. offsets[r + 1]). These too may be on the device. */
+/* From compressed rows: source r has edges to columns[offsets[r] .. offsets[r + 1]). These too may
+ * be on the device. */
 EW_API ew_status ew_graph_from_csr(const ew_runtime *runtime, const ew_tensor *offsets,
                                    const ew_tensor *columns, int64_t num_dst, ew_graph **graph);
 

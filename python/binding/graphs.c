@@ -64,9 +64,11 @@ PyObject *ew_py_graph_from_csr(PyObject *module, PyObject *const *args, Py_ssize
     int64_t num_dst;
     ew_py_section section;
     ew_py_place place;
- if (!ew_py_arity("graph_from_csr", count, 4) || !ew_py_read_place(args[3], &place) || !ew_py_view_on("offsets", args[0], place.device, &offsets) ||
- !ew_py_view_on("columns", args[1], place.device, &columns) || !read_count(args[2], &num_dst) || !ew_py_enter_at(&section, &place, false))
-return NULL;
+    if (!ew_py_arity("graph_from_csr", count, 4) || !ew_py_read_place(args[3], &place) ||
+        !ew_py_view_on("offsets", args[0], place.device, &offsets) ||
+        !ew_py_view_on("columns", args[1], place.device, &columns) ||
+        !read_count(args[2], &num_dst) || !ew_py_enter_at(&section, &place, false))
+        return NULL;
     ew_graph *graph = NULL;
     ew_status status = ew_graph_from_csr(&section.runtime, &offsets, &columns, num_dst, &graph);
     return made(&section, status, graph);

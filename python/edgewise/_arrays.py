@@ -141,7 +141,9 @@ def export_from(device: _devices.Device, handle: object, counts: Sequence[int]) 
         return _registered(arrays, handle)
 
 
-def _made_by(maker: Callable[..., "_C._Made"], first: Tensor, second: Tensor, *counts: int) -> "_C._Made":
+def _made_by(
+    maker: Callable[..., "_C._Made"], first: Tensor, second: Tensor, *counts: int
+) -> "_C._Made":
     """Where the ids are, if the library has kernels there."""
     device = _devices.find(first.device)
     if device and second.device == first.device:

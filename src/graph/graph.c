@@ -71,7 +71,7 @@ ew_status ew_graph_create_on_host(const ew_runtime *runtime, const ew_tensor *sr
 }
 
 ew_status ew_check_offsets(const ew_runtime *runtime, const int32_t *offsets, int64_t rows,
-                               int64_t edges, int64_t *max_degree) {
+                           int64_t edges, int64_t *max_degree) {
     assert(offsets);
     if (offsets[0] != 0 || offsets[rows] != edges)
         return EW_FAIL(EW_ERROR_INDEX, "offsets must run from 0 to %" PRId64 ", got %d to %d",
@@ -108,13 +108,15 @@ static ew_status fill_from_csr(const ew_runtime *runtime, const int32_t *offsets
     return EW_OK;
 }
 
-ew_status ew_graph_allocate_for_rows(const ew_runtime *runtime, const ew_tensor *offsets, const ew_tensor *columns, int64_t num_dst, ew_graph **graph) {
+ew_status ew_graph_allocate_for_rows(const ew_runtime *runtime, const ew_tensor *offsets,
+                                     const ew_tensor *columns, int64_t num_dst, ew_graph **graph) {
     if (offsets->shape[0] == 0)
         return EW_FAIL(EW_ERROR_SHAPE, "offsets must have one entry more than rows, got none");
     return ew_graph_allocate(runtime, offsets->shape[0] - 1, num_dst, columns->shape[0], graph);
 }
 
-ew_status ew_graph_from_csr_on_host(const ew_runtime *runtime, const ew_tensor *offsets, const ew_tensor *columns, int64_t num_dst, ew_graph **graph) {
+ew_status ew_graph_from_csr_on_host(const ew_runtime *runtime, const ew_tensor *offsets,
+                                    const ew_tensor *columns, int64_t num_dst, ew_graph **graph) {
     EW_REQUIRE(graph);
     EW_TRY(ew_tensor_check_ids("offsets", offsets));
     EW_TRY(ew_tensor_check_ids("columns", columns));
@@ -123,7 +125,7 @@ ew_status ew_graph_from_csr_on_host(const ew_runtime *runtime, const ew_tensor *
     int32_t *narrowed = NULL;
     ew_status status = ew_ids_load(runtime, offsets, columns->shape[0] + 1, "offsets", &narrowed);
     if (status == EW_OK) status = fill_from_csr(runtime, narrowed, columns, made);
-ew_release(ew_allocator_of(runtime), narrowed);
+    ew_release(ew_allocator_of(runtime), narrowed);
     return hand_over(status, made, graph);
 }
 
@@ -159,7 +161,7 @@ static ew_status borrow_side(const ew_runtime *runtime, const ew_tensor *arrays,
     *layout = (ew_layout){.offsets = ew_tensor_address(&own[0])};
     graph->layouts[EW_LAYOUT_PLAIN][side] = layout;
     EW_TRY(ew_check_offsets(runtime, layout->offsets, graph->counts[side], graph->counts[EW_EDGE],
-                         &layout->max_degree));
+                            &layout->max_degree));
     EW_TRY(borrow_ids(runtime, graph, "columns", &own[1], ew_other_side(side), &layout->columns));
     EW_TRY(borrow_ids(runtime, graph, "edge_ids", &own[2], EW_EDGE, &layout->edge_ids));
     return borrow_ids(runtime, graph, side == EW_SRC ? "src" : "dst", &arrays[side], side,

@@ -54,7 +54,8 @@ ew_status ew_graph_create_on_host(const ew_runtime *runtime, const ew_tensor *sr
                                   const ew_tensor *dst, int64_t num_src, int64_t num_dst,
                                   ew_graph **graph);
 
-ew_status ew_graph_from_csr_on_host(const ew_runtime *runtime, const ew_tensor *offsets, const ew_tensor *columns, int64_t num_dst, ew_graph **graph);
+ew_status ew_graph_from_csr_on_host(const ew_runtime *runtime, const ew_tensor *offsets,
+                                    const ew_tensor *columns, int64_t num_dst, ew_graph **graph);
 
 static inline ew_target ew_other_side(ew_target side) { return side == EW_SRC ? EW_DST : EW_SRC; }
 
@@ -69,10 +70,12 @@ ew_status ew_graph_allocate_for(const ew_runtime *runtime, const ew_tensor *src,
                                 const ew_tensor *dst, int64_t num_src, int64_t num_dst,
                                 ew_graph **graph);
 
-ew_status ew_graph_allocate_for_rows(const ew_runtime *runtime, const ew_tensor *offsets, const ew_tensor *columns, int64_t num_dst, ew_graph **graph);
+ew_status ew_graph_allocate_for_rows(const ew_runtime *runtime, const ew_tensor *offsets,
+                                     const ew_tensor *columns, int64_t num_dst, ew_graph **graph);
 
 /* That they rise from 0 to `edges`. */
-ew_status ew_check_offsets(const ew_runtime *runtime, const int32_t *offsets, int64_t rows, int64_t edges, int64_t *max_degree);
+ew_status ew_check_offsets(const ew_runtime *runtime, const int32_t *offsets, int64_t rows,
+                           int64_t edges, int64_t *max_degree);
 
 /* A layout with unfilled arrays, in one block of the graph's memory. */
 ew_status ew_layout_allocate(const ew_graph *graph, ew_layout_kind kind, ew_target side,

@@ -18,7 +18,13 @@ typedef struct ew_copy_problem {
 enum { EW_COPY_FROM, EW_COPY_TO, EW_COPY_ARGS };
 
 /* What a message calls the list. */
-typedef enum ew_id_role { EW_ROLE_INDEX, EW_ROLE_SRC, EW_ROLE_DST, EW_ROLE_OFFSETS, EW_ROLE_COLUMNS } ew_id_role;
+typedef enum ew_id_role {
+    EW_ROLE_INDEX,
+    EW_ROLE_SRC,
+    EW_ROLE_DST,
+    EW_ROLE_OFFSETS,
+    EW_ROLE_COLUMNS
+} ew_id_role;
 
 /* Checks a user's ids and narrows them to int32. As `lengths`, they must add up to bound - 1,
  * and the result is their count + 1 offsets. */

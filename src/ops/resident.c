@@ -71,14 +71,15 @@ typedef struct job {
     ew_resident *made;
     const ew_resident *ends; /* for a layout */
     ew_fill_ends *fill_ends; /* for ends that come from the device */
- const void *user;
+    const void *user;
 } job;
 
 static void declare_layout(ew_context *context, const void *user) {
     const job *j = user;
     int side = j->made->part;
     ew_ref args[EW_GROUP_ARGS] = {[EW_GROUP_KEYS] = ew_bind_array(context, j->ends->arrays[side]),
-                                  [EW_GROUP_PAYLOAD] = ew_bind_array(context, j->ends->arrays[!side]),
+                                  [EW_GROUP_PAYLOAD] =
+                                      ew_bind_array(context, j->ends->arrays[!side]),
                                   [EW_GROUP_OFFSETS] = ew_bind_array(context, j->made->arrays[0]),
                                   [EW_GROUP_CARRIED] = ew_bind_array(context, j->made->arrays[1]),
                                   [EW_GROUP_ORDER] = ew_bind_array(context, j->made->arrays[2])};
@@ -93,9 +94,9 @@ static ew_status fill(const ew_runtime *runtime, const ew_queue *queue, const jo
         EW_TRY(ew_queue_allocate(queue,
                                  4 * (j->ends && a == 0 ? counts[made->part] + 1 : counts[EW_EDGE]),
                                  false, &made->arrays[a]));
-    EW_TRY(j->ends     ? ew_launch_own(runtime, declare_layout, j)
+    EW_TRY(j->ends        ? ew_launch_own(runtime, declare_layout, j)
            : j->fill_ends ? j->fill_ends(runtime, j->graph, made->arrays, j->user)
-                       : move_ends(queue, j->graph, made, true));
+                          : move_ends(queue, j->graph, made, true));
     made->settled = j->fill_ends != NULL;
     if (made->settled) return EW_OK;
     EW_TRY(queue->driver->create_event(queue->device, &made->built));
@@ -152,7 +153,8 @@ ew_status ew_graph_resident(const ew_runtime *runtime, const ew_graph *graph, in
     return found->stream == runtime->stream ? EW_OK : use_on_another_stream(runtime, found);
 }
 
-ew_status ew_graph_begin_resident(const ew_runtime *runtime, ew_graph *graph, ew_fill_ends *fill_ends, const void *user) {
+ew_status ew_graph_begin_resident(const ew_runtime *runtime, ew_graph *graph,
+                                  ew_fill_ends *fill_ends, const void *user) {
     EW_TRY(make(runtime, EW_PART_ENDS, (job){graph, .fill_ends = fill_ends, .user = user}));
     graph->away = graph->copies;
     return EW_OK;
@@ -171,7 +173,8 @@ static void declare_survey(ew_context *context, const void *user) {
                        .buffer = {s->longest.buffer, (int64_t)side * 4 * EW_MEASURES}};
         context->backend->solvers->measure(
             context, s->graph->counts[side],
-            (ew_ref[]){ew_bind_array(context, s->layouts[side]->arrays[0]), ew_context_bind(context, out)});
+            (ew_ref[]){ew_bind_array(context, s->layouts[side]->arrays[0]),
+                       ew_context_bind(context, out)});
     }
 }
 

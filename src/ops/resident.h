@@ -27,11 +27,15 @@ ew_status ew_graph_resident(const ew_runtime *runtime, const ew_graph *graph, in
 ew_resident *ew_graph_peek_resident(const ew_graph *graph, const ew_accelerator *device, int part);
 
 /* For a graph that is born on the runtime's device. `fill_ends` writes both arrays, and waits. */
-typedef ew_status ew_fill_ends(const ew_runtime *runtime, const ew_graph *graph, void *const *ends, const void *user);
-ew_status ew_graph_begin_resident(const ew_runtime *runtime, ew_graph *graph, ew_fill_ends *fill_ends, const void *user);
+typedef ew_status ew_fill_ends(const ew_runtime *runtime, const ew_graph *graph, void *const *ends,
+                               const void *user);
+ew_status ew_graph_begin_resident(const ew_runtime *runtime, ew_graph *graph,
+                                  ew_fill_ends *fill_ends, const void *user);
 
-/* Launches that belong to no operator: `declare` adds them, for `user`, on arrays bound like this. */
-ew_status ew_launch_own(const ew_runtime *runtime, void (*declare)(ew_context *, const void *), const void *user);
+/* Launches that belong to no operator: `declare` adds them, for `user`, on arrays bound like this.
+ */
+ew_status ew_launch_own(const ew_runtime *runtime, void (*declare)(ew_context *, const void *),
+                        const void *user);
 ew_ref ew_bind_array(ew_context *context, void *handle);
 
 #endif

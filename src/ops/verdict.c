@@ -8,14 +8,15 @@ typedef struct verdict {
 static ew_status judge(const void *tiling, void *const *args, ew_block block, void *scratch) {
     (void)block, (void)scratch;
     static const char *const names[] = {"index", "src", "dst", "offsets", "columns"};
-const verdict *v = tiling;
+    const verdict *v = tiling;
     const ew_ids_problem *p = &v->problem;
     const ew_finding *findings = args[0];
     int64_t total = 0;
     for (int64_t i = 0; i < v->count; total += findings[i++].sum)
         if (findings[i].first_bad >= 0)
-            return ew_id_error(
-                p->lengths ? "lengths" : names[p->role], p->role == EW_ROLE_SRC || p->role == EW_ROLE_DST ? "edge" : NULL, findings[i].first_bad, p->list.bound, findings[i].value);
+            return ew_id_error(p->lengths ? "lengths" : names[p->role],
+                               p->role == EW_ROLE_SRC || p->role == EW_ROLE_DST ? "edge" : NULL,
+                               findings[i].first_bad, p->list.bound, findings[i].value);
     return p->lengths ? ew_expect_total(p, total) : EW_OK;
 }
 

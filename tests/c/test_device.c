@@ -162,9 +162,12 @@ static void check_from_rows(const ew_runtime *runtime, const ew_graph *graph) {
     }
     for (int g = 0; g < 2; g++) ew_graph_destroy(made[g]);
     if (columns.shape[0] > 1) {
-        CHECK(ew_graph_from_csr(runtime, &offsets, &columns, 0, made) == EW_ERROR_INDEX && strstr(ew_last_error(), "columns[0]"));
+        CHECK(ew_graph_from_csr(runtime, &offsets, &columns, 0, made) == EW_ERROR_INDEX &&
+              strstr(ew_last_error(), "columns[0]"));
         offsets.shape[0] = 1;
-        CHECK(ew_graph_from_csr(runtime, &offsets, &columns, graph->counts[EW_DST], made) == EW_ERROR_INDEX && strstr(ew_last_error(), "offsets must run"));
+        CHECK(ew_graph_from_csr(runtime, &offsets, &columns, graph->counts[EW_DST], made) ==
+                  EW_ERROR_INDEX &&
+              strstr(ew_last_error(), "offsets must run"));
     }
     ew_tensor_release(runtime, &offsets);
     ew_tensor_release(runtime, &columns);
@@ -191,7 +194,7 @@ int main(int argc, char **argv) {
         p.compared = 0;
         p.graph = make_graph(NULL, &chosen.graph);
         p.prepared = prepared_twin(p.runtime, p.graph);
- if (!brief) check_from_rows(p.runtime, p.prepared);
+        if (!brief) check_from_rows(p.runtime, p.prepared);
         (brief ? ew_each_brief_case : ew_each_case)(run_case, &p);
         printf("%s on %s: %d comparisons, %d refusals\n", chosen.graph.name, device->model,
                p.compared, p.refused);
