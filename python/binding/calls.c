@@ -58,7 +58,8 @@ void ew_py_free_call(ew_py_call *c) {
     for (int i = 0; i < EW_MAX_INPUTS; i++) PyMem_Free(c->tensors[i]);
 }
 
-static PyObject *invoke(ew_call *call, const ew_py_place *place, PyObject *allocate) {
+static PyObject *invoke(ew_call own, const ew_py_place *place, PyObject *allocate) {
+    ew_call *call = &own;
     ew_tensor outputs[EW_MAX_OUTPUTS];
     ew_status status = ew_call_infer(call, outputs);
     if (status != EW_OK) return ew_py_raise(status);
@@ -90,7 +91,7 @@ PyObject *ew_py_invoke(PyObject *module, PyObject *const *args, Py_ssize_t count
     ew_py_call c;
     bool read = ew_py_read_call(args[0], args[2], args[3], NULL, place.device, &c) &&
                 (!c.call.op->on_graph || (c.call.graph = ew_py_graph(place.graph)));
-    PyObject *results = read ? invoke(&c.call, &place, args[4]) : NULL;
+    PyObject *results = read ? invoke(c.call, &place, args[4]) : NULL;
     ew_py_free_call(&c);
     return results;
 }

@@ -31,7 +31,7 @@ ew_status ew_list_grow(const ew_allocator *allocator, void *at, int64_t count, e
     ((list).at && (list).count + (more) <= (list).room.capacity                                    \
          ? EW_OK                                                                                   \
          : ew_list_grow(allocator, &(list).at, (list).count, &(list).room, (list).count + (more),  \
-                        sizeof *(list).at))
+                        sizeof *(list).at /* NOLINT(bugprone-sizeof-expression) */))
 #define EW_LIST_ADD(allocator, list, ...)                                                          \
     (EW_LIST_RESERVE(allocator, list, 1) != EW_OK                                                  \
          ? EW_ERROR_MEMORY                                                                         \

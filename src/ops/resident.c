@@ -139,18 +139,26 @@ static ew_status use_on_another_stream(const ew_runtime *runtime, ew_resident *r
     return status;
 }
 
+static ew_status use(const ew_runtime *runtime, const ew_graph *graph, int part,
+                     const ew_resident **resident) {
+    ew_resident *found = ew_graph_peek_resident(graph, runtime->backend->accelerator, part);
+    *resident = found;
+    return found->stream == runtime->stream ? EW_OK : use_on_another_stream(runtime, found);
+}
+
 ew_status ew_graph_resident(const ew_runtime *runtime, const ew_graph *graph, int part,
                             const ew_resident **resident) {
     const ew_accelerator *device = runtime->backend->accelerator;
+    job j = {graph};
+    if (!ew_graph_peek_resident(graph, device, EW_PART_ENDS)) {
+        EW_TRY(ew_graph_fetch(graph));
+        EW_TRY(make(runtime, EW_PART_ENDS, j));
+    }
     if (!ew_graph_peek_resident(graph, device, part)) {
-        job j = {graph};
-        EW_TRY(part == EW_PART_ENDS ? ew_graph_fetch(graph)
-                                    : ew_graph_resident(runtime, graph, EW_PART_ENDS, &j.ends));
+        EW_TRY(use(runtime, graph, EW_PART_ENDS, &j.ends));
         EW_TRY(make(runtime, part, j));
     }
-    ew_resident *found = ew_graph_peek_resident(graph, device, part);
-    *resident = found;
-    return found->stream == runtime->stream ? EW_OK : use_on_another_stream(runtime, found);
+    return use(runtime, graph, part, resident);
 }
 
 ew_status ew_graph_begin_resident(const ew_runtime *runtime, ew_graph *graph,

@@ -164,7 +164,7 @@ ew_status ew_call_of_node(const ew_plan *plan, const ew_node *node, ew_node_call
 /* A graph's arrays by number: for each side, its ends, and then each of two layouts' four. */
 enum { EW_ARRAYS_PER_SIDE = 9, EW_PLAN_GRAPH_ARRAYS = 2 * EW_ARRAYS_PER_SIDE };
 /* Where the plan's back end has one; NULL if it is not built. */
-void *ew_graph_array_at(const ew_plan *plan, int64_t graph, int64_t number);
+void *ew_graph_array_at(const ew_plan *plan, int64_t index, int64_t number);
 
 /* Readies the graphs for a device, which then needs no event to use them on any stream. */
 ew_status ew_plan_settle(const ew_runtime *runtime, const ew_plan *plan);

@@ -103,7 +103,7 @@ static void check_refused(const image *bad, const char *text) {
 }
 
 static void test_damage(const image *saved) {
-    for (size_t at = 0; at < saved->size; at += at < 2 * HEADER ? 1 : 13) {
+    for (size_t at = 0; at < saved->size; at += at < (size_t)2 * HEADER ? 1 : 13) {
         CONTEXT("byte %zu", at);
         image bad = *saved;
         bad.size = at;

@@ -135,7 +135,8 @@ int cuInit(unsigned flags) {
     RULE(flags == 0, "cuInit's flags must be 0");
     Dl_info self; /* the kernels call back into this library */
     RULE(dladdr(cards, &self) && dlopen(self.dli_fname, RTLD_NOW | RTLD_GLOBAL), "%s", dlerror());
-    char *list = getenv("FAKE_CUDA_CARDS") ? getenv("FAKE_CUDA_CARDS") : "61 90";
+    char *list = getenv("FAKE_CUDA_CARDS");
+    if (!list) list = "61 90";
     for (card_count = 0; card_count < 4 && *list;)
         cards[card_count++] = (int)strtol(list, &list, 10);
     return card_count ? 0 : NO_DEVICE;

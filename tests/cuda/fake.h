@@ -60,9 +60,9 @@ void fake_finish_card(int card);
 bool fake_is_capturing(const fake_queue *queue); /* with NULL, whether any is */
 bool fake_is_library_queue(const fake_queue *queue);
 void *fake_new_event(int card);
-void fake_destroy_event(void *event);
-void fake_record(void *event, fake_queue *queue);
-void fake_await(fake_queue *queue, void *event);
+void fake_destroy_event(void *handle);
+void fake_record(void *handle, fake_queue *queue);
+void fake_await(fake_queue *queue, void *handle);
 
 /* driver.c */
 int fake_current_card(const char *call);

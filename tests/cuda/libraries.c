@@ -18,8 +18,10 @@ typedef struct program {
 
 static const int architectures[] = {50, 52, 60, 61, 70, 75, 80, 86, 89, 90};
 static int major(void) {
-    return getenv("FAKE_NVRTC") ? (int)strtol(getenv("FAKE_NVRTC"), NULL, 10) : 12;
+    const char *given = getenv("FAKE_NVRTC");
+    return given ? (int)strtol(given, NULL, 10) : 12;
 }
+
 static int first_supported(void) { return major() >= 13 ? 5 : 0; }
 
 static bool build(program *p, const char *path) {

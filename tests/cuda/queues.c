@@ -67,6 +67,7 @@ bool fake_is_capturing(const fake_queue *queue) {
 }
 
 /* True if there was any work. */
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as a chain of waits */
 static bool complete(task *last) {
     size_t count = 0;
     for (const task *t = last; t && !t->done; t = t->before) count++;
@@ -154,6 +155,7 @@ static void set_done(int64_t epoch, bool done) {
         if (t->epoch == epoch) t->done = done;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as a chain of waits */
 static bool leads_to(const task *from, const task *to) {
     for (; from; from = from->before)
         if (from == to || (from->awaited && leads_to(from->awaited, to))) return true;

@@ -210,11 +210,13 @@ static int compile_in_children(int children) {
 
 /* Cuts short, alters or removes every entry. Gives how many there were. */
 static int damage_cache(bool removes) {
-    DIR *folder = opendir(getenv("EDGEWISE_CACHE"));
+    const char *cache = getenv("EDGEWISE_CACHE");
+    CHECK(cache);
+    DIR *folder = opendir(cache);
     int count = 0;
     for (const struct dirent *entry; folder && (entry = readdir(folder));) {
         char path[1024];
-        (void)snprintf(path, sizeof path, "%s/%s", getenv("EDGEWISE_CACHE"), entry->d_name);
+        (void)snprintf(path, sizeof path, "%s/%s", cache, entry->d_name);
         if (entry->d_name[0] == '.') continue;
         FILE *file = fopen(path, "r+");
         CHECK(file && fseek(file, 9, SEEK_SET) == 0 && fputc('!', file) == '!' &&

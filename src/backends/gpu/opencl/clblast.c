@@ -6,8 +6,8 @@ enum { ROW_MAJOR = 101, AS_IT_IS = 111, TRANSPOSED = 112 };
 
 /* Each matrix is a buffer, an offset and a row's length, both in elements. */
 #define GEMM(name, real)                                                                           \
-    int (*name)(int, int, int, size_t, size_t, size_t, real, void *, size_t, size_t, void *,       \
-                size_t, size_t, real, void *, size_t, size_t, void **queue, void **event)
+    int (*(name))(int, int, int, size_t, size_t, size_t, real, void *, size_t, size_t, void *,     \
+                  size_t, size_t, real, void *, size_t, size_t, void **queue, void **event)
 
 static struct {
     GEMM(narrow, float);
