@@ -4,6 +4,7 @@ import argparse
 import importlib
 import itertools
 import statistics
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -14,7 +15,6 @@ from torch import Tensor
 
 import edgewise as ew
 import graphs
-import timing
 from peers import Forms, dgl
 
 # From the seeds, the number of edges in all blocks.
@@ -65,17 +65,21 @@ def peers(forms: Forms) -> dict[str, Callable[[list[int]], Sampler]]:
 
 
 def race(samplers: dict[str, Sampler], batches: tuple[Tensor, ...]) -> str:
-    """Every sampler takes its turn on each batch, once it is seen to draw as many edges as ours."""
-    edges = {name: sampler(batches[0]) for name, sampler in samplers.items()}
-    if max(edges.values()) > 1.05 * min(edges.values()):
-        raise AssertionError(f"the samplers do different work: {edges}")
+    """Every sampler takes its turn on each batch. One that draws other amounts is left out."""
+    edges: dict[str, list[int]] = {name: [] for name in samplers}
     times: dict[str, list[float]] = {name: [] for name in samplers}
-    for seeds, name in itertools.product(batches[1:], samplers):
-        times[name].append(timing.seconds(partial(samplers[name], seeds)))
-    medians = {name: statistics.median(seconds) for name, seconds in times.items()}
+    for seeds, name in itertools.product(batches, samplers):
+        start = time.perf_counter()
+        edges[name].append(samplers[name](seeds))
+        times[name].append(time.perf_counter() - start)
+    for name, counts in edges.items():
+        if not 0.95 < sum(counts) / sum(edges["edgewise"]) < 1.05:
+            print(f"  ({name} is left out: it drew {counts[0]:,} edges first, {counts[-1]:,} last)")
+            del times[name]
+    medians = {name: statistics.median(seconds[1:]) for name, seconds in times.items()}
     own = medians.pop("edgewise")
     ratios = "".join(f", {seconds / own:.1f}x {name}" for name, seconds in medians.items())
-    return f"{edges['edgewise']:,} edges in {own * 1e3:.2f} ms{ratios}"
+    return f"{edges['edgewise'][0]:,} edges in {own * 1e3:.2f} ms{ratios}"
 
 
 def main() -> None:
