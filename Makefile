@@ -42,8 +42,11 @@ define c_suite
 endef
 CHECKED := -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS='-O1 -g1'
 
+# On the one instruction set that this processor would choose: the others are the same source.
+BEST_ISA = $(firstword $(shell grep -ow -m1 'avx512vl' /proc/cpuinfo | sed s/vl//) \
+  $(shell grep -ow -m1 'avx2\|asimd' /proc/cpuinfo | sed s/asimd/neon/) portable)
 test-asan: env
-	$(call c_suite,asan,$(CHECKED) '-DEDGEWISE_SANITIZE=address;undefined')
+	$(call c_suite,asan,$(CHECKED) '-DEDGEWISE_SANITIZE=address;undefined' -DEDGEWISE_ISAS=$(BEST_ISA))
 
 test-tsan: env
 	$(call c_suite,tsan,$(CHECKED) -DEDGEWISE_SANITIZE=thread -DEDGEWISE_ISAS=portable,-R 'threads|graph|contract|plan_r|sample')

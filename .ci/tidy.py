@@ -15,6 +15,10 @@ from pathlib import Path
 VARIANTS = ("avx2_bf16", "neon_bf16", "portable_f64")
 # One flag is GCC's alone, and the other would hide the assertions from the analyser.
 LEFT_OUT = r" (-mstringop-strategy=\S+|-DNDEBUG)"
+# Its shallow mode's budget of paths for a function, which is a third of the usual one.
+ANALYSER_BUDGET = [
+    f"--extra-arg={word}" for word in ("-Xclang", "-analyzer-config", "-Xclang", "max-nodes=75000")
+]
 # For the Ascend kernels and their emulator, whose names and mixed integer types are the vendor's.
 # The analyser would take minutes on them.
 NOT_FOR_CPP = (
@@ -28,7 +32,7 @@ def tidy(entry: dict[str, str]) -> bool:
     with tempfile.TemporaryDirectory() as folder:
         for_clang = entry | {"command": re.sub(LEFT_OUT, "", entry["command"])}
         Path(folder, "compile_commands.json").write_text(json.dumps([for_clang]))
-        command = ["clang-tidy", "--quiet", "-p", folder, entry["file"]]
+        command = ["clang-tidy", "--quiet", *ANALYSER_BUDGET, "-p", folder, entry["file"]]
         if entry["file"].endswith(".cpp"):
             command.append(f"--checks={NOT_FOR_CPP}")
         result = subprocess.run(command, capture_output=True, text=True, check=False)

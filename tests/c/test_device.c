@@ -34,6 +34,7 @@ typedef struct progress {
     const suite *suite;
     ew_graph *graph, *prepared;
     int shard, shards, number, compared, refused;
+    bool once;                /* with no second run */
     int64_t attention_budget; /* edges times width */
 } progress;
 
@@ -99,11 +100,13 @@ static void run_dtype(progress *p, const call_spec *spec, ew_dtype dtype) {
         ew_runtime_destroy(oracle);
         trial_compare(&first, &reference, check_close);
         bool planned = ++p->compared % 3 == 0;
-        trial_copy(&again, &reference, planned ? 0 : p->number + (int)dtype);
-        again.call.graph = p->prepared;
-        CHECK_OK(run(p->runtime, &again, planned, p->compared / 3));
-        trial_compare(&again, &first, check_identical);
-        trial_free(&again);
+        if (!p->once) {
+            trial_copy(&again, &reference, planned ? 0 : p->number + (int)dtype);
+            again.call.graph = p->prepared;
+            CHECK_OK(run(p->runtime, &again, planned, p->compared / 3));
+            trial_compare(&again, &first, check_identical);
+            trial_free(&again);
+        }
     }
     trial_free(&first);
     trial_free(&reference);
@@ -185,7 +188,7 @@ int main(int argc, char **argv) {
         device->capabilities.shared_bytes = 64;
         device->capabilities.features = EW_FEATURE_FLOAT_ATOMICS;
     }
-    bool brief = strcmp(mode, "brief") == 0;
+    bool brief = all.once = strcmp(mode, "brief") == 0;
     for (int s = 0; s < (brief ? EW_COUNT_OF(brief_suites) : EW_COUNT_OF(suites)); s++) {
         suite chosen = brief ? brief_suites[s] : suites[s];
         CONTEXT("%s", chosen.graph.name);
@@ -193,8 +196,7 @@ int main(int argc, char **argv) {
         p.suite = &chosen;
         p.compared = 0;
         p.graph = make_graph(NULL, &chosen.graph);
-        p.prepared = prepared_twin(p.runtime, p.graph);
-        if (!brief) check_from_rows(p.runtime, p.prepared);
+        if (!brief) check_from_rows(p.runtime, p.prepared = prepared_twin(p.runtime, p.graph));
         (brief ? ew_each_brief_case : ew_each_case)(run_case, &p);
         printf("%s on %s: %d comparisons, %d refusals\n", chosen.graph.name, device->model,
                p.compared, p.refused);

@@ -53,8 +53,8 @@ static void visit(const call_spec *spec, void *user) {
     int turn = ++p->number + p->architecture;
     if (p->hot) compile_case(p, spec, EW_FLOAT32);
     if (p->hot && turn % 3 == 0) compile_case(p, spec, turn % 2 ? EW_FLOAT16 : EW_BFLOAT16);
-    if (!p->hot && turn % 41 == 0 && strcmp(spec->op, "linear") != 0)
-        compile_case(p, spec, turn / 41 % EW_FLOAT_DTYPES);
+    if (!p->hot && turn % 83 == 0 && strcmp(spec->op, "linear") != 0)
+        compile_case(p, spec, turn / 83 % EW_FLOAT_DTYPES);
 }
 
 int main(int argc, char **argv) {

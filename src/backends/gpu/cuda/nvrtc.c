@@ -85,19 +85,17 @@ ew_status ew_nvrtc_compile(const char *name, const char *source, int architectur
     (void)snprintf(target, sizeof target, "--gpu-architecture=%s_%d", exact ? "sm" : "compute",
                    nearest(architecture));
     /* A multiply and an add are fused only where a kernel says so, which keeps its passes' bits
-     * alike. */
-    const char *const options[] = {target, "--fmad=false", "--ptxas-options=-v"}, *const key[] = {
-                                                                                      nvrtc.version,
-                                                                                      target,
-                                                                                      options[1],
-                                                                                      source, NULL};
+     * alike. Warnings would push an error out of the message. */
+    const char *const options[] = {target, "--fmad=false", "--disable-warnings",
+                                   "--ptxas-options=-v"},
+                      *const key[] = {nvrtc.version, target, options[1], source, NULL};
     size_t bytes = 0, log_bytes = 0;
     *image = log ? NULL : ew_cache_get(key, &bytes);
     if (*image) return EW_OK;
     void *program = NULL;
     if (nvrtc.CreateProgram(&program, source, "kernel.cu", 0, NULL, NULL))
         return EW_FAIL(EW_ERROR_DEVICE, "NVRTC could not start on the kernel %s", name);
-    if (nvrtc.CompileProgram(program, log ? 3 : 2, options) == 0)
+    if (nvrtc.CompileProgram(program, log ? 4 : 3, options) == 0)
         *image = exact ? take(program, nvrtc.GetCUBINSize, nvrtc.GetCUBIN, &bytes)
                        : take(program, nvrtc.GetPTXSize, nvrtc.GetPTX, &bytes);
     char *text = take(program, nvrtc.GetProgramLogSize, nvrtc.GetProgramLog, &log_bytes);

@@ -30,8 +30,9 @@ entry(const tiling given, SHARED int64_t *scratch EACH_ARG(PARAMETER)) {
 
 extern __shared__ int64_t block_scratch[];
 
-/* A block is up to four teams, which have nothing to do with each other. */
-extern "C" __global__ void __launch_bounds__(4 * EW_TEAM)
+/* A block is up to four teams, which have nothing to do with each other. Told that three blocks on
+ * a multiprocessor are enough, the compiler does not spill to fit one more. */
+extern "C" __global__ void __launch_bounds__(4 * EW_TEAM, 3)
     entry(const int32_t teams, const int32_t scratch_bytes EACH_ARG(PARAMETER), const tiling t) {
     void *const args[] = {EACH_ARG(ADDRESS)};
     int32_t within = (int32_t)threadIdx.x / EW_TEAM;
