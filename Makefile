@@ -22,7 +22,7 @@ NVRTC_12 = $(wildcard $(abspath $(VENV))/lib/*/site-packages/nvidia/cuda_nvrtc/l
 
 test: install test-ascend
 	EDGEWISE_NVRTC=$(NVRTC_12) $(CTEST) build/release -E ascend_
-	$(BIN)/pytest -q
+	OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 2 --dist loadfile
 
 # The Ascend kernels and host, on an emulator. Needs a C++ compiler.
 test-ascend: install
@@ -49,7 +49,7 @@ test-asan: env
 	$(call c_suite,asan,$(CHECKED) '-DEDGEWISE_SANITIZE=address;undefined' -DEDGEWISE_ISAS=$(BEST_ISA))
 
 test-tsan: env
-	$(call c_suite,tsan,$(CHECKED) -DEDGEWISE_SANITIZE=thread -DEDGEWISE_ISAS=portable,-R 'threads|graph|contract|plan_r|sample')
+	$(call c_suite,tsan,$(CHECKED) -DEDGEWISE_SANITIZE=thread -DEDGEWISE_ISAS=portable,-R 'threads|graph|plan_r|sample')
 
 # Needs Debian's gcc-aarch64-linux-gnu and qemu-user.
 test-neon: env

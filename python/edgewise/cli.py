@@ -43,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         args = _parser(next(iter(words), None)).parse_args(words)
         return args.run(args) or 0
     except KeyboardInterrupt:
-        print("edgewise: interrupted", file=sys.stderr)
+        print("\nedgewise: interrupted", file=sys.stderr)
         return 130
     except (OSError, ValueError, MemoryError, ImportError, RuntimeError) as error:
         print(f"edgewise: error: {error}", file=sys.stderr)

@@ -63,4 +63,4 @@ ascend_test(plans_40_cores emulated_kernels test_device_plans ascend:1 300
             $<TARGET_FILE:emulated_mix>)
 ascend_test(48_cores emulated_kernels test_device ascend:0)
 ascend_test(40_cores emulated_kernels test_device ascend:1)
-ascend_test(small_buffer emulated_kernels test_device ascend:2)
+ascend_test(small_buffer emulated_kernels test_device ascend:2 0 3)

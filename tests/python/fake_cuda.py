@@ -95,6 +95,7 @@ def operators(ends, layer, x, want):
     moved = g.to("meta")
     assert moved._handle is not g._handle
     interruptions = [signal.SIGINT]
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 
     def release(address, stream):
         if interruptions:

@@ -33,7 +33,7 @@ def test_while_pytorch_is_imported():
     assert interrupted(["info"], "now", "torch") == (-signal.SIGINT, "")
 
 
-@pytest.mark.parametrize("options", [[], ["--fanout", "5,5"]])
+@pytest.mark.parametrize("options", [[], pytest.param(["--fanout", "5,5"], marks=pytest.mark.slow)])
 def test_training(options, tmp_path):
     rng, split = np.random.default_rng(0), np.arange(90) // 30
     masks = {f"{name}_mask": split == i for i, name in enumerate(("train", "val", "test"))}

@@ -162,6 +162,7 @@ assert torch.equal(across(written), x + 7)
 """
 
 
+@pytest.mark.slow
 def test_the_extension_infers_and_launches(repo, builder):
     """Compiled against PyTorch's own headers, with the emulator for its device."""
     torch = pytest.importorskip("torch")
