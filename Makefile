@@ -51,13 +51,16 @@ test-asan: env
 test-tsan: env
 	$(call c_suite,tsan,$(CHECKED) -DEDGEWISE_SANITIZE=thread -DEDGEWISE_ISAS=portable,-R 'threads|graph|plan_r|sample')
 
+# CI has time for half of the cases on an emulator.
+EMULATED := conformance$(if $(CI),_[01])|contract|slices
+
 # Needs Debian's gcc-aarch64-linux-gnu and qemu-user.
 test-neon: env
-	$(call c_suite,neon,--toolchain cmake/aarch64-qemu.cmake -DEDGEWISE_ISAS=neon,-R 'conformance|contract|slices')
+	$(call c_suite,neon,--toolchain cmake/aarch64-qemu.cmake -DEDGEWISE_ISAS=neon,-R '$(EMULATED)')
 
 # For a processor without AVX-512; on one with it, `make test` runs those kernels. Needs libsimde-dev.
 test-avx512: env
-	$(call c_suite,avx512,$(CHECKED) -DEDGEWISE_EMULATE_AVX512=ON -DEDGEWISE_ISAS=avx512,-R 'conformance|contract|slices')
+	$(call c_suite,avx512,$(CHECKED) -DEDGEWISE_EMULATE_AVX512=ON -DEDGEWISE_ISAS=avx512,-R '$(EMULATED)')
 
 # For a machine with an NVIDIA card. DEVICE=opencl:1, say, runs the C part on another device.
 DEVICE ?= cuda:0

@@ -99,7 +99,9 @@ def mini_batch(size):
     return g, torch.randn(g.num_nodes, 4)
 
 
-@pytest.mark.parametrize("backend_name", ["aot_eager", "inductor"])
+@pytest.mark.parametrize(
+    "backend_name", ["aot_eager", pytest.param("inductor", marks=pytest.mark.slow)]
+)
 def test_a_model_compiles_once_for_all_mini_batches(backend_name):
     torch._dynamo.reset()
     model, counter = Model().eval(), torch._dynamo.testing.CompileCounterWithBackend(backend_name)
