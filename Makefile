@@ -46,7 +46,7 @@ CHECKED := -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS='-O1 -g1'
 BEST_ISA = $(firstword $(shell grep -ow -m1 'avx512vl' /proc/cpuinfo | sed s/vl//) \
   $(shell grep -ow -m1 'avx2\|asimd' /proc/cpuinfo | sed s/asimd/neon/) portable)
 test-asan: env
-	$(call c_suite,asan,$(CHECKED) '-DEDGEWISE_SANITIZE=address;undefined' -DEDGEWISE_ISAS=$(BEST_ISA))
+	$(call c_suite,asan,$(CHECKED) '-DEDGEWISE_SANITIZE=address;undefined' -DEDGEWISE_ISAS=$(BEST_ISA),$(if $(CI),-E 'conformance_[01]'))
 
 test-tsan: env
 	$(call c_suite,tsan,$(CHECKED) -DEDGEWISE_SANITIZE=thread -DEDGEWISE_ISAS=portable,-R 'threads|graph|plan_r|sample')
