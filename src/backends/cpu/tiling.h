@@ -12,6 +12,9 @@ enum {
     EW_PANEL = 8,
     /* Or this many, with as many again for a second operand or the winners. */
     EW_HALF_PANEL = EW_PANEL / 2,
+    /* Two panels side by side take one pass if they need no table of offsets. A few vectors then
+     * live on the stack, which costs less than visiting each row twice. */
+    EW_DOUBLE_PANEL = 2 * EW_PANEL,
     EW_PANEL_BYTES = 4 * (2 + 3 * EW_PANEL),
     /* A row of a slice is an aligned pair of cache lines, which come from memory together. */
     EW_SLICE_BYTES = 2 * EW_CACHE_LINE,

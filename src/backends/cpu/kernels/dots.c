@@ -72,35 +72,34 @@ INLINE void prefetch_others(const dots *d, const gather *b, int64_t i, int64_t b
     if (d->b_in_runs) __builtin_prefetch(row_at(b, i) + ew_min(i % 8 * LINE_ELEMS, b_count));
 }
 
-/* One head of whole panels, where runs of edges share b: a panel of it stays in registers. */
-static void fill_by_panels(real *tile, const dots *shared, const stretch *edges) {
-    const dots d = *shared;
-    const int64_t count = edges->count, ahead = lookahead(*edges, count);
+/* One head of `count` vectors, where runs of edges share b: as much of it as fits stays in
+ * registers. */
+INLINE void fill_by_runs(real *tile, const dots *d, const stretch *edges, int count) {
+    const gather a = *d->a, b = *d->b;
+    const int64_t total = edges->count, ahead = lookahead(*edges, total);
     vec sums[EW_BATCH + LANES];
-    for (int64_t at = 0; at < d.depth; at += (int64_t)EW_PANEL * LANES) {
-        const gather a = {d.a->base + at, d.a->stride, d.a->index},
-                     b = {d.b->base + at, d.b->stride, d.b->index};
-        for (int64_t i = 0; i < count;) {
-            int32_t node = b.index[i];
-            vec own[EW_PANEL];
-            UNROLL
-            for (int64_t j = 0; j < EW_PANEL; j++) own[j] = vec_load(row_at(&b, i) + j * LANES);
-            if (d.b_in_runs) prefetch_elems(row_at(&b, i + ahead), (int64_t)EW_PANEL * LANES);
-            do {
-                const elem *row = row_at(&a, i), *next = row_at(&a, i + ahead);
-                if (at == 0) __builtin_prefetch(row_at(d.written, i + ahead), 1);
-                vec pair[2] = {at ? sums[i] : vec_splat(0), vec_splat(0)};
-                UNROLL
-                for (int64_t j = 0; j < EW_PANEL; j++) {
-                    if (j * LANES % LINE_ELEMS == 0) __builtin_prefetch(next + j * LANES);
-                    pair[j % 2] = vec_fma(vec_load(row + j * LANES), own[j], pair[j % 2]);
-                }
-                sums[i++] = pair[0] + pair[1];
-            } while (i < count && b.index[i] == node);
+    for (int64_t i = 0; i < total;) {
+        int32_t node = b.index[i];
+        const elem *shared = row_at(&b, i), *later_shared = row_at(&b, i + ahead);
+        vec own[EW_DOUBLE_PANEL];
+        UNROLL
+        for (int64_t j = 0; j < count; j++) {
+            if (j * LANES % LINE_ELEMS == 0) __builtin_prefetch(later_shared + j * LANES);
+            own[j] = vec_load(shared + j * LANES);
         }
+        do {
+            const elem *row = row_at(&a, i), *next = row_at(&a, i + ahead);
+            vec pair[2] = {vec_splat(0), vec_splat(0)};
+            UNROLL
+            for (int64_t j = 0; j < count; j++) {
+                if (j * LANES % LINE_ELEMS == 0) __builtin_prefetch(next + j * LANES);
+                pair[j % 2] = vec_fma(vec_load(row + j * LANES), own[j], pair[j % 2]);
+            }
+            sums[i++] = pair[0] + pair[1];
+        } while (i < total && b.index[i] == node);
     }
-    for (int64_t i = count; i % LANES; i++) sums[i] = vec_splat(0);
-    for (int64_t i = 0; i < count; i += LANES) real_store(tile + i, vec_sum_each(sums + i));
+    for (int64_t i = total; i % LANES; i++) sums[i] = vec_splat(0);
+    for (int64_t i = 0; i < total; i += LANES) real_store(tile + i, vec_sum_each(sums + i));
 }
 
 INLINE void fill_tile(real *tile, const dots *shared, const stretch *shared_edges, form f) {
@@ -158,8 +157,10 @@ INLINE void pick_depth(real *tile, const dots *d, const stretch *edges, bool lea
         fill_tile(tile, d, edges, (form){leaky, .vectors = 2});
     else if (vectors == 4)
         fill_tile(tile, d, edges, (form){leaky, .vectors = 4});
-    else if (d->pitch == 1 && d->written && vectors && vectors % EW_PANEL == 0 && !leaky)
-        fill_by_panels(tile, d, edges);
+    else if (d->pitch == 1 && d->written && vectors == EW_PANEL && !leaky)
+        fill_by_runs(tile, d, edges, EW_PANEL);
+    else if (d->pitch == 1 && d->written && vectors == EW_DOUBLE_PANEL && !leaky)
+        fill_by_runs(tile, d, edges, EW_DOUBLE_PANEL);
     else if (d->pitch == 1 && !leaky)
         fill_tile(tile, d, edges, (form){.heads = 1});
     else

@@ -62,7 +62,7 @@ INLINE void add_reals(real *into, const real *from, int64_t count) {
 /* Sums longer than EW_SUM_CHUNK go chunk by chunk into a total. Few are, so the total must not take
  * registers from the loop: the empty statement makes the compiler keep it in memory. */
 typedef struct chunk_total {
-    vec sums[EW_PANEL];
+    vec sums[EW_DOUBLE_PANEL];
 } chunk_total;
 
 INLINE void begin_chunks(chunk_total *total) { __asm__("" : "=m"(*total)); }

@@ -2,7 +2,7 @@
 #include "backends/cpu/kernels/message.h"
 
 /* A batch's indices and first-touched cache lines are still near when its next panel comes. */
-enum { BATCH_EDGES = 256, BATCH_ROWS = 64 };
+enum { BATCH_EDGES = 256, BATCH_ROWS = 64, ROWS_AHEAD = 3 };
 
 typedef struct job {
     const ew_message_tiling *tiling;
@@ -62,14 +62,12 @@ INLINE void add_hot_edge(vec *acc, ivec *winner, form f, const panel *p, tail la
 
 INLINE void add_hot_edges(vec *acc, ivec *winner, const batch *rows, form f, const panel *p,
                           tail lanes, ivec sign, int64_t begin, int64_t end) {
-    const int64_t ahead = lookahead(rows->edges, end);
+    const int64_t ahead = rows->edges.ahead;
     const bool has_b = f.op != EW_OP_COPY_LHS;
     for (int64_t i = begin; i < end; i++) {
-        if (ahead) {
-            prefetch_panel(row_at(&rows->a, i + ahead), p->a, f.count, f.spread, lanes.count);
-            if (has_b)
-                __builtin_prefetch(row_at(&rows->b, i + ahead) + scalar_offset(p->b, f.spread, 0));
-        }
+        prefetch_panel(row_at(&rows->a, i + ahead), p->a, f.count, f.spread, lanes.count);
+        if (has_b)
+            __builtin_prefetch(row_at(&rows->b, i + ahead) + scalar_offset(p->b, f.spread, 0));
         ivec id = ivec_splat(f.winners ? rows->first_id + rows->edge_ids[i] : 0);
         add_hot_edge(acc, winner, f, p, lanes, row_at(&rows->a, i),
                      has_b ? row_at(&rows->b, i) : NULL, id, sign);
@@ -87,7 +85,7 @@ INLINE void add_general_edges(vec *acc, ivec *winner, const job *w, const batch 
                               const panel *p, tail lanes, ivec sign, int64_t node, int64_t begin,
                               int64_t end) {
     const ew_message_problem *problem = &w->tiling->problem;
-    const int64_t ahead = lookahead(rows->edges, end);
+    const int64_t ahead = rows->edges.ahead;
     const bool has_b = f.op != EW_OP_COPY_LHS, selects = w->args[EW_MESSAGE_SELECT];
     gather a = rows->a, b = rows->b;
     if (problem->a.by == EW_BY_ROW) a.base += node * problem->a.stride;
@@ -127,17 +125,26 @@ INLINE void reduce_row(vec *acc, ivec *winner, const job *w, const batch *rows, 
     }
     chunk_total total;
     begin_chunks(&total);
-    for (int64_t at = begin, stop; at < end; at = stop) {
-        stop = sum ? ew_min(at + EW_SUM_CHUNK, end) : end;
+    for (int64_t at = begin;;) {
+        int64_t stop = sum ? ew_min(at + EW_SUM_CHUNK, end) : end;
         if (f.general)
             add_general_edges(acc, winner, w, rows, f, p, lanes, sign, node, at, stop);
         else
             add_hot_edges(acc, winner, rows, f, p, lanes, sign, at, stop);
-        if (sum) end_chunk(acc, &total, f.count, at == begin, stop == end);
+        if (!sum || __builtin_expect(end - begin <= EW_SUM_CHUNK, 1)) break;
+        end_chunk(acc, &total, f.count, at == begin, stop == end);
+        if ((at = stop) == end) break;
     }
     if (!f.winners || begin == end) return;
     UNROLL
     for (int j = 0; j < f.count; j++) acc[j] = (vec)((ivec)acc[j] ^ sign);
+}
+
+/* In a reordered layout the hardware cannot guess which row is written next. */
+INLINE void prefetch_output(const elem *row, form f, const panel *p) {
+    UNROLL
+    for (int64_t j = 0; j < f.count; j += LINE_ELEMS / LANES)
+        __builtin_prefetch(row + origin(p->out, f.spread) + vector_offset(p->out, f.spread, j), 1);
 }
 
 INLINE void reduce_batch(const job *shared, const panel *shared_panel, const batch *shared_rows,
@@ -151,19 +158,25 @@ INLINE void reduce_batch(const job *shared, const panel *shared_panel, const bat
     const tail lanes = tail_of(f.partial ? w.lanes : LANES);
     const int64_t width = w.tiling->problem.width;
     const bool mean = f.reduce == EW_REDUCE_SUM && w.tiling->problem.reduce == EW_REDUCE_MEAN;
-    for (int64_t r = 0; r < rows.rows; r++) {
-        int64_t begin = rows.bounds[r] - rows.first, end = rows.bounds[r + 1] - rows.first;
-        int64_t node = ew_id_at(w.row_ids, rows.first_row + r);
-        vec acc[EW_PANEL];
-        ivec winner[EW_PANEL];
+    const int64_t fetched_rows = w.row_ids && rows.edges.ahead && !w.stream
+                                     ? w.tiling->problem.rows.rows - rows.first_row - ROWS_AHEAD
+                                     : 0;
+    rows.edges.ahead = lookahead(rows.edges, rows.bounds[rows.rows] - rows.first);
+    for (int64_t r = 0, end = rows.bounds[0] - rows.first; r < rows.rows; r++) {
+        int64_t begin = end, node = ew_id_at(w.row_ids, rows.first_row + r);
+        end = rows.bounds[r + 1] - rows.first;
+        if (r < fetched_rows)
+            prefetch_output(w.out + w.row_ids[rows.first_row + r + ROWS_AHEAD] * width, f, &p);
+        vec acc[EW_DOUBLE_PANEL];
+        ivec winner[EW_DOUBLE_PANEL];
         reduce_row(acc, winner, &w, &rows, f, &p, lanes, node, begin, end);
-        if (rows.slot) {
+        if (__builtin_expect(rows.slot != NULL, 0)) {
             /* In ascending order, so that each vector overwrites the spare lanes of the last. */
             UNROLL
             for (int j = 0; j < f.count; j++) {
-                real_store(rows.slot + p.out[j], acc[j]);
-                if (f.winners)
-                    real_store(rows.slot + w.tiling->common.slot / 2 + p.out[j], (vec)winner[j]);
+                real *at = rows.slot + origin(p.out, f.spread) + vector_offset(p.out, f.spread, j);
+                real_store(at, acc[j]);
+                if (f.winners) real_store(at + w.tiling->common.slot / 2, (vec)winner[j]);
             }
             return;
         }
@@ -256,6 +269,7 @@ typedef struct family {
     { NULL, name##_1, name##_2, name##_4, name##_4, name##_5, name##_8, name##_8, name##_8 }
 
 WIDE_SIZES(sum, .reduce = EW_REDUCE_SUM)
+HOT(sum_double, 16, 16, .reduce = EW_REDUCE_SUM)
 WIDE_SIZES(max, .reduce = EW_REDUCE_MAX)
 WIDE_SIZES(min, .reduce = EW_REDUCE_MIN)
 SIZES(winners, .winners = true)
@@ -289,6 +303,7 @@ static panel_kernel *kernel_for(const job *w, const panel *p) {
         return p->count == 1 ? general_winners_1 : general_winners_4;
     if (key == EW_KEY_GENERAL) return p->count == 1 ? general_sum_1 : general_sum_4;
     if (w->lanes < LANES) return p->count == 1 ? families[key].partial : weighted_partial_4;
+    if (p->count == EW_DOUBLE_PANEL) return sum_double;
     if (p->spread && p->count == EW_HALF_PANEL) return families[key].half;
     return p->spread ? families[key].by_spread[p->spread] : families[key].by_count[p->count];
 }
@@ -313,6 +328,7 @@ static bool next_batch(const job *w, ew_walk *walk, int32_t bounds[2], batch *ro
         rows->slot = w->slots + piece.slot * t->common.slot;
     } else {
         int64_t row = walk->at.row, stop = ew_min(walk->end.row, piece.row + BATCH_ROWS);
+
         while (row < stop && walk->offsets[row + 1] - piece.begin <= BATCH_EDGES) row++;
         walk->at = (ew_point){row, walk->offsets[row]};
         rows->bounds = walk->offsets + piece.row;
@@ -328,12 +344,22 @@ static bool next_batch(const job *w, ew_walk *walk, int32_t bounds[2], batch *ro
     return true;
 }
 
+static bool continues(const panel *p, const panel *next) {
+    return p->count == EW_PANEL && next->count == EW_PANEL && p->spread && next->spread &&
+           next->a[0] - p->a[0] == EW_PANEL * LANES && next->out[0] - p->out[0] == EW_PANEL * LANES;
+}
+
 static void reduce_rows(const job *w, ew_walk walk, panel *panels) {
     ew_broadcast shape = panel_shape(&w->tiling->problem);
     int64_t count = 0;
     for (panel_cursor cursor = panels_of(&shape);
-         next_panel(&cursor, w->tiling->panel, &panels[count]);)
-        count++;
+         next_panel(&cursor, w->tiling->panel, &panels[count]);) {
+        if (count > 0 && w->tiling->key == EW_KEY_COPY &&
+            continues(&panels[count - 1], &panels[count]))
+            panels[count - 1].count = panels[count - 1].spread = EW_DOUBLE_PANEL;
+        else
+            count++;
+    }
     int32_t bounds[2];
     for (batch rows; next_batch(w, &walk, bounds, &rows);)
         for (const panel *p = panels; p < panels + count; p++) kernel_for(w, p)(w, p, &rows);
