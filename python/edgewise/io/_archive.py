@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.io._data import Array, check_counts, check_fits, extra
+from edgewise.io._data import Array, extra
+from edgewise.io._limits import check_counts, check_fits
 
 _KINDS = {"biuf": "numbers", "iu": "integers", "US": "text", "biufUS": "numbers or text"}
 

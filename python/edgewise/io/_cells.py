@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgewise.io._data import Array, counted, extra, quoted
+from edgewise.io._data import Array, extra
+from edgewise.io._words import counted, quoted
 
 SPACES = " "  # as a separator: any run of spaces and tabs
 is_number = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII).fullmatch

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from torch import Tensor
 
-from edgewise.io._data import MASKS, GraphData, counted, listed, quoted
+from edgewise.io._data import MASKS, GraphData
+from edgewise.io._words import counted, listed, quoted
 
 
 def _spread(values: Tensor) -> str:

@@ -7,9 +7,10 @@ import numpy as np
 import torch
 
 from edgewise.graph import Graph
-from edgewise.io._data import Array, GraphData, listed, quoted
+from edgewise.io._data import Array, GraphData
 from edgewise.io._names import compact, is_integer, lookalikes, read_names
 from edgewise.io._table import Table, plain, read_table
+from edgewise.io._words import listed, quoted
 
 _ENDS = [
     tuple(re.compile(rf"(node)?({end})(node)?(id|name)?") for end in pair)

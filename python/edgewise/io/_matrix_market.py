@@ -6,7 +6,9 @@ import numpy as np
 import torch
 
 from edgewise.io._cells import SPACES, Cells, parse
-from edgewise.io._data import Array, GraphData, check_counts, matrix_graph, quoted
+from edgewise.io._data import Array, GraphData, matrix_graph
+from edgewise.io._limits import check_counts
+from edgewise.io._words import quoted
 
 is_matrix_market = re.compile(r"\s*%%?MatrixMarket\b", re.IGNORECASE).match
 _BANNER = re.compile(

@@ -7,8 +7,9 @@ from decimal import Decimal
 
 import numpy as np
 
-from edgewise.io._data import Array, extra, quoted
+from edgewise.io._data import Array, extra
 from edgewise.io._table import SHEET_ERROR, Table
+from edgewise.io._words import quoted
 
 DOUBT = "check: "  # starts a note that is also a warning
 is_integer = re.compile(r"0|-?[1-9]\d{0,99}", re.ASCII).fullmatch

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from edgewise.io._data import MASKS, Array, counted, extra, listed, quoted
+from edgewise.io._data import MASKS, Array, extra
 from edgewise.io._names import lookalikes, read_names, refuse_garbled
 from edgewise.io._table import Table, plain, read_table
+from edgewise.io._words import counted, listed, quoted
 
 # In order of preference.
 _IDS = ("id", "nodeid", "node", "nodename", "vertex")

@@ -10,15 +10,9 @@ import torch
 
 from edgewise.graph import Graph
 from edgewise.io._archive import Archive
-from edgewise.io._data import (
-    MASKS,
-    Array,
-    GraphData,
-    check_counts,
-    check_fits,
-    listed,
-    matrix_graph,
-)
+from edgewise.io._data import MASKS, Array, GraphData, matrix_graph
+from edgewise.io._limits import check_counts, check_fits
+from edgewise.io._words import listed
 
 _FEATURES = ("x", "node_features", "features", "node_feat", "feat", "attr_matrix")
 _LABELS = ("y", "node_labels", "labels", "node_label", "label", "target")

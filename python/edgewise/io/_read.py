@@ -12,13 +12,14 @@ import torch
 
 from edgewise._arrays import as_count
 from edgewise.graph import Graph
-from edgewise.io._data import MASKS, Array, GraphData, counted, extra, quoted
+from edgewise.io._data import MASKS, Array, GraphData, extra
 from edgewise.io._edge_list import read_edge_list
 from edgewise.io._matrix_market import is_matrix_market, read_matrix_market
 from edgewise.io._names import DOUBT, compact
 from edgewise.io._node_table import NodeTable, read_node_table
 from edgewise.io._npz import read_npz
 from edgewise.io._text import read_text
+from edgewise.io._words import counted, quoted
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edgewise.io._cells import SPACES, Cells, is_number, parse, split
-from edgewise.io._data import counted, listed, quoted
+from edgewise.io._words import counted, listed, quoted
 
 # The places of those cells that show a row to be the header: none, if it is not.
 Recogniser = Callable[[Sequence[str]], Sequence[int]]

@@ -6,7 +6,7 @@ import re
 import unicodedata
 import zlib
 
-from edgewise.io._data import memory
+from edgewise.io._limits import memory
 
 # Parsing takes several times the text's size, so more than this share of memory cannot succeed.
 _SHARE_OF_MEMORY = 8

@@ -8,7 +8,7 @@ import pytest
 from saved import named_edges, write
 
 from edgewise import io
-from edgewise.io import _data
+from edgewise.io import _limits
 
 pytest.importorskip("pandas")
 sparse = pytest.importorskip("scipy.sparse")
@@ -167,7 +167,7 @@ def lying_archive(folder):
     ],
 )
 def test_sizes_past_the_limits_allocate_nothing(tmp_path, monkeypatch, make, words):
-    monkeypatch.setattr(_data, "memory", lambda: 2**30)
+    monkeypatch.setattr(_limits, "memory", lambda: 2**30)
     path = make(tmp_path)
     tracemalloc.start()
     try:
