@@ -60,14 +60,19 @@ class Cells:
         others = used[np.isnan(values[used])]
         values[others] = [_TRUTH.get(word.lower(), np.nan) for word in self.words[others]]
         commas = [code for code in others if _has_decimal_comma(self.words[code])]
+        must = "be a finite number such as 1234.5"
         # 1,234 alone could be either. 0,5 beside it settles that, unless 0.5 is there too.
         if not all(map(_may_be_thousands, self.words[commas])) and not any(
             "." in word for word in self.words[used]
         ):
             values[commas] = [float(word.replace(",", ".")) for word in self.words[commas]]
+        elif commas:  # blame first what neither mark can explain, for it may be why they fail
+            unreadable = np.isnan(values)
+            unreadable[commas] = False
+            self.refuse(unreadable[codes], columns, titles, must)
         with np.errstate(over="ignore"):
             numbers: Array = np.ascontiguousarray(values.astype(np.float32)[codes])
-        self.refuse(~np.isfinite(numbers), columns, titles, "be a finite number such as 1234.5")
+        self.refuse(~np.isfinite(numbers), columns, titles, must)
         return numbers
 
 

@@ -1,5 +1,6 @@
 """A table with a row for each edge."""
 
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -25,6 +26,7 @@ _ENDS = [
     )
 ]
 _WEIGHTS = ("weight", "weights", "edgeweight", "w", "value")
+_has_thousands_marks = re.compile(r"-?[1-9][0-9]{0,2}([,.'\u2019\s][0-9]{3})+").fullmatch
 # NetworkX's write_edgelist ends each row with a dictionary.
 _ATTRIBUTES = re.compile(
     r"(?<=[ ,;\t])\{(?:\}|(?=')(?:.*?'weight': (?:np\.\w+\()?([^,})]*))?.*\})$", re.M
@@ -77,10 +79,12 @@ def _columns(table: Table) -> list[int]:
 
 
 def _refuse_strays(table: Table, ends: list[int], places: Array, names: list[str]) -> None:
-    """A few words among numbers are gaps, totals or slips of the hand, and not nodes."""
+    """Among numbers, a few words are gaps, totals or slips, and 1,200 may be 1200: not nodes."""
     words = np.array([not is_integer(name) for name in names])
     strays = words[places]
-    if 2 * words.sum() < len(words) and strays.sum() <= max(2, strays.size // 100):
+    few = 2 * words.sum() < len(words) and strays.sum() <= max(2, strays.size // 100)
+    marked = not words.all() and all(map(_has_thousands_marks, itertools.compress(names, words)))
+    if few or marked:
         must = "be a whole number like the other ids, or be listed in a node table"
         table.cells.refuse(strays, ends, [table.title(end) for end in ends], must)
 

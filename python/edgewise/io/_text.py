@@ -14,6 +14,8 @@ _CHUNK = 1 << 24
 _OTHER_KINDS = {
     rb"(?s).{257}ustar": "a tar archive: unpack it, and give the edge list inside",
     rb"PK\x03\x04": "a zip archive or a workbook: unpack it, or save the sheet as CSV",
+    rb"BZh[1-9]1AY&SY|\xfd7zXZ|\x28\xb5\x2f\xfd": "packed by bzip2, xz or zstd: unpack it",
+    rb"PAR1\x15|\x89HDF|MATLAB 5\.0 MAT": "Parquet, HDF5 or MATLAB data: save its edges as CSV",
     rb"\x93NUMPY": "a single NumPy array: save it with numpy.savez(path, edge_index=array)",
     rb"\x80[\x02-\x05]": "a pickle, which is never loaded: save its arrays with numpy.savez",
     rb"""(?i)\s*(\{\s*"|\[\s*[\[{]|<\?xml|<!doctype|<html|<graphml|\*vertices|graph\s*\[)""": (

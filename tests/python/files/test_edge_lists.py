@@ -1,5 +1,7 @@
+import bz2
 import csv
 import gzip
+import lzma
 import pickle
 import sys
 from io import StringIO
@@ -84,6 +86,7 @@ def test_consecutive_ids_keep_their_order(tmp_path, first, names):
     [
         ("NA", "null"),
         ("007", "8"),
+        ("1.100", "2.200"),
         ("0704.0001", "1001.1000"),
         ("81e3104049863b72", "1e5"),
         ("123456789012345678901234567890", "123456789012345678901234567891"),
@@ -138,6 +141,11 @@ def test_whatever_a_csv_writer_saves(tmp_path, edges, separator):
             for cell in ("n/a", "", "inf", "1e99", '"1,234.5"', '"0,25"')
         ),
         ("a;b;1,234\nb;a;2\n", "line 1: the weight must be a finite number"),
+        ("a;b;1,5\nb;a;1.234,5\n", "line 2: the weight must be a finite number.*'1.234,5'"),
+        *(
+            (f"7;1{mark}200\n1200;2{mark}500\n7;3{mark}100\n", "line 1: column 2 must be a whole")
+            for mark in ",. \u00a0'"
+        ),
         ("1,2\n2,3\n3,n/a\n", "line 3: column 2 must be a whole number like the other ids"),
         ("1,2\n#N/A,3\n", "line 2: column 1 must be a name, and not a spreadsheet's error"),
         ("1 2 #DIV/0!\n2 3 1\n3 1 1\n", "line 1: the weight must be a finite number"),
@@ -153,6 +161,8 @@ def test_whatever_a_csv_writer_saves(tmp_path, edges, separator):
         ("a,b\nb,c\0\n", "line 2: there is a NUL"),
         (gzip.compress(CLEAN.encode())[:-9], "cut short"),
         ('{"edges": [[0, 1]]}', "this is JSON"),
+        *((kind.compress(CLEAN.encode()), "bzip2, xz or zstd: unpack it") for kind in (bz2, lzma)),
+        (b"\x89HDF\r\n\x1a\n", "this is Parquet, HDF5"),
         (pickle.dumps([(0, 1)]), "a pickle, which is never loaded"),
     ],
 )
