@@ -18,6 +18,7 @@ from edgewise.nn._layer import (
     feature_pair,
     size_pair,
 )
+from edgewise.nn._projection import folded, is_plain
 from edgewise.ops._primitive import per_row
 
 
@@ -85,11 +86,9 @@ class _GraphAttention(_MultiHead):
             out = out + self._by_head(self.res_fc(dst))
         if self.activation is not None:
             out = self.activation(out)
-        return (
-            out
-            if weights is None
-            else (out, weights.reshape(weights.shape[0], *out.shape[1:-1], 1))
-        )
+        if weights is None:
+            return out
+        return out, weights.reshape(weights.shape[0], *out.shape[1:-1], 1)
 
 
 class GATConv(_GraphAttention):
@@ -125,14 +124,10 @@ class GATConv(_GraphAttention):
     ) -> tuple[Tensor, ...]:
         """The values, el and er."""
         fc_src, fc_dst = self._projections()
-        if not (_is_plain(fc_src) and _is_plain(fc_dst)):
+        if not (is_plain(fc_src, nn.Linear) and is_plain(fc_dst, nn.Linear)):
             value, x_dst = self._project(graph, feat, src, dst)
             return value, (value * self.attn_l).sum(-1), (x_dst * self.attn_r).sum(-1)
-        # attn . (W x) is (attn W) x: a thin product, with no [nodes, heads, depth] temporaries.
-        left, right = (
-            (torch.unflatten(fc.weight, 0, attn.shape[1:]) * attn[0, :, :, None]).sum(1)
-            for fc, attn in ((fc_src, self.attn_l), (fc_dst, self.attn_r))
-        )
+        left, right = folded(fc_src.weight, self.attn_l), folded(fc_dst.weight, self.attn_r)
         if src is dst:
             el, er = linear(src, torch.cat([left, right])).chunk(2, -1)
         else:
@@ -169,12 +164,6 @@ class GATConv(_GraphAttention):
         if self.bias is not None:
             out = out.add_(self._by_head(self.bias))
         return self._finish(out, dst, weights if get_attention else None)
-
-
-def _is_plain(fc: nn.Module) -> bool:
-    """Whether a projection is still just its weight: not replaced, adapted or hooked."""
-    hooks = fc._forward_hooks, fc._forward_pre_hooks, fc._backward_hooks, fc._backward_pre_hooks
-    return type(fc) is nn.Linear and fc.bias is None and not any(hooks)
 
 
 class GATv2Conv(_GraphAttention):

@@ -11,6 +11,7 @@ from torch_geometric.utils import add_self_loops, remove_self_loops
 
 from edgewise import ops
 from edgewise.graph import Graph
+from edgewise.nn._projection import folded, is_plain
 from edgewise.pyg._cache import Edges
 from edgewise.pyg._layer import Accelerated, pair
 
@@ -46,9 +47,9 @@ class _GraphAttention(_MultiHead):
         if edge_attr is not None and self.add_self_loops:
             kept = remove_self_loops(torch.stack(edges.graph.edges()).long(), edge_attr)
             edge_attr = add_self_loops(*kept, self.fill_value, min(graph.num_src, graph.num_dst))[1]
-        return graph, edge_attr[
-            :, None
-        ] if edge_attr is not None and edge_attr.dim() == 1 else edge_attr
+        if edge_attr is not None and edge_attr.dim() == 1:
+            edge_attr = edge_attr[:, None]
+        return graph, edge_attr
 
     def _options(self: Any, asked: bool | None) -> dict[str, Any]:
         wanted = asked is not None if _FALSE_RETURNS_WEIGHTS else bool(asked)
@@ -68,17 +69,11 @@ class _GraphAttention(_MultiHead):
         return out if weights is None else (out, (torch.stack(graph.edges()), weights))
 
 
-def _is_plain(lin: Any) -> bool:
-    """Whether a projection is just its weight. A lazy one has a hook until its first call."""
-    hooks = lin._forward_hooks, lin._forward_pre_hooks, lin._backward_hooks, lin._backward_pre_hooks
-    return type(lin) is pyg.Linear and lin.bias is None and not any(hooks)
-
-
 class GATConv(_GraphAttention, pyg.GATConv):  # type: ignore[misc]
     def _term(self, lin: Any, att: Tensor, x: Tensor, projected: Tensor | None = None) -> Tensor:
-        """att . lin(x) for each head. As (att W) x it needs no [rows, heads, depth] temporaries."""
-        if _is_plain(lin):
-            return linear(x, (lin.weight.unflatten(0, att.shape[1:]) * att[0, :, :, None]).sum(1))
+        """att . lin(x) for each head."""
+        if is_plain(lin, pyg.Linear):
+            return linear(x, folded(lin.weight, att))
         return ((self._by_head(lin(x)) if projected is None else projected) * att).sum(-1)
 
     def forward(

@@ -18,10 +18,12 @@ class GraphCollator:
             return batch(items)
         if isinstance(first, Mapping):
             return {key: self.collate([item[key] for item in items]) for key in first}
-        if isinstance(first, Sequence) and not isinstance(first, str | bytes):
+        if isinstance(first, str | bytes):
+            return items
+        if isinstance(first, Sequence):
             fields = [self.collate(field) for field in zip(*items, strict=True)]
             return first._make(fields) if hasattr(first, "_make") else fields
-        return _data.default_collate(list(items)) if not isinstance(first, str | bytes) else items
+        return _data.default_collate(list(items))
 
 
 class GraphDataLoader(_data.DataLoader[Any]):

@@ -35,11 +35,8 @@ class DGLDataset:
         transform: Any = None,
     ) -> None:
         self._name, self._url, self._verbose, self._transform = name, url, verbose, transform
-        self._hash_key, self._hash, self._force_reload = (
-            hash_key,
-            _short_hash(hash_key),
-            force_reload,
-        )
+        self._hash_key, self._hash = hash_key, _short_hash(hash_key)
+        self._force_reload = force_reload
         self._raw_dir = get_download_dir() if raw_dir is None else raw_dir
         self._save_dir = self._raw_dir if save_dir is None else save_dir
         self._load()
