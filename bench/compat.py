@@ -1,4 +1,4 @@
-"""Races the stand-ins against the originals. docs/compat.md has the method.
+"""Races the stand-ins against the originals. docs/compat.md and docs/pyg.md have the method.
 
 `dgl` needs DGL, dgllife and RDKit in this environment; `pyg` needs PyG, Linux and glibc.
 """

@@ -9,7 +9,8 @@ _PREFIX = "edgewise.compat."
 
 
 def _lack(what: str) -> str:
-    return f"{what} is not provided by edgewise's stand-in; docs/compat.md lists what is"
+    page = "torch-scatter" if "torch_scatter." in what else "compat"
+    return f"{what} is not provided by edgewise's stand-in; docs/{page}.md lists what is"
 
 
 def not_covered(what: str) -> NotImplementedError:

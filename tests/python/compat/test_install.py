@@ -7,6 +7,7 @@ import types
 from pathlib import Path
 
 import pytest
+from pages import installing_block
 
 import edgewise as ew
 from edgewise import cli
@@ -20,7 +21,7 @@ import edgewise as ew
 if __name__ == "__main__":  # a spawned worker does not come this way
     assert "edgewise" not in str(getattr(sys.modules.get("dgl"), "__file__", ""))
     ew.compat.install()
-    ew.compat.install()
+    exec(sys.argv[1])  # which installs again
 
 import dgl.nn.pytorch.conv.cfconv as cfconv
 import dgl.nn.pytorch.utils
@@ -72,7 +73,8 @@ def python(*words, check=True):
 
 def test_install_reaches_submodules_and_workers(tmp_path):
     (tmp_path / "train.py").write_text(INSTALLING)
-    *sums, refusal = python(tmp_path / "train.py").stdout.splitlines()
+    done = python(tmp_path / "train.py", installing_block("compat.md"))
+    *sums, refusal = done.stdout.splitlines()
     assert sums == ["[[0.0, 1.0], [2.0, 3.0]]"] * 2
     assert "dgl.data.tu is not provided by edgewise" in refusal
 

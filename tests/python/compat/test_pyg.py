@@ -4,6 +4,7 @@ import warnings
 
 import pytest
 import torch
+from pages import installing_block
 from torch.testing import assert_close
 
 import edgewise as ew
@@ -217,3 +218,9 @@ def test_bad_edges_are_named():
         layer(x, torch.tensor([[0], [SOURCES]]))
     with pytest.raises(ValueError, match=r"size\[1\] must be 9"):
         layer(x, edges(), size=(9, 4))
+
+
+def test_the_code_in_the_docs(built, monkeypatch):
+    monkeypatch.setattr(ew.compat, "install", lambda: None)  # it would outlast this test
+    exec(installing_block("pyg.md"), {})
+    assert len(built) == 1

@@ -191,3 +191,8 @@ def test_torchscript_can_call_them():
             warnings.simplefilter("ignore")  # newer PyTorch calls TorchScript deprecated
             scripted = torch.jit.script(function)
         assert_close(scripted(src, *args), function(src, *args), rtol=0, atol=0)
+
+
+def test_a_name_that_we_lack_points_to_the_page():
+    with pytest.raises(AttributeError, match=r"torch_scatter\.nonsense .* docs/torch-scatter\.md"):
+        _ = ts.nonsense

@@ -1,4 +1,4 @@
-"""torch_scatter 2.1's interface, on edgewise. docs/compat.md has the differences."""
+"""torch_scatter 2.1's interface, on edgewise. docs/torch-scatter.md has the differences."""
 
 import sys
 
