@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 
-def is_plain(projection: Any, linear: type) -> bool:
+def is_plain(projection: Any, linear: type[Any]) -> bool:
     """Whether it is just the weight of a `linear`: not replaced, adapted, hooked or still lazy."""
     hooks = (
         projection._forward_hooks,
