@@ -21,10 +21,7 @@ import torch
 
 import graphs
 from edgewise import distributed
-from edgewise._models import RECIPES
-from edgewise._train import Setup, Trainer
-from edgewise._train_steps import Batching
-from edgewise._train_task import task_of
+from edgewise._train import RECIPES, Batching, Setup, Trainer, task_of
 from edgewise.distributed import Part, _team
 
 FEATURES, CLASSES, BATCH = 128, 47, 1024

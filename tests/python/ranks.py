@@ -17,7 +17,7 @@ from edgewise import cli
 from edgewise.distributed import leave
 
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(["pytest", "torch._dynamo", "edgewise._train_command"])
+CONTEXT.set_forkserver_preload(["pytest", "torch._dynamo", "edgewise._train._command"])
 PATIENCE = 240
 
 

@@ -11,10 +11,7 @@ import torch
 
 import edgewise as ew
 import ranks
-from edgewise import _train
-from edgewise._models import RECIPES
-from edgewise._train_steps import Batching
-from edgewise._train_task import task_of
+from edgewise._train import RECIPES, Batching, Setup, fit, task_of
 from edgewise.distributed import FullGraph, Loader, _partition, _source, _team, open_part
 
 WIDE = ranks.made_up(features=150)  # wider than any hidden layer, which changes what is exchanged
@@ -42,8 +39,8 @@ def fitted(data, model, batching, epochs, dropout=0.0, seed=0):
     recipe = RECIPES[model]
     dropout = recipe.dropout if dropout is None else dropout
     recipe, history = dataclasses.replace(recipe, epochs=epochs, dropout=dropout), []
-    setup = _train.Setup(batching=batching)
-    trained = _train.fit(task_of(data), recipe, seed, history.append, setup)
+    setup = Setup(batching=batching)
+    trained = fit(task_of(data), recipe, seed, history.append, setup)
     grads = {name: parameter.grad for name, parameter in trained.model.named_parameters()}
     return history, grads, trained.best
 

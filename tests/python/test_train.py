@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 import torch
 
-from edgewise import _train_steps, _train_task, cli, io
+from edgewise import cli, io
+from edgewise._train import _steps, task_of
 
 
 @pytest.fixture(scope="module")
@@ -121,7 +122,7 @@ def test_published_accuracy(capsys, shared_file, name, model, least):
 
 def test_a_constant_column_becomes_zero(tmp_path, arrays):
     x = np.hstack([arrays["x"], np.full((300, 3), [0.1, 37.7, 1000.1])])
-    task = _train_task.task_of(io.read_graph(saved(tmp_path, arrays | {"x": x})))
+    task = task_of(io.read_graph(saved(tmp_path, arrays | {"x": x})))
     assert not task.x[:, -3:].any()
     assert np.allclose(task.x[:, :-3].std(0), 1)
 
@@ -152,7 +153,7 @@ def test_one_batch_of_all_neighbours_is_the_whole_graph(tmp_path, capsys, arrays
 
 
 def test_a_batchs_dropout_is_fair():
-    x = _train_steps._drop_in_place(torch.ones(50_001, 4), 0.6)
+    x = _steps._drop_in_place(torch.ones(50_001, 4), 0.6)
     assert x.unique().tolist() == pytest.approx([0, 2.5], rel=1e-4)
     assert x.mean(0).tolist() == pytest.approx([1] * 4, abs=0.03)
     assert (torch.corrcoef(x.T) - torch.eye(4)).abs().max() < 0.03

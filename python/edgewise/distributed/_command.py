@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from edgewise import _file_options
-from edgewise._options import whole_number
+from edgewise.cli._options import whole_number
 from edgewise.distributed._partition import METHODS, METIS_EDGES, partition
 
 

@@ -13,10 +13,10 @@ import edgewise
 
 _COMMANDS = {
     "migrate": ("edgewise.migrate._command", "convert an Ascend C operator to direct launch"),
-    "train": ("edgewise._train_command", "train a node classifier"),
+    "train": ("edgewise._train._command", "train a node classifier"),
     "run": ("edgewise.compat._command", "run a DGL or torch_scatter program on edgewise"),
     "partition": ("edgewise.distributed._command", "split a graph for distributed training"),
-    "info": ("edgewise._info_command", "describe a graph's file, or list and check the devices"),
+    "info": ("edgewise.cli._info", "describe a graph's file, or list and check the devices"),
     "plan": ("edgewise.plan._command", "print or trace a saved plan"),
 }
 

@@ -18,11 +18,11 @@ from torch import Tensor
 
 from edgewise import _file_options, _train, io, plan
 from edgewise._arrays import MAX_COUNT
-from edgewise._models import RECIPES, Recipe
-from edgewise._options import whole_number
-from edgewise._train_checkpoint import Checkpoint, open_checkpoint
-from edgewise._train_steps import Batching
-from edgewise._train_task import Task, task_of
+from edgewise._train._checkpoint import Checkpoint, open_checkpoint
+from edgewise._train._models import RECIPES, Recipe
+from edgewise._train._steps import Batching
+from edgewise._train._task import Task, task_of
+from edgewise.cli._options import whole_number
 from edgewise.distributed import Part, _folder, _team
 from edgewise.io._predictions import check_format
 

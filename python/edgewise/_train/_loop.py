@@ -12,10 +12,10 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torch.nn.parallel import DistributedDataParallel
 
-from edgewise._models import Recipe, TwoLayers
-from edgewise._train_checkpoint import Checkpoint
-from edgewise._train_steps import Batching, FullSteps, SampledSteps, Step, whole_graph
-from edgewise._train_task import Task
+from edgewise._train._checkpoint import Checkpoint
+from edgewise._train._models import Recipe, TwoLayers
+from edgewise._train._steps import Batching, FullSteps, SampledSteps, Step, whole_graph
+from edgewise._train._task import Task
 from edgewise.graph import Graph
 
 

@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.nn.functional import dropout
 
 from edgewise import distributed, sampling
-from edgewise._models import Recipe, View
-from edgewise._train_task import Task
+from edgewise._train._models import Recipe, View
+from edgewise._train._task import Task
 from edgewise.distributed import Part
 from edgewise.graph import Graph
 
