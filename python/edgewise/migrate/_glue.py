@@ -4,7 +4,7 @@
 whole list of what may differ.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from edgewise.migrate import _sdk
 from edgewise.migrate._source import (
@@ -18,8 +18,6 @@ from edgewise.migrate._source import (
     spell,
     text_at,
 )
-
-Glue = Callable[[Sequence[Token]], Iterable[Edit]]
 
 KEY = "DIRECT_KEY"
 _STATED_ELSEWHERE = {

@@ -17,6 +17,7 @@ from edgewise.migrate._source import (
     Directive,
     Place,
     Source,
+    Span,
     Token,
     call_at,
     closing,
@@ -42,29 +43,14 @@ _TYPES = ("struct", "class", "union", "enum", "typedef")
 
 
 @dataclass(frozen=True, eq=False)
-class Declaration:
-    tokens: list[Token]  # without directives
+class Declaration(Span):
+    """Its tokens leave out any directives."""
+
     scope: tuple[str, ...]  # the enclosing namespaces or class; "" is an unnamed namespace
     kind: Kind
     name: str  # as written, such as `Tiling::Run`; empty if unknown
     provides: frozenset[str]  # a use of any of these needs this declaration
     body: int  # the index of the brace that opens a function or type, or -1
-
-    @property
-    def place(self) -> Place:
-        return self.tokens[0].place
-
-    @property
-    def source(self) -> Source:
-        return self.tokens[0].source
-
-    @property
-    def start(self) -> int:
-        return self.tokens[0].start
-
-    @property
-    def end(self) -> int:
-        return self.tokens[-1].end
 
     @property
     def head(self) -> list[Token]:

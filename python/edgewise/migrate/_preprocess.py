@@ -168,7 +168,7 @@ class _Preprocessor:
                 result.append(token._replace(text=str(int(known))))
                 index += 4 if bracketed else 2
             elif token.text == "__has_include" and (call := call_at(tokens, index)):
-                asked = Directive("include", [token, token, *tokens[index + 2 : call.last]])
+                asked = Directive([token, token, *tokens[index + 2 : call.last]], "include")
                 result.append(token._replace(text=str(int(self._has(asked)))))
                 index = call.last + 1
             elif token.text == _KEY_TEST and bracketed:

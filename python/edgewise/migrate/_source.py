@@ -4,6 +4,7 @@ import codecs
 import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -58,13 +59,15 @@ class Token(NamedTuple):
         return self.text.isidentifier()
 
 
-class Directive(NamedTuple):
-    name: str
-    tokens: list[Token]  # from the `#` on
+@dataclass(frozen=True, eq=False)
+class Span:
+    """A stretch of one file, from the first of its tokens to the last."""
+
+    tokens: list[Token]
 
     @property
-    def arguments(self) -> list[Token]:
-        return self.tokens[2:]
+    def source(self) -> "Source":
+        return self.tokens[0].source
 
     @property
     def start(self) -> int:
@@ -77,6 +80,17 @@ class Directive(NamedTuple):
     @property
     def place(self) -> Place:
         return self.tokens[0].place
+
+
+@dataclass(frozen=True, eq=False)
+class Directive(Span):
+    """Its tokens start at the `#`."""
+
+    name: str
+
+    @property
+    def arguments(self) -> list[Token]:
+        return self.tokens[2:]
 
     @property
     def header(self) -> str:
@@ -121,7 +135,7 @@ class Source:
 
         def close() -> None:
             if in_directive:
-                items.append(Directive(run[1].text if run[1:] else "", run))
+                items.append(Directive(run, text_at(run, 1)))
             elif run:
                 items.append(run)
 

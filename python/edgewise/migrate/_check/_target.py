@@ -74,8 +74,8 @@ class Target:
     def __init__(self, folder: Path, operator: Operator) -> None:
         if not folder.is_dir():
             raise ValueError(f"{folder} is not a folder")
-        self.top = folder.resolve()
-        self.root = self.top / FOLDER if (self.top / FOLDER).is_dir() else self.top
+        top = folder.resolve()
+        self.root = top / FOLDER if (top / FOLDER).is_dir() else top
         self.is_ours = (self.root / "direct" / "operator.hpp").is_file()
         original = operator.definition.folder
         included = (*operator.kernel.files, *operator.host.closure.sources)
