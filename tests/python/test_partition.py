@@ -1,5 +1,6 @@
 import json
 import os
+import pickle
 import re
 import shutil
 import signal
@@ -219,3 +220,10 @@ def test_a_part_is_mapped_and_its_files_never_change(tmp_path):
     assert str(tmp_path / "part-0" / "x.npy") in Path("/proc/self/maps").read_text()
     part.x.zero_()
     assert torch.equal(open_part(tmp_path).x, torch.from_numpy(data["x"]).half())
+
+
+def test_only_open_part_makes_a_part():
+    with pytest.raises(TypeError, match="comes from open_part"):
+        _folder.Part()
+    part = pickle.loads(pickle.dumps(_folder.read_part(FIXTURE, 1, 2)))
+    assert repr(part).startswith("Part(index=1, num_parts=2, first=6,")

@@ -24,9 +24,9 @@ _STRUCTURE = ("offsets", "columns", "edge_ids", "node_ids", "degrees")
 _AGAIN = "copy it again, or make the partition anew"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, init=False, slots=True)
 class Part:
-    """The nodes of one rank, with their in-edges and their data, mapped from disk.
+    """From `open_part`: one rank's nodes, with their in-edges and their data, mapped from disk.
 
     The partition numbers the nodes part after part: row `i` here is its node `first + i`, and was
     node `node_ids[i]` of the data.
@@ -48,6 +48,16 @@ class Part:
     _checksum: str = field(repr=False)  # of the whole partition
     _bounds: Array = field(repr=False)  # where each part's nodes start, and the last one's end
     _arrays: dict[str, Array] = field(repr=False)
+
+    def __init__(self) -> None:
+        raise TypeError("a Part comes from open_part")
+
+
+def _part(**values: Any) -> Part:
+    part = Part.__new__(Part)
+    for name, value in values.items():
+        object.__setattr__(part, name, value)
+    return part
 
 
 def is_partition(path: Path) -> bool:
@@ -127,7 +137,7 @@ def read_part(root: Path, index: int, ranks: int) -> Part:
         if name in _STRUCTURE or f"{name}.npy" in files
     }
     bounds = np.cumsum([0, *(part["nodes"] for part in parts)]).astype(np.int32)
-    return Part(
+    return _part(
         index=index,
         num_parts=ranks,
         first=int(bounds[index]),
