@@ -4,11 +4,10 @@ import signal
 
 
 def main() -> int:
-    # There is nothing to tidy yet, and a KeyboardInterrupt inside PyTorch's import is a traceback.
-    handler = signal.getsignal(signal.SIGINT)
-    if handler is signal.default_int_handler:
+    # While PyTorch is imported, and again while it is shut down, there is nothing to tidy and a
+    # KeyboardInterrupt would be a traceback. In between, `cli.main` has a handler of its own.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     from edgewise import cli
 
-    signal.signal(signal.SIGINT, handler)
     return cli.main()

@@ -28,7 +28,7 @@ class Checkpoint:
             if team.rank == 0:
                 content = {"kind": _KIND, "format": FORMAT, "settings": self.settings, **state}
                 try:
-                    with _storage.staged(self.path) as draft, draft.open("wb") as file:
+                    with _storage.replacing(self.path) as file:
                         torch.save(content, file)
                 except (OSError, RuntimeError) as error:
                     raise OSError(f"could not write the checkpoint {self.path}: {error}") from None

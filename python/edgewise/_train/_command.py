@@ -175,7 +175,7 @@ def _read_task(args: argparse.Namespace, team: _team.Team) -> tuple[io.GraphData
             )
         if in_parts:
             _file_options.refuse(args, f"{path} is a folder")
-            for option in _outputs(args).keys() - {"--checkpoint"}:
+            for option in sorted(_outputs(args).keys() - {"--checkpoint"}):
                 raise ValueError(f"{option} needs the whole graph; with parts, use --checkpoint")
     data = _folder.open_part(path) if in_parts else _file_options.read_for_training(path, args)
     with team.together():

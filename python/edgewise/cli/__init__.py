@@ -10,6 +10,7 @@ import sys
 from collections.abc import Sequence
 
 import edgewise
+from edgewise import _interrupt
 
 _COMMANDS = {
     "migrate": ("edgewise.migrate._command", "convert an Ascend C operator to direct launch"),
@@ -40,11 +41,13 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     try:
-        args = _parser(next(iter(words), None)).parse_args(words)
-        return args.run(args) or 0
+        with _interrupt.command():
+            args = _parser(next(iter(words), None)).parse_args(words)
+            status: int | None = args.run(args)
+        return status or 0
     except KeyboardInterrupt:
         print("\nedgewise: interrupted", file=sys.stderr)
         return 130
     except (OSError, ValueError, MemoryError, ImportError, RuntimeError) as error:
-        print(f"edgewise: error: {error}", file=sys.stderr)
+        print(f"edgewise: error: {str(error) or type(error).__name__}", file=sys.stderr)
         return 1

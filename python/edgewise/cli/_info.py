@@ -1,12 +1,11 @@
 """Describe a graph's file; or list the devices here, and the kernels that each has."""
 
 import argparse
-import signal
 
 import torch
 
 import edgewise
-from edgewise import _C, _devices, _file_options, io
+from edgewise import _C, _devices, _file_options, _interrupt, io
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,15 +31,13 @@ def _report(name: str, *, check: bool) -> bool:
         return True
     if not check:
         return True
-    # Python would notice Ctrl-C only once the check had ended, and it leaves nothing to tidy.
-    handler = signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
-        print(f"  check: {_C.device_check(name)} cases agree with the reference")
+        with _interrupt.at_once():
+            cases = _C.device_check(name)
     except RuntimeError as error:
         print(f"  check: FAILED: {error}")
         return False
-    finally:
-        signal.signal(signal.SIGINT, handler)
+    print(f"  check: {cases} cases agree with the reference")
     return True
 
 

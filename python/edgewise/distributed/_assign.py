@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from edgewise import _C
+from edgewise import _C, _interrupt
 from edgewise._arrays import DST, MAX_COUNT
 from edgewise.distributed._source import Source, claim, offsets_of
 from edgewise.graph import Graph
@@ -66,7 +66,9 @@ def by_metis(source: Source, parts: int) -> Array:
     given: list[Any] = [source.num_nodes, loads.shape[1], offsets, neighbours, loads, None, repeats]
     given += [parts, None, None, None, 0, owners]  # default shares, slack and options; the cut
     arrays = [None if value is None else np.ascontiguousarray(value, integer) for value in given]
-    status = function(*(None if a is None else a.ctypes.data_as(ctypes.c_void_p) for a in arrays))
+    pointers = [None if a is None else a.ctypes.data_as(ctypes.c_void_p) for a in arrays]
+    with _interrupt.at_once():
+        status = function(*pointers)
     if status == _METIS_NO_MEMORY:
         raise MemoryError("METIS ran out of memory: use --method stream")
     if status != _METIS_OK:

@@ -126,17 +126,20 @@ def partition(
         raise ValueError(f"method must be one of {', '.join(METHODS)}, got {method!r}")
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise FileExistsError(f"{target} exists already: remove it, or name another folder")
-    if not target.resolve().parent.is_dir():
+    home = target.resolve().parent
+    if not home.is_dir():
         raise FileNotFoundError(f"{target} must be in a folder that exists")
+    if not os.access(home, os.W_OK):
+        raise PermissionError(f"{target} must be in a folder that can be written")
     source = _source.source_of(data)
     if not 1 <= as_count("parts", parts) <= source.num_nodes:
         raise ValueError(f"parts must be from 1 to the {source.num_nodes} nodes, got {parts}")
     if method == "auto":
         method = "metis" if source.num_edges <= METIS_EDGES else "stream"
+    if method == "metis":
+        owners = _assign.by_metis(source, parts)
+    else:
+        owners = _assign.by_stream(source, parts, home)
     with _storage.staged(target) as draft:
         draft.mkdir()
-        if method == "metis":
-            owners = _assign.by_metis(source, parts)
-        else:
-            owners = _assign.by_stream(source, parts, draft)
         return write(draft, source, owners, parts, method)

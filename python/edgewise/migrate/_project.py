@@ -63,14 +63,21 @@ def check_destination(source: Path, out: Path) -> None:
 
 def write(contents: dict[str, bytes], out: Path) -> None:
     """Writes all the files or none."""
-    with contextlib.ExitStack() as undo:
+    made: list[Path] = []  # each is listed beforehand, for Ctrl-C strikes as a system call returns
+    try:
         for name, data in contents.items():
             path = out / name
             for folder in reversed(path.parents):
                 if not folder.is_dir():
+                    made.append(folder)
                     folder.mkdir()
-                    undo.callback(folder.rmdir)
+            made.append(path)
             with path.open("xb") as file:
-                undo.callback(path.unlink)
                 file.write(data)
-        undo.pop_all()
+    except BaseException as error:
+        if isinstance(error, FileExistsError):
+            made.pop()  # it is someone else's
+        for path in reversed(made):
+            with contextlib.suppress(OSError):
+                (path.rmdir if path.is_dir() else path.unlink)()
+        raise

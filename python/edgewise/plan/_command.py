@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from edgewise import _storage
 from edgewise.plan._operator import allocate, load_operators
 from edgewise.plan._plan import load
 
@@ -37,5 +38,6 @@ def run(args: argparse.Namespace) -> None:
         raise ValueError(f"--trace must name another file than the plan, got {target}")
     zeros = [allocate(spec).zero_() for _, spec in plan._inputs]
     plan(*zeros)  # a first run's time goes into page faults
-    target.write_text(plan.trace(*zeros))
+    with _storage.replacing(target) as file:
+        file.write(plan.trace(*zeros).encode())
     print(f"\ntimeline: {target}")

@@ -382,3 +382,27 @@ def test_a_failed_write_leaves_nothing(repo, monkeypatch):
     monkeypatch.setattr(Path, "open", full_disk)
     assert "No space left" in attempt(repo, "scale_add").said
     assert not (repo.parent / "out").exists()
+
+
+@pytest.mark.parametrize(("call", "name"), [("mkdir", "entries"), ("open", "kernel.py")])
+def test_ctrl_c_as_something_is_made_leaves_nothing(call, name, repo, monkeypatch):
+    original = getattr(Path, call)
+
+    def interrupted(path, *arguments, **options):
+        if path.name != name:
+            return original(path, *arguments, **options)
+        if file := original(path, *arguments, **options):
+            file.close()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Path, call, interrupted)
+    assert attempt(repo, "scale_add") == (130, "\nedgewise: interrupted\n")
+    assert not (repo.parent / "out").exists()
+
+
+def test_a_file_that_appears_meanwhile_is_kept(repo, monkeypatch):
+    monkeypatch.setattr("edgewise.migrate._project.check_destination", lambda *_: None)
+    (out := repo.parent / "out").mkdir()
+    (out / "kernel.py").write_text("mine")
+    assert attempt(repo, "scale_add").status == 1
+    assert [path.read_text() for path in out.iterdir()] == ["mine"]
