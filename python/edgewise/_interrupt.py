@@ -31,10 +31,7 @@ def _handled_by(handler: Any, wanted: bool) -> Iterator[None]:
 
 @contextlib.contextmanager
 def command() -> Iterator[None]:
-    """Ends in KeyboardInterrupt after Ctrl-C, even where a library has made another error of it.
-
-    pandas' parser, `torch.save` and the imports of extension modules all do.
-    """
+    """Ends in KeyboardInterrupt after Ctrl-C, even where a library has made another error of it."""
     handler = _Handler()
     usual = signal.getsignal(signal.SIGINT) in (signal.SIG_DFL, signal.default_int_handler)
     with _handled_by(handler, usual):

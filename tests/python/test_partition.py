@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import torch
 
+import edgewise as ew
 import ranks
 from edgewise import cli
 from edgewise.distributed import _assign, _folder, _source, open_part, partition
@@ -131,6 +132,11 @@ def test_bad_data_is_named(tmp_path, change, words):
     assert not any(tmp_path.iterdir())
 
 
+def test_a_bipartite_graph_is_named(tmp_path):
+    with pytest.raises(ValueError, match="partitioning needs a graph with one set of nodes"):
+        partition(ew.io.GraphData(ew.Graph([0], [1], num_src=2, num_dst=3)), 2, tmp_path / "out")
+
+
 def test_a_bad_folder_of_arrays_is_named(tmp_path):
     with pytest.raises(ValueError, match=r"a folder must hold edge_index\.npy"):
         partition(tmp_path, 2, tmp_path / "out")
@@ -224,6 +230,6 @@ def test_a_part_is_mapped_and_its_files_never_change(tmp_path):
 
 def test_only_open_part_makes_a_part():
     with pytest.raises(TypeError, match="comes from open_part"):
-        _folder.Part()
+        ew.distributed.Part()
     part = pickle.loads(pickle.dumps(_folder.read_part(FIXTURE, 1, 2)))
     assert repr(part).startswith("Part(index=1, num_parts=2, first=6,")
