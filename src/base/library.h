@@ -2,6 +2,8 @@
 #ifndef EW_BASE_LIBRARY_H
 #define EW_BASE_LIBRARY_H
 
+#include <pthread.h>
+
 #include "base/status.h"
 
 typedef struct ew_symbol {
@@ -15,5 +17,15 @@ typedef struct ew_symbol {
  * found. */
 ew_status ew_library_bind(const char *variable, const char *const *files, const ew_symbol *symbols,
                           int count);
+
+/* Make it static, and fill the first two fields. */
+typedef struct ew_loader {
+    ew_status (*load)(void);
+    pthread_once_t once;
+    ew_first_error outcome;
+} ew_loader;
+
+/* The first call runs `load`. Every call, from any thread, gives its status and its message. */
+ew_status ew_load_once(ew_loader *loader);
 
 #endif

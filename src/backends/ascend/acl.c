@@ -7,18 +7,16 @@ ew_acl_functions ew_acl;
 #define SYMBOL(result, name, parameters) {#name, (void *)&ew_acl.name},
 #define OPTIONAL(result, name, parameters) {#name, (void *)&ew_acl.name, true},
 
-ew_status ew_acl_load(void) {
+static ew_status load(void) {
     /* The second is the older name. */
     static const char *const files[] = {"libacl_rt.so", "libascendcl.so", NULL};
     static const ew_symbol symbols[] = {EW_ACL_FUNCTIONS(SYMBOL) EW_ACL_NEWER_FUNCTIONS(OPTIONAL)};
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static bool loaded;
-    pthread_mutex_lock(&lock);
-    ew_status status =
-        loaded ? EW_OK : ew_library_bind("EDGEWISE_ACL", files, symbols, EW_COUNT_OF(symbols));
-    loaded = status == EW_OK;
-    pthread_mutex_unlock(&lock);
-    return status;
+    return ew_library_bind("EDGEWISE_ACL", files, symbols, EW_COUNT_OF(symbols));
+}
+
+ew_status ew_acl_load(void) {
+    static ew_loader loader = {load, PTHREAD_ONCE_INIT};
+    return ew_load_once(&loader);
 }
 
 ew_status ew_acl_status(int error, const char *call) {

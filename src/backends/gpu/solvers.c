@@ -73,19 +73,22 @@ static void softmax(ew_context *context, const ew_softmax_problem *p, const ew_r
     ew_gpu_walk_rows(context, &job, &t.walk, &p->rows, parts_of(&t.variant, p->width));
 }
 
+static const ew_solvers solvers = {
+    .copy = ew_gpu_copy,
+    .ids = ew_gpu_ids,
+    .group = ew_gpu_group,
+    .spmm = spmm,
+    .sddmm = sddmm,
+    .softmax = softmax,
+    .attention = ew_gpu_attention,
+    .attention_backward = ew_gpu_attention_backward,
+    .linear = ew_gpu_linear,
+    .activation = ew_gpu_activation,
+    .measure = ew_gpu_measure,
+    .dots_by_edge = true,
+};
+
 ew_gpu *ew_gpu_create(size_t bytes) {
-    static const ew_solvers solvers = {ew_gpu_copy,
-                                       ew_gpu_ids,
-                                       ew_gpu_group,
-                                       spmm,
-                                       sddmm,
-                                       softmax,
-                                       ew_gpu_attention,
-                                       ew_gpu_attention_backward,
-                                       ew_gpu_linear,
-                                       ew_gpu_activation,
-                                       .measure = ew_gpu_measure,
-                                       .dots_by_edge = true};
     ew_gpu *gpu = ew_allocate_zeros(ew_allocator_of(NULL), 1, bytes);
     if (!gpu) return NULL;
     gpu->accelerator.backend.solvers = &solvers;

@@ -55,9 +55,18 @@ static const ew_kernel *find_kernel(const ew_backend *backend, const char *name)
     return own ? own : ew_host_find_kernel(name);
 }
 
-static const ew_solvers solvers = {ew_host_copy, ew_host_ids, ew_host_group, spmm,
-                                   sddmm,        softmax,     attention,     attention_backward,
-                                   linear,       activation};
+static const ew_solvers solvers = {
+    .copy = ew_host_copy,
+    .ids = ew_host_ids,
+    .group = ew_host_group,
+    .spmm = spmm,
+    .sddmm = sddmm,
+    .softmax = softmax,
+    .attention = attention,
+    .attention_backward = attention_backward,
+    .linear = linear,
+    .activation = activation,
+};
 
 const ew_backend ew_reference = {.name = "reference",
                                  .available = ew_host_always,

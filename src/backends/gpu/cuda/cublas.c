@@ -9,10 +9,9 @@ typedef int gemm_function(void *handle, int turn_a, int turn_b, int m, int n, in
 static struct {
     int (*create)(void **handle), (*set_stream)(void *handle, void *stream);
     gemm_function *gemm[2]; /* by dtype */
-    ew_first_error absence;
 } cublas;
 
-static void load_once(void) {
+static ew_status load(void) {
     static const char *const files[] = {"libcublas.so.12", "libcublas.so.13", "libcublas.so.11",
                                         "libcublas.so", NULL};
     const ew_symbol symbols[] = {{"cublasCreate_v2", &cublas.create},
@@ -21,13 +20,12 @@ static void load_once(void) {
                                  {"cublasDgemm_v2", &cublas.gemm[EW_FLOAT64]}};
     ew_status status = ew_library_bind("EDGEWISE_CUBLAS", files, symbols, EW_COUNT_OF(symbols));
     if (status != EW_OK) ew_prefix_error("linear needs cuBLAS");
-    ew_first_error_offer(&cublas.absence, status);
+    return status;
 }
 
 ew_status ew_cublas_require(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_once);
-    return ew_first_error_raise(&cublas.absence);
+    static ew_loader loader = {load, PTHREAD_ONCE_INIT};
+    return ew_load_once(&loader);
 }
 
 static int handle_for(ew_cuda *cuda, void *stream, void **handle) {

@@ -42,7 +42,6 @@ static struct {
     int (*LaunchKernel)(void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
                         unsigned, void *, void **, void **);
     int count, version;
-    ew_first_error absence;
 } cu;
 
 static ew_status outcome(const char *call, int result) {
@@ -95,15 +94,11 @@ static ew_status load(void) {
     return cu.count ? EW_OK : EW_FAIL(EW_ERROR_UNSUPPORTED, "NVIDIA's driver finds no card");
 }
 
-static void load_once(void) {
-    ew_first_error_offer(&cu.absence, load() == EW_OK ? EW_OK : EW_ERROR_UNSUPPORTED);
-}
-
 static ew_status count_devices(int32_t *count) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_once);
+    static ew_loader loader = {load, PTHREAD_ONCE_INIT};
+    if (ew_load_once(&loader) != EW_OK) return EW_ERROR_UNSUPPORTED; /* whichever call failed */
     *count = cu.count;
-    return ew_first_error_raise(&cu.absence);
+    return EW_OK;
 }
 
 /* A module stays loaded for as long as the process lasts, as its context does. */
@@ -112,7 +107,11 @@ static ew_status build(ew_gpu *gpu, const char *name, const char *source, void *
     EW_TRY(ew_nvrtc_compile(name, source, ((ew_cuda *)gpu)->architecture, &image, NULL));
     ew_status status = CU(ModuleLoadData, &module, image);
     free(image);
-    return status == EW_OK ? CU(ModuleGetFunction, function, module, "entry") : status;
+    if (status == EW_OK) return CU(ModuleGetFunction, function, module, "entry");
+    /* The likeliest cause is a compiler of a later major version than the driver. */
+    ew_prefix_error("%s, with %s, could not load the kernel %s", gpu->accelerator.name,
+                    gpu->accelerator.software, name);
+    return status;
 }
 
 /* What follows from the architecture, by the programming guide's table of compute capabilities. */
@@ -300,8 +299,25 @@ static ew_status launch_kernel(ew_accelerator *device, void *stream,
               NULL, extra);
 }
 
-const ew_driver ew_cuda_driver = {"cuda",         EW_DEVICE_CUDA, count_devices, open_device,
-                                  imagine,        enter,          leave,         allocate,
-                                  release,        upload,         download,      create_stream,
-                                  destroy_stream, create_event,   destroy_event, record,
-                                  await,          finish,         load_launch,   launch_kernel};
+const ew_driver ew_cuda_driver = {
+    .name = "cuda",
+    .kind = EW_DEVICE_CUDA,
+    .count = count_devices,
+    .open = open_device,
+    .imagine = imagine,
+    .enter = enter,
+    .leave = leave,
+    .allocate = allocate,
+    .release = release,
+    .upload = upload,
+    .download = download,
+    .create_stream = create_stream,
+    .destroy_stream = destroy_stream,
+    .create_event = create_event,
+    .destroy_event = destroy_event,
+    .record = record,
+    .wait = await,
+    .finish = finish,
+    .load = load_launch,
+    .launch = launch_kernel,
+};

@@ -21,7 +21,6 @@ static struct {
     int (*DestroyProgram)(void **program);
     int architectures[MOST_ARCHITECTURES], count;
     char version[32];
-    ew_first_error absence;
 } nvrtc;
 
 #define SYMBOL(name)                                                                               \
@@ -46,8 +45,6 @@ static ew_status load(void) {
     return EW_OK;
 }
 
-static void load_once(void) { ew_first_error_offer(&nvrtc.absence, load()); }
-
 /* The newest that is no newer than the card, or 0. */
 static int nearest(int architecture) {
     int found = 0;
@@ -57,9 +54,8 @@ static int nearest(int architecture) {
 }
 
 ew_status ew_nvrtc_require(int architecture, char *version, size_t bytes) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_once);
-    EW_TRY(ew_first_error_raise(&nvrtc.absence));
+    static ew_loader loader = {load, PTHREAD_ONCE_INIT};
+    EW_TRY(ew_load_once(&loader));
     if (version) (void)snprintf(version, bytes, "%s", nvrtc.version);
     if (nearest(architecture)) return EW_OK;
     return EW_FAIL(EW_ERROR_UNSUPPORTED,

@@ -12,22 +12,20 @@ enum { ROW_MAJOR = 101, AS_IT_IS = 111, TRANSPOSED = 112 };
 static struct {
     GEMM(narrow, float);
     GEMM(wide, double);
-    ew_first_error absence;
 } clblast;
 
-static void load_once(void) {
+static ew_status load(void) {
     static const char *const files[] = {"libclblast.so.1", "libclblast.so", NULL};
     const ew_symbol symbols[] = {{"CLBlastSgemm", &clblast.narrow},
                                  {"CLBlastDgemm", &clblast.wide}};
     ew_status status = ew_library_bind("EDGEWISE_CLBLAST", files, symbols, EW_COUNT_OF(symbols));
     if (status != EW_OK) ew_prefix_error("on OpenCL, linear needs CLBlast");
-    ew_first_error_offer(&clblast.absence, status);
+    return status;
 }
 
 ew_status ew_clblast_require(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_once);
-    return ew_first_error_raise(&clblast.absence);
+    static ew_loader loader = {load, PTHREAD_ONCE_INIT};
+    return ew_load_once(&loader);
 }
 
 #define MATRIX(arg, length)                                                                        \

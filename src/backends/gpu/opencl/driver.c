@@ -54,7 +54,6 @@ static struct {
         (*ReleaseProgram)(void *);
     void *devices[MOST], *platforms[MOST];
     int count;
-    ew_first_error absence;
 } cl;
 
 typedef struct opencl {
@@ -117,13 +116,11 @@ static ew_status load(void) {
                          "no OpenCL platform has a device: install its vendor's driver, or PoCL");
 }
 
-static void load_once(void) { ew_first_error_offer(&cl.absence, load()); }
-
 static ew_status count_devices(int32_t *count) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_once);
+    static ew_loader loader = {load, PTHREAD_ONCE_INIT};
+    EW_TRY(ew_load_once(&loader));
     *count = cl.count;
-    return ew_first_error_raise(&cl.absence);
+    return EW_OK;
 }
 
 static ew_status report_build(const opencl *device, void *program, const char *name) {
@@ -319,7 +316,23 @@ static ew_status launch_kernel(ew_accelerator *device, void *stream,
 }
 
 const ew_driver ew_opencl_driver = {
-    "opencl",       EW_DEVICE_OPENCL, count_devices, open_device, NULL,     enter,
-    leave,          allocate,         release,       upload,      download, create_stream,
-    destroy_stream, create_event,     destroy_event, record,      await,    finish,
-    load_launch,    launch_kernel};
+    .name = "opencl",
+    .kind = EW_DEVICE_OPENCL,
+    .count = count_devices,
+    .open = open_device,
+    .enter = enter,
+    .leave = leave,
+    .allocate = allocate,
+    .release = release,
+    .upload = upload,
+    .download = download,
+    .create_stream = create_stream,
+    .destroy_stream = destroy_stream,
+    .create_event = create_event,
+    .destroy_event = destroy_event,
+    .record = record,
+    .wait = await,
+    .finish = finish,
+    .load = load_launch,
+    .launch = launch_kernel,
+};
