@@ -19,12 +19,6 @@ typedef struct table {
     ew_status status;
 } table;
 
-ew_status ew_rehearse(const ew_runtime *runtime, ew_sample *sample, ew_context *context) {
-    EW_TRY(ew_context_begin(context, runtime, &sample->call));
-    context->rehearsing = true;
-    return ew_call_declare(context);
-}
-
 /* One of each, whichever kernel it names. */
 static void note_reason(table *t) {
     size_t length = EW_MESSAGE_BYTES;
@@ -58,12 +52,10 @@ static void try_case(const call_spec *spec, void *user) {
 }
 
 static void print_capabilities(FILE *file, const ew_accelerator *device) {
-    static const char *const features[] = {"float64", "fast float16 arithmetic",
-                                           "bfloat16 arithmetic", "floating-point atomics"};
     PRINT("%s: %s\n  %s\n  %d bytes of shared memory", device->name, device->model,
           device->software, device->capabilities.shared_bytes);
-    for (int f = 0; f < EW_COUNT_OF(features); f++)
-        PRINT("; %s%s", device->capabilities.features >> f & 1 ? "" : "no ", features[f]);
+    for (int f = 0; f < EW_FEATURES; f++)
+        PRINT("; %s%s", device->capabilities.features >> f & 1 ? "" : "no ", ew_features[f].name);
     PRINT("\n");
 }
 

@@ -162,6 +162,12 @@ ew_status ew_sample_prime(const ew_runtime *runtime, const ew_call *call) {
     return status;
 }
 
+ew_status ew_rehearse(const ew_runtime *runtime, ew_sample *sample, ew_context *context) {
+    EW_TRY(ew_context_begin(context, runtime, &sample->call));
+    context->rehearsing = true;
+    return ew_call_declare(context);
+}
+
 void ew_sample_free(const ew_runtime *runtime, ew_sample *sample) {
     for (int i = 0; i < EW_MAX_INPUTS; i++) ew_tensor_release(runtime, &sample->inputs[i]);
     for (int i = 0; i < EW_MAX_OUTPUTS; i++) ew_tensor_release(runtime, &sample->outputs[i]);

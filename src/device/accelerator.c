@@ -1,4 +1,4 @@
-/* What all devices share: their capabilities' verdict on a launch, queues, and interned kernels. */
+/* What all devices share: their capabilities' verdict on a launch, and interned kernels. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -16,24 +16,25 @@ void ew_accelerator_adopt(ew_accelerator *accelerator, const ew_driver *driver, 
     pthread_mutex_init(&accelerator->lock, NULL);
 }
 
+const ew_feature ew_features[EW_FEATURES] = {
+    {"float64", "use float32, or the cpu back end"},
+    {"fast float16 arithmetic", "keep float16 for storage, and do the arithmetic in float32"},
+    {"bfloat16 arithmetic", "keep bfloat16 for storage, and do the arithmetic in float32"},
+    {"floating-point atomics",
+     "write partial results to workspace, and combine them in another launch"},
+};
+
 ew_status ew_accelerator_admit(const ew_accelerator *accelerator, const ew_kernel *kernel,
                                int64_t scratch_bytes) {
-    static const char *const features[][2] = {
-        {"float64", "use float32, or the cpu back end"},
-        {"fast float16 arithmetic", "keep float16 for storage, and do the arithmetic in float32"},
-        {"bfloat16 arithmetic", "keep bfloat16 for storage, and do the arithmetic in float32"},
-        {"floating-point atomics",
-         "write partial results to workspace, and combine them in another launch"},
-    };
     uint32_t lacking = kernel->needs & ~accelerator->capabilities.features;
     if (lacking) {
         int first = __builtin_ctz(lacking);
-        bool known = first < EW_COUNT_OF(features);
+        ew_feature feature = first < EW_FEATURES
+                                 ? ew_features[first]
+                                 : (ew_feature){"known feature", "upgrade edgewise"};
         return EW_FAIL(EW_ERROR_UNSUPPORTED, "%s, %s, has no %s, which the kernel %.*s needs: %s",
-                       accelerator->name, accelerator->model,
-                       known ? features[first][0] : "known feature",
-                       (int)strcspn(kernel->name, ":"), kernel->name,
-                       known ? features[first][1] : "upgrade edgewise");
+                       accelerator->name, accelerator->model, feature.name,
+                       (int)strcspn(kernel->name, ":"), kernel->name, feature.advice);
     }
     if (scratch_bytes <= accelerator->capabilities.shared_bytes) return EW_OK;
     return EW_FAIL(EW_ERROR_UNSUPPORTED,
@@ -74,35 +75,4 @@ const ew_kernel *ew_kernel_intern(const ew_kernel *like) {
         if (atomic_compare_exchange_strong(bucket, &first, added)) return &added->kernel;
         free(added);
     }
-}
-
-ew_status ew_queue_open(const ew_runtime *runtime, ew_accelerator *device, ew_queue *queue) {
-    runtime = ew_runtime_or_default(runtime);
-    *queue = (ew_queue){device, device->driver, runtime->stream, NULL, runtime->device_allocator};
-    return device->driver->enter(device, &queue->previous);
-}
-
-void ew_queue_close(const ew_queue *queue) { queue->driver->leave(queue->device, queue->previous); }
-
-ew_status ew_queue_allocate(const ew_queue *queue, int64_t bytes, bool brief, void **handle) {
-    bytes = ew_max(bytes, 1);
-    if (!queue->allocator.allocate)
-        return queue->driver->allocate(queue->device, queue->stream, bytes, brief, handle);
-    *handle = queue->allocator.allocate(queue->allocator.user, (size_t)bytes, queue->stream);
-    if (*handle) return EW_OK;
-    return EW_FAIL(EW_ERROR_MEMORY, "out of memory on %s: could not allocate %" PRId64 " bytes",
-                   queue->device->name, bytes);
-}
-
-void ew_queue_release(const ew_queue *queue, void *handle, bool brief) {
-    if (!handle) return;
-    if (queue->allocator.release)
-        queue->allocator.release(queue->allocator.user, handle);
-    else
-        queue->driver->release(queue->device, brief ? queue->stream : NULL, handle, brief);
-}
-
-ew_status ew_queue_order(const ew_queue *queue, void *earlier, void *later, void *event) {
-    EW_TRY(queue->driver->record(queue->device, earlier, event));
-    return queue->driver->wait(queue->device, later, event);
 }

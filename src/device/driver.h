@@ -82,6 +82,13 @@ const ew_driver *ew_driver_at(int index);
 /* Fills the rest of an accelerator that a driver has opened or imagined. */
 void ew_accelerator_adopt(ew_accelerator *accelerator, const ew_driver *driver, int32_t index);
 
+/* By the number of their bit. The advice is for a device that lacks one. */
+enum { EW_FEATURES = 4 };
+typedef struct ew_feature {
+    const char *name, *advice;
+} ew_feature;
+extern const ew_feature ew_features[EW_FEATURES];
+
 /* The one place that holds a launch against a device's capabilities. */
 ew_status ew_accelerator_admit(const ew_accelerator *accelerator, const ew_kernel *kernel,
                                int64_t scratch_bytes);

@@ -254,7 +254,6 @@ ew_status ew_plan_add_output(ew_plan *plan, const char *name, const ew_tensor *t
     ew_tensor results[EW_MAX_OUTPUTS] = {*tensor}, view = without_elements(tensor);
     int64_t storage = tensor->device.index;
     if (!ew_buffer_is_in_arena(plan, storage) || view.offset || !ew_tensor_is_dense(&view, 0) ||
-
         ew_tensor_bytes(&view) != ew_buffer_bytes(plan, storage)) {
         ew_call call = copy_of(tensor);
         ew_status status = ew_plan_add_call(plan, &call, 0, results);

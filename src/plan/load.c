@@ -218,7 +218,6 @@ static ew_status get_plan(reader *r, const ew_backend *backend) {
     r->stale |= strcmp(get_text(r), ew_kernel_abi) != 0;
     if (!r->stale) {
         r->stale = strcmp(get_text(r), ew_target_of(backend)) != 0;
-
         launches->workers = get_up_to(r, EW_MAX_THREADS);
         r->stale |= launches->workers < ew_workers_wanted(r->runtime);
     }

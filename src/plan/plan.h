@@ -4,7 +4,8 @@
  *   launches  what they declared for one back end    declare.c
  *   schedule  streams, events and the arena          schedule.c, streams.c, arena.c; check.c
  *
- * Records of the last two are all int64, so that a file holds them as tables of numbers. */
+ * compile.c makes the last two. Their records are all int64, so that a file holds them as tables
+ * of numbers. */
 #ifndef EW_PLAN_PLAN_H
 #define EW_PLAN_PLAN_H
 
@@ -171,7 +172,7 @@ ew_status ew_plan_settle(const ew_runtime *runtime, const ew_plan *plan);
 
 bool ew_is_stand_in(const ew_operator *op);
 
-/* The steps of compiling. Each fills its part of `plan`, which must be empty. */
+/* Each fills its part of `plan`, which must be empty. */
 ew_status ew_plan_declare(const ew_runtime *runtime, ew_plan *plan);
 ew_status ew_plan_schedule(ew_plan *plan);
 void ew_launches_free(const ew_allocator *allocator, ew_launches *launches);
