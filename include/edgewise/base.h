@@ -68,7 +68,7 @@ typedef struct ew_tensor {
     void *buffer;   /* on the CPU, an address; may be NULL when there are no elements */
     int64_t offset; /* bytes from the buffer's start to element [0, ..., 0] */
     ew_dtype dtype;
-    int32_t rank;
+    int32_t rank; /* from 1 to EW_MAX_RANK */
     int64_t shape[EW_MAX_RANK];
     int64_t strides[EW_MAX_RANK]; /* in elements */
 } ew_tensor;
@@ -110,8 +110,7 @@ EW_API ew_status ew_runtime_set_threads(ew_runtime *runtime, int32_t threads);
 EW_API ew_status ew_runtime_set_launcher(ew_runtime *runtime, const ew_launcher *launcher);
 EW_API ew_status ew_runtime_set_allocator(ew_runtime *runtime, const ew_allocator *allocator);
 
-/* The name of back end number `index` among those that run on this processor; NULL past the last.
- */
+/* The name of the host's back end number `index`, of those that run here; NULL past the last. */
 EW_API const char *ew_backend_name(int32_t index);
 
 /* Frees a tensor that a call with the same runtime allocated, and empties the view. */

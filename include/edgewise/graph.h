@@ -71,7 +71,7 @@ EW_API ew_status ew_graph_edges_between(const ew_runtime *runtime, const ew_grap
                                         ew_tensor *edge_ids);
 
 /* The calls below make a new graph. `edge_ids` is allocated, and gives for each new edge its id in
- * the old graph. */
+ * the old graph. It may be NULL, and so may `merged_into`. */
 
 /* Edges sorted by `side`, then by the other end, then by id. */
 EW_API ew_status ew_graph_sort(const ew_runtime *runtime, const ew_graph *graph, ew_target side,
@@ -86,10 +86,10 @@ EW_API ew_status ew_graph_coalesce(const ew_runtime *runtime, const ew_graph *gr
 EW_API ew_status ew_graph_slice(const ew_runtime *runtime, const ew_graph *graph, ew_target side,
                                 const ew_tensor *nodes, ew_graph **result, ew_tensor *edge_ids);
 
-/* The edges between the given nodes, in their old order; nodes are numbered as listed, and may
- * not repeat. */
+/* The edges from `nodes` to `dst_nodes`, in their old order. Each list numbers its side, and may
+ * not repeat a node. */
 EW_API ew_status ew_graph_subgraph(const ew_runtime *runtime, const ew_graph *graph,
-                                   const ew_tensor *src_nodes, const ew_tensor *dst_nodes,
+                                   const ew_tensor *nodes, const ew_tensor *dst_nodes,
                                    ew_graph **result, ew_tensor *edge_ids);
 
 /* The listed edges, in that order, on the same nodes. */

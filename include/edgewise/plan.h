@@ -52,8 +52,9 @@ typedef struct ew_plan_limits {
 EW_API ew_status ew_plan_compile(const ew_runtime *runtime, ew_plan *plan,
                                  const ew_plan_limits *limits);
 
-/* The file appears whole or not at all. Loading needs the plan's custom operators registered, and
- * gives a compiled plan. Damage is detected, but a plan is code: load only those that you trust. */
+/* The file appears whole or not at all. Loading gives a compiled plan, and needs its custom
+ * operators registered, unless their device code is enough. Damage is detected, but a plan is code:
+ * load only those that you trust. */
 EW_API ew_status ew_plan_save(const ew_plan *plan, const char *path);
 EW_API ew_status ew_plan_load(const ew_runtime *runtime, const char *path, ew_plan **plan);
 

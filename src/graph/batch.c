@@ -55,6 +55,7 @@ static ew_status join(const ew_runtime *runtime, batch *b) {
     for (int64_t i = 0; i < b->count; i++) {
         if (!b->parts[i])
             return EW_FAIL(EW_ERROR_ARGUMENT, "graphs[%" PRId64 "] must not be NULL", i);
+        EW_TRY(ew_graph_fetch(b->parts[i]));
         EW_TRY(append_part(b, i, b->parts[i]->counts));
     }
     int64_t edges = b->starts[EW_EDGE][b->count];
@@ -67,8 +68,6 @@ static ew_status join(const ew_runtime *runtime, batch *b) {
 ew_status ew_graph_batch(const ew_runtime *runtime, const ew_graph *const *graphs, int64_t count,
                          ew_graph **result) {
     if (count != 0) EW_REQUIRE(graphs);
-    for (int64_t i = 0; i < count && count <= EW_MAX_COUNT; i++)
-        if (graphs[i]) EW_TRY(ew_graph_fetch(graphs[i]));
     EW_REQUIRE(result);
     batch b = {.parts = (ew_graph *const *)graphs, .count = count, .joining = true};
     EW_TRY(allocate_starts(runtime, &b));

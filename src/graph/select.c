@@ -43,7 +43,7 @@ static ew_status finish(const ew_runtime *runtime, ew_status status, selection *
     if (status == EW_OK && edge_ids)
         *edge_ids = s->edges;
     else
-        ew_tensor_release(runtime, &s->edges);
+        ew_release(ew_allocator_of(runtime), s->edges.buffer);
     for (int side = 0; side < 2; side++) ew_release(ew_allocator_of(runtime), s->new_names[side]);
     return status;
 }
@@ -108,7 +108,7 @@ ew_status ew_graph_coalesce(const ew_runtime *runtime, const ew_graph *graph, ew
     if (status == EW_OK && merged_into)
         *merged_into = map;
     else
-        ew_tensor_release(runtime, &map);
+        ew_release(ew_allocator_of(runtime), map.buffer);
     return status;
 }
 
@@ -168,8 +168,8 @@ ew_status ew_graph_reverse(const ew_runtime *runtime, const ew_graph *graph, ew_
     ew_tensor sources, destinations;
     EW_TRY(ew_graph_ends(graph, EW_DST, &sources));
     EW_TRY(ew_graph_ends(graph, EW_SRC, &destinations));
-    return ew_graph_create(runtime, &sources, &destinations, graph->counts[EW_DST],
-                           graph->counts[EW_SRC], result);
+    return ew_graph_create_on_host(runtime, &sources, &destinations, graph->counts[EW_DST],
+                                   graph->counts[EW_SRC], result);
 }
 
 typedef struct naming {
@@ -222,12 +222,12 @@ static int64_t emit_kept(const void *job, int64_t begin, int64_t end, int64_t be
 }
 
 ew_status ew_graph_subgraph(const ew_runtime *runtime, const ew_graph *graph,
-                            const ew_tensor *src_nodes, const ew_tensor *dst_nodes,
-                            ew_graph **result, ew_tensor *edge_ids) {
+                            const ew_tensor *nodes, const ew_tensor *dst_nodes, ew_graph **result,
+                            ew_tensor *edge_ids) {
     EW_TRY(ew_graph_fetch(graph));
     EW_REQUIRE(result);
     selection s = select_from(graph);
-    ew_status status = rename_side(runtime, &s, EW_SRC, "src_nodes", src_nodes);
+    ew_status status = rename_side(runtime, &s, EW_SRC, "nodes", nodes);
     if (status == EW_OK) status = rename_side(runtime, &s, EW_DST, "dst_nodes", dst_nodes);
     if (status == EW_OK)
         status = ew_collect(runtime, graph->counts[EW_EDGE], emit_kept, &s, &s.edges);
@@ -271,7 +271,7 @@ ew_status ew_graph_slice(const ew_runtime *runtime, const ew_graph *graph, ew_ta
     status = finish(runtime, status, &s, result, edge_ids);
     if (status == EW_OK)
         status = ew_ids_import(runtime, &rows, s.counts[side], "rows", NULL, s.made->ends[side]);
-    ew_tensor_release(runtime, &rows);
+    ew_release(ew_allocator_of(runtime), rows.buffer);
     ew_release(ew_allocator_of(runtime), job.nodes);
     return status;
 }

@@ -51,6 +51,9 @@ static void bad_structure(const ew_graph *graph) {
             "nodes[2] must be in [0, 2)");
     REFUSED(ew_graph_subgraph(NULL, graph, &src, &dst, &result, &ids), EW_ERROR_INDEX,
             "dst_nodes must list each node once, got 1");
+    ew_tensor absent = VIEW(((int32_t[]){9}), EW_INT32, 1);
+    CHECK(ew_graph_subgraph(NULL, graph, &absent, &absent, &result, &ids) == EW_ERROR_INDEX &&
+          strcmp(ew_last_error(), "nodes[0] must be in [0, 3), got 9") == 0); /* as in Python */
     REFUSED(ew_graph_add_self_loops(NULL, graph, &result), EW_ERROR_SHAPE, "got 3 and 2");
     REFUSED(ew_graph_unbatch(NULL, graph, (int64_t[]){1, 1, 1, 2, 1, 1}, 2, parts), EW_ERROR_SHAPE,
             "3 edges, got 2");
@@ -138,6 +141,12 @@ static void bad_runtimes(void) {
     CHECK(unsetenv("EDGEWISE_ISA") == 0);
     REFUSED(ew_runtime_set_backend(runtime, "abacus"), EW_ERROR_UNSUPPORTED,
             "reference), got 'abacus'");
+    CHECK(setenv("EDGEWISE_ACL", "/", 1) == 0);
+    for (int again = 0; again < 2; again++) {
+        REFUSED(ew_runtime_set_backend(runtime, "ascend"), EW_ERROR_UNSUPPORTED,
+                "/ cannot be loaded, though EDGEWISE_ACL names it: ");
+        ew_fail(EW_OK, "another message");
+    }
     REFUSED(ew_runtime_set_threads(runtime, -2), EW_ERROR_ARGUMENT,
             "threads must not be negative, got -2");
     REFUSED(ew_runtime_set_allocator(runtime, &(ew_allocator){0}), EW_ERROR_ARGUMENT,
