@@ -1,7 +1,7 @@
 /* Prints each node's class, from a plan that `edgewise train --export` wrote. It needs no Python.
  *
  *     cc predict.c -ledgewise -o predict
- *     unzip cora.npz x.npy && ./predict cora.plan x.npy */
+ *     unzip digits.npz x.npy && ./predict digits.plan x.npy */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

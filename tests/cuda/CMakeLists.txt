@@ -10,7 +10,10 @@ target_compile_definitions(fake_cuda PRIVATE _GNU_SOURCE FAKE_FOLDER="${folder}"
 target_compile_options(fake_cuda PRIVATE -U_FORTIFY_SOURCE) # which forbids jumping between stacks
 target_link_libraries(fake_cuda PRIVATE ${CMAKE_DL_LIBS})
 
-add_executable(test_cuda_host test_host.c)
+set(examples ${PROJECT_SOURCE_DIR}/examples)
+add_executable(test_cuda_host test_host.c ${examples}/device.c ${examples}/twice.c)
+set_source_files_properties(${examples}/device.c PROPERTIES
+                            COMPILE_OPTIONS "-Dmain=example_device;-Wno-missing-prototypes")
 target_link_libraries(test_cuda_host PRIVATE harness fake_cuda)
 add_executable(test_nvrtc test_nvrtc.c)
 target_link_libraries(test_nvrtc PRIVATE harness)
@@ -36,9 +39,10 @@ endfunction()
 set(fake $<TARGET_FILE:fake_cuda>)
 set(fake NEEDS c++ ENVIRONMENT EDGEWISE_CUDA=${fake}
     EDGEWISE_NVRTC=${fake} EDGEWISE_CUBLAS=${fake})
-foreach(scene streams waits capture cache first_use custom)
+foreach(scene streams waits capture cache first_use custom examples)
   gpu_test(cuda_${scene} ${fake} COMMAND test_cuda_host ${scene})
 endforeach()
+set_tests_properties(cuda_examples PROPERTIES PASS_REGULAR_EXPRESSION "^sums on cuda:0: 4 1 3\n$")
 gpu_test(cuda_failures ${fake} "FAKE_CUDA_CARDS=61 60" COMMAND test_cuda_host failures)
 gpu_test(cuda_refusals ${fake} "FAKE_CUDA_CARDS=52 61 120" FAKE_NVRTC=13 COMMAND test_cuda_host refusals)
 gpu_test(cuda_conformance ${fake} COMMAND test_device cuda:1 0 23 slow)

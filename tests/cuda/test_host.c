@@ -315,19 +315,37 @@ static void test_custom_kernels(void) {
     CHECK(ew_invoke(s.runtime, &call) == EW_ERROR_DEVICE &&
           strstr(ew_last_error(), "could not compile the kernel nothing"));
     custom.device_code_bytes++;
+    fake_cuda.until_failure = 0;
+    CHECK(
+        ew_invoke(s.runtime, &call) == EW_ERROR_MEMORY &&
+        strstr(ew_last_error(), "CUDA 12.6 driver, NVRTC 12.0, could not load the kernel nothing"));
     for (custom_scratch = 0; custom_scratch <= 48 << 10; custom_scratch += 8 << 10)
         CHECK_OK(ew_invoke(s.runtime, &call));
     expect_refusal(ew_invoke(s.runtime, &call), "49152 bytes of shared memory", "size its tile");
+}
+
+int example_device(int argc, char **argv); /* its main */
+
+static void test_examples(void) {
+    static const call_spec doubling = {"example.twice", .inputs = {{PLAIN, EW_SRC, 1, {7}}}};
+    scene s;
+    CHECK_OK(ew_register_operators());
+    set_up(&s, trusted("cuda", NULL), &doubling, make_graph(NULL, &hubs));
+    CHECK_OK(ew_invoke(s.runtime, &s.there.call));
+    check_result(s.runtime, &s);
+    for (int64_t i = 0; i < ew_tensor_elements(s.here.inputs); i++)
+        CHECK(get(s.here.outputs, i) == 2 * get(s.here.inputs, i));
+    CHECK(example_device(2, (char *[]){"device", "cuda:0"}) == 0);
 }
 
 int main(int argc, char **argv) {
     static const struct {
         const char *name;
         void (*run)(void);
-    } scenes[] = {{"streams", test_streams},   {"waits", test_waits},
-                  {"capture", test_capture},   {"failures", test_failures},
-                  {"cache", test_cache},       {"first_use", test_first_use},
-                  {"refusals", test_refusals}, {"custom", test_custom_kernels}};
+    } scenes[] = {
+        {"streams", test_streams},   {"waits", test_waits},           {"capture", test_capture},
+        {"failures", test_failures}, {"cache", test_cache},           {"first_use", test_first_use},
+        {"refusals", test_refusals}, {"custom", test_custom_kernels}, {"examples", test_examples}};
     int s = 0;
     while (argc > 1 && s < EW_COUNT_OF(scenes) && strcmp(scenes[s].name, argv[1]) != 0) s++;
     CHECK(argc > 1 && s < EW_COUNT_OF(scenes) && getenv("EDGEWISE_CUDA") &&
