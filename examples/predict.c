@@ -8,7 +8,7 @@
 
 #include <edgewise/edgewise.h>
 
-/* A row-major .npy of float32, or of bytes such as word counts, with the shape of `x`. */
+/* A row-major .npy of floats, or of bytes such as word counts, with the shape of `x`. */
 static ew_status read_features(FILE *file, const ew_tensor *x) {
     unsigned char start[10];
     char header[1024] = "", shape[96];
@@ -16,14 +16,21 @@ static ew_status read_features(FILE *file, const ew_tensor *x) {
                    (long long)x->shape[0], (long long)x->shape[1]);
     if (fread(start, 1, 10, file) == 10 && memcmp(start, "\x93NUMPY\x01", 7) == 0 && start[9] < 4)
         (void)!fread(header, 1, start[8] + 256U * start[9], file);
-    bool floats = strstr(header, "'<f4'");
-    if (!strstr(header, shape) || !(floats || strstr(header, "'|u1'") || strstr(header, "'|b1'")))
-        return ew_fail(EW_ERROR_FORMAT, "the features must be a .npy of float32 or uint8, with %s",
-                       shape);
-    size_t count = (size_t)(x->shape[0] * x->shape[1]);
-    if (fread(x->buffer, floats ? sizeof(float) : 1, count, file) != count)
-        return ew_fail(EW_ERROR_FORMAT, "the features are cut short");
-    while (!floats && count--) ((float *)x->buffer)[count] = ((unsigned char *)x->buffer)[count];
+    bool bytes = strstr(header, "'|u1'") || strstr(header, "'|b1'");
+    size_t size = bytes ? 1 : strstr(header, "'<f4'") ? 4 : strstr(header, "'<f8'") ? 8 : 0;
+    if (!size || !strstr(header, shape))
+        return ew_fail(EW_ERROR_FORMAT,
+                       "the features must be a .npy of float32, float64 or uint8, with %s", shape);
+    for (int64_t i = 0; i < x->shape[0] * x->shape[1]; i++) {
+        union {
+            unsigned char u1;
+            float f4;
+            double f8;
+        } item;
+        if (fread(&item, size, 1, file) != 1)
+            return ew_fail(EW_ERROR_FORMAT, "the features are cut short");
+        ((float *)x->buffer)[i] = bytes ? (float)item.u1 : size == 4 ? item.f4 : (float)item.f8;
+    }
     return EW_OK;
 }
 

@@ -6,7 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
+
+import edgewise as ew
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "attention.c"
 PROJECT = """
@@ -82,3 +86,12 @@ def test_each_header_compiles_alone_as_cpp(prefix):
         "c++",
         *headers,
     )
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "uint8", "bool"])
+def test_the_example_predicts_from_numpys_usual_types(dtype, c_library, tmp_path):
+    classes = torch.tensor([7, 8, 9])
+    ew.plan.compile(lambda x: (x.relu(), classes), torch.zeros(2, 3)).save(tmp_path / "m.plan")
+    np.save(tmp_path / "x.npy", np.array([[0, 0, 5], [0, 3, 0]], dtype))
+    program = c_library / "tests/c/example_predict"
+    assert run(program, tmp_path / "m.plan", tmp_path / "x.npy").split() == ["9", "8"]
