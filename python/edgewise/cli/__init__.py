@@ -10,13 +10,14 @@ import sys
 from collections.abc import Sequence
 
 import edgewise
+from edgewise import _interrupt
 
 _COMMANDS = {
     "migrate": ("edgewise.migrate._command", "convert an Ascend C operator to direct launch"),
-    "train": ("edgewise._train_command", "train a node classifier"),
+    "train": ("edgewise._train._command", "train a node classifier"),
     "run": ("edgewise.compat._command", "run a DGL or torch_scatter program on edgewise"),
     "partition": ("edgewise.distributed._command", "split a graph for distributed training"),
-    "info": ("edgewise._info_command", "describe a graph's file, or list and check the devices"),
+    "info": ("edgewise.cli._info", "describe a graph's file, or list and check the devices"),
     "plan": ("edgewise.plan._command", "print or trace a saved plan"),
 }
 
@@ -40,11 +41,13 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     try:
-        args = _parser(next(iter(words), None)).parse_args(words)
-        return args.run(args) or 0
+        with _interrupt.command():
+            args = _parser(next(iter(words), None)).parse_args(words)
+            status: int | None = args.run(args)
+        return status or 0
     except KeyboardInterrupt:
         print("\nedgewise: interrupted", file=sys.stderr)
         return 130
     except (OSError, ValueError, MemoryError, ImportError, RuntimeError) as error:
-        print(f"edgewise: error: {error}", file=sys.stderr)
+        print(f"edgewise: error: {str(error) or type(error).__name__}", file=sys.stderr)
         return 1

@@ -18,11 +18,11 @@ from torch import Tensor
 
 from edgewise import _file_options, _train, io, plan
 from edgewise._arrays import MAX_COUNT
-from edgewise._models import RECIPES, Recipe
-from edgewise._options import whole_number
-from edgewise._train_checkpoint import Checkpoint, open_checkpoint
-from edgewise._train_steps import Batching
-from edgewise._train_task import Task, task_of
+from edgewise._train._checkpoint import Checkpoint, open_checkpoint
+from edgewise._train._models import RECIPES, Recipe
+from edgewise._train._steps import Batching
+from edgewise._train._task import Task, task_of
+from edgewise.cli._options import whole_number
 from edgewise.distributed import Part, _folder, _team
 from edgewise.io._predictions import check_format
 
@@ -175,7 +175,7 @@ def _read_task(args: argparse.Namespace, team: _team.Team) -> tuple[io.GraphData
             )
         if in_parts:
             _file_options.refuse(args, f"{path} is a folder")
-            for option in _outputs(args).keys() - {"--checkpoint"}:
+            for option in sorted(_outputs(args).keys() - {"--checkpoint"}):
                 raise ValueError(f"{option} needs the whole graph; with parts, use --checkpoint")
     data = _folder.open_part(path) if in_parts else _file_options.read_for_training(path, args)
     with team.together():
