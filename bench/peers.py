@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 import edgewise as ew
+from edgewise.compat._names import supply_torchscript
 from graphs import Edges
 
 warnings.filterwarnings("ignore", message="Sparse (CSR tensor support|invariant checks)")
@@ -21,6 +22,7 @@ def _optional(name: str) -> Any:
         return None
 
 
+supply_torchscript()
 dgl = _optional("dgl")
 pyg = _optional("torch_geometric")
 torch_scatter = _optional("torch_scatter")

@@ -42,6 +42,7 @@ def call_overhead() -> Iterator[tuple[str, float]]:
     src, dst = torch.randint(5, (2, 10))
     g, x = ew.Graph(src, dst, 5).prepare(), torch.randn(5, 16)
     leaf, seed = x.clone().requires_grad_(), x.clone()
+    weights = torch.rand(10, 1)
     empty: Any = _Empty.apply
     times = _in_turns(
         select=lambda: torch.index_select(x, 0, src),
@@ -49,20 +50,22 @@ def call_overhead() -> Iterator[tuple[str, float]]:
         general=lambda: ew.ops.gspmm(g, "copy_lhs", "sum", x, None),
         empty=lambda: empty(leaf),
         tracked=lambda: ew.ops.copy_u_sum(g, leaf),
+        weighted=lambda: ew.ops.u_mul_e_sum(g, leaf, weights),
         empty_both=lambda: torch.autograd.grad(empty(leaf), leaf, seed),
         both=lambda: torch.autograd.grad(ew.ops.copy_u_sum(g, leaf), leaf, seed),
     )
     yield "ten edges: index_select, µs", times["select"] * 1e6
     yield "ten edges: copy_u_sum over index_select", times["spmm"] / times["select"]
     yield "ten edges: gspmm over index_select", times["general"] / times["select"]
-    yield (
-        "ten edges: µs beyond an empty Function, forward",
-        (times["tracked"] - times["empty"]) * 1e6,
-    )
-    yield (
-        "ten edges: µs beyond an empty Function, with backward",
-        (times["both"] - times["empty_both"]) * 1e6,
-    )
+    for name, ours, yardstick in (
+        ("copy_u_sum", "tracked", "empty"),
+        ("copy_u_sum with backward", "both", "empty_both"),
+        ("u_mul_e_sum", "weighted", "empty"),
+    ):
+        yield (
+            f"ten edges: {name}, µs over an empty Function",
+            (times[ours] - times[yardstick]) * 1e6,
+        )
 
 
 def _status_bytes(field: str) -> int:
@@ -94,7 +97,6 @@ def attention_costs(name: str, forms: Forms) -> Iterator[tuple[str, float]]:
         torch.set_num_threads(threads)
 
     times = _in_turns(alone=alone, together=call)
-    yield f"{name}: GAT attention, ns an edge", times["together"] / forms.edges * 1e9
     yield f"{name}: GAT attention, {threads} threads over one", times["alone"] / times["together"]
 
 
@@ -102,9 +104,10 @@ def reordering_and_bfloat16(name: str, forms: Forms) -> Iterator[tuple[str, floa
     graphs = [forms.fresh() for _ in range(3)]
     cost = min(seconds(partial(graph.prepare, reorder=True)) for graph in graphs)
     yield f"{name}: finding the row order, ms", cost * 1e3
-    for work in ("spmm-sum", "gat"):
+    for work, title in (("spmm-sum", "SpMM sum"), ("gat", "GAT attention")):
         wide, half = (
             works.table(dtype=dtype)[work](forms).ours for dtype in (torch.float32, torch.bfloat16)
         )
         times = _in_turns(wide=partial(wide, forms.reused), half=partial(half, forms.reused))
-        yield f"{name}: {work}, float32 over bfloat16", times["wide"] / times["half"]
+        yield f"{name}: {title}, ns an edge", times["wide"] / forms.edges * 1e9
+        yield f"{name}: {title}, float32 over bfloat16", times["wide"] / times["half"]

@@ -16,6 +16,8 @@ from works import Call, Work
 _SAMPLE_SECONDS = 0.01
 _RACE_SECONDS = 0.8
 _FEWEST_ROUNDS, _MOST_ROUNDS = 3, 31
+# Calls of many seconds vary little, and a race of them may stop short of the fewest rounds.
+_LONGEST_SECONDS = 8
 # A peer this much slower than the best on its first call cannot win, and is not run again.
 _HOPELESS = 3
 
@@ -56,8 +58,8 @@ def medians(
     """Each contender gives, untimed, the call to time in its next turn."""
     samples: dict[str, list[float]] = {name: [] for name in contenders}
     rounds, start = 0, time.perf_counter()
-    while rounds < _FEWEST_ROUNDS or (
-        rounds < _MOST_ROUNDS and time.perf_counter() - start < _RACE_SECONDS
+    while rounds < _MOST_ROUNDS and time.perf_counter() - start < (
+        _LONGEST_SECONDS if rounds < _FEWEST_ROUNDS else _RACE_SECONDS
     ):
         for name, prepare in contenders.items():
             samples[name].append(seconds(prepare(), max(int(_SAMPLE_SECONDS / estimates[name]), 1)))

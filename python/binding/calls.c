@@ -12,7 +12,6 @@ PyObject *ew_py_spec(const ew_tensor *tensor) {
 }
 
 bool ew_py_read_symbol(const char *name, PyObject *object, ew_plan *plan, ew_tensor *view) {
-
     int storage = 0;
     long long offset = 0;
     PyObject *like = NULL;

@@ -108,7 +108,7 @@ ew_status ew_graph_sample(const ew_runtime *runtime, const ew_graph *graph, cons
             if (edge_ids) edge_ids[l] = made[l].edge_ids;
         } else {
             ew_graph_destroy(made[l].block);
-            ew_tensor_release(runtime, &made[l].edge_ids);
+            ew_release(ew_allocator_of(runtime), made[l].edge_ids.buffer);
         }
     }
     ew_release(ew_allocator_of(runtime), made);

@@ -58,7 +58,7 @@ enum {
 /* Measuring rows' offsets gives this many int32, of which the largest is the longest row's length.
  */
 enum { EW_MEASURES = 256 };
-enum { EW_MEASURE_OFFSETS, EW_MEASURE_OUT, EW_MEASURE_ARGS };
+enum { EW_MEASURE_OFFSETS, EW_MEASURE_OUT };
 
 /* Scatter of one number for each entry of a user's index, which is checked on the way. */
 typedef struct ew_tally_problem {

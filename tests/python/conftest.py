@@ -36,6 +36,7 @@ def backend(request, monkeypatch):
     """Each back end here, and the composition that a device with no back end gets."""
     if request.param == "composed":
         monkeypatch.setattr(Primitive, "__call__", _composed)
+        monkeypatch.setattr(_C, "dispatch", lambda *call: False)  # which closes the short paths
     else:
         _C.set_backend(request.param)
     yield request.param

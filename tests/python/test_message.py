@@ -100,3 +100,16 @@ def test_generated_names():
     for name, (targets, want) in expected.items():
         assert name in ew.ops.__all__
         torch.testing.assert_close(getattr(ew.ops, name)(g, *(data[t] for t in targets)), want)
+
+
+@pytest.mark.parametrize("width", [128, 192, 256, 384])
+def test_rows_of_several_panels(width):
+    """With empty rows, short ones, one of several chunks and a hub. Small integers sum exactly."""
+    generator = torch.Generator().manual_seed(width)
+    dst = torch.arange(8).repeat_interleave(torch.tensor([0, 1, 3, 300, 0, 1100, 128, 2]))
+    dst = dst[torch.randperm(len(dst), generator=generator)]
+    src = torch.randint(8, dst.shape, generator=generator)
+    x, y = torch.randint(-9, 10, (2, 8, width), generator=generator).float()
+    g = ew.Graph(src, dst, 8)
+    assert torch.equal(ew.ops.copy_u_sum(g, x), torch.zeros_like(x).index_add_(0, dst, x[src]))
+    assert torch.equal(ew.ops.u_dot_v(g, x, y), (x[src] * y[dst]).sum(1, keepdim=True))

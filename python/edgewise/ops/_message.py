@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
+from edgewise import _C
 from edgewise._arrays import DST, EDGE, SRC
 from edgewise.graph import Graph
 from edgewise.ops import _compose, _library
@@ -17,6 +19,7 @@ from edgewise.ops._primitive import (
     Attrs,
     Primitive,
     Tensors,
+    bare_apply,
     lookup,
     per_row,
     promoted,
@@ -101,9 +104,6 @@ class _Propagate(Primitive):
     ) -> Tensors:
         op, reduce, target, lhs_target, rhs_target, side = attrs
         grad = grads[0]
-        if op == COPY_LHS and reduce == SUM and not kept and target != EDGE:  # by far the commonest
-            back = (COPY_LHS, SUM, lhs_target, target, EDGE, side)
-            return self(graph, back, 1, grad, None, None)[0], None, None
         dtype, select = grad.dtype, kept[0] if kept else None
         if reduce == MEAN or op == DIV:
             grad = widened(grad)
@@ -193,8 +193,39 @@ propagate = _Propagate(
 _library.register(propagate)
 
 
+class _SumOfCopies(torch.autograd.Function):
+    """By far the commonest message. It keeps no tensor, and its gradient is the same sum the other
+    way, so on a small graph it can do without most of a primitive's cost."""
+
+    @staticmethod
+    def forward(ctx: Any, call: Attrs, x: Tensor) -> Any:
+        ctx.call = call
+        return _C.run(propagate.native, call[0]._handle, call[1], 1, x)[0]
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Any) -> Tensors:
+        graph, (_, _, target, origin, _, side) = ctx.call
+        return None, _sum_copies(graph, (COPY_LHS, SUM, origin, target, EDGE, side), grads[0])
+
+
+_apply_sum: Callable[..., Tensor] = bare_apply(_SumOfCopies)
+
+
+def _sum_copies(g: Graph, attrs: Attrs, x: Tensor) -> Tensor:
+    if not is_dynamo_compiling():
+        outputs = _C.dispatch(propagate.native, getattr(g, "_handle", False), attrs, 1, x)
+        if outputs:
+            return outputs[0]  # type: ignore[no-any-return]
+        if outputs is None:
+            return _apply_sum((g, attrs), x)
+    out: Tensor = propagate(g, attrs, 1, x, None, None)[0]
+    return out
+
+
 def _send(g: Graph, attrs: Attrs, lhs: Any, rhs: Any) -> Tensor:
     if attrs[0] == COPY_LHS:
+        if attrs[1] == SUM:
+            return _sum_copies(g, attrs, lhs)
         rhs = None
     elif attrs[0] == COPY_RHS:
         lhs = None
@@ -241,13 +272,17 @@ def gsddmm(
 
 def _named(name: str, attrs: Attrs, summary: str) -> Callable[..., Tensor]:
     def of_lhs(g: Graph, x: Tensor) -> Tensor:
-        out: Tensor = propagate(g, attrs, 1, x, None, None)[0]
-        return out
+        return _send(g, attrs, x, None)
+
+    def summed(g: Graph, x: Tensor) -> Tensor:
+        return _sum_copies(g, attrs, x)
 
     def of_both(g: Graph, x: Tensor, y: Tensor) -> Tensor:
         return _send(g, attrs, x, y)
 
-    function: Callable[..., Tensor] = of_lhs if attrs[0] == COPY_LHS else of_both
+    function: Callable[..., Tensor] = of_both
+    if attrs[0] == COPY_LHS:
+        function = summed if attrs[1] == SUM else of_lhs
     function.__name__ = function.__qualname__ = name
     function.__module__, function.__doc__ = "edgewise.ops", summary
     return function

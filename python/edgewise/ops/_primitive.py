@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
-from torch.compiler import is_compiling
+from torch.compiler import is_compiling, is_dynamo_compiling
 from torch.utils._python_dispatch import _get_current_dispatch_mode
 
 from edgewise import _C, _devices
@@ -64,11 +64,8 @@ class Primitive:
 
     def __call__(self, graph: Any, attrs: Attrs, wanted: int, *inputs: Tensor | None) -> Tensors:
         """Bit i of `wanted` asks for output i."""
-        if not is_compiling():
-            try:
-                handle = graph._handle if self.on_graph else None
-            except AttributeError:
-                handle = False
+        if not is_dynamo_compiling():
+            handle = getattr(graph, "_handle", False) if self.on_graph else None
             outputs = _C.dispatch(self.native, handle, attrs, wanted, *inputs)
             if outputs:
                 return outputs
@@ -199,8 +196,13 @@ class _Eager(torch.autograd.Function):
     backward = staticmethod(_backward)
 
 
-# Function.apply only adds the handling of torch.func, and those calls never come this way.
-_apply: Callable[..., Tensors] = super(torch.autograd.Function, _Eager).apply
+def bare_apply(function: type[torch.autograd.Function]) -> Callable[..., Any]:
+    """`apply` without its handling of `torch.func`, whose calls `_C.dispatch` turns away."""
+    apply: Callable[..., Any] = super(torch.autograd.Function, function).apply  # type: ignore[misc]
+    return apply
+
+
+_apply: Callable[..., Tensors] = bare_apply(_Eager)
 
 
 class _Opaque(tuple[Any, ...]):

@@ -41,7 +41,6 @@ static ew_status copy_block(const void *tiling, void *const *args, ew_block bloc
 const ew_kernel ew_host_copy_kernel = {"copy", copy_block};
 
 void ew_host_copy(ew_context *context, const ew_copy_problem *problem, const ew_ref *args) {
-
     int32_t blocks =
         ew_block_count(context->capabilities.workers, elements_of(problem) * CYCLES_PER_ELEMENT);
     ew_context_add(context, &(ew_launch){.kernel = &ew_host_copy_kernel,

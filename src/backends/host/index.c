@@ -90,7 +90,6 @@ static ew_status group_block(const void *tiling, void *const *args, ew_block blo
 const ew_kernel ew_host_group_kernel = {"group", group_block};
 
 void ew_host_group(ew_context *context, const ew_group_problem *problem, const ew_ref *args) {
-
     group_tiling t = {ew_sort_tile(problem->items, problem->keys, context->capabilities.workers),
                       0};
     ew_ref all[] = {args[EW_GROUP_KEYS], args[EW_GROUP_OFFSETS], args[EW_GROUP_ORDER],

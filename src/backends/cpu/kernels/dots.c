@@ -72,12 +72,12 @@ INLINE void prefetch_others(const dots *d, const gather *b, int64_t i, int64_t b
     if (d->b_in_runs) __builtin_prefetch(row_at(b, i) + ew_min(i % 8 * LINE_ELEMS, b_count));
 }
 
-/* One head of `count` vectors, where runs of edges share b: as much of it as fits stays in
- * registers. */
-INLINE void fill_by_runs(real *tile, const dots *d, const stretch *edges, int count) {
-    const gather a = *d->a, b = *d->b;
+/* Adds the products of `count` vectors from `at` on, where runs of edges share b: as much of it as
+ * fits stays in registers. */
+INLINE void add_by_runs(vec *sums, const dots *d, const stretch *edges, int64_t at, int count) {
+    const gather a = {d->a->base + at, d->a->stride, d->a->index},
+                 b = {d->b->base + at, d->b->stride, d->b->index};
     const int64_t total = edges->count, ahead = lookahead(*edges, total);
-    vec sums[EW_BATCH + LANES];
     for (int64_t i = 0; i < total;) {
         int32_t node = b.index[i];
         const elem *shared = row_at(&b, i), *later_shared = row_at(&b, i + ahead);
@@ -89,7 +89,7 @@ INLINE void fill_by_runs(real *tile, const dots *d, const stretch *edges, int co
         }
         do {
             const elem *row = row_at(&a, i), *next = row_at(&a, i + ahead);
-            vec pair[2] = {vec_splat(0), vec_splat(0)};
+            vec pair[2] = {at ? sums[i] : vec_splat(0), vec_splat(0)};
             UNROLL
             for (int64_t j = 0; j < count; j++) {
                 if (j * LANES % LINE_ELEMS == 0) __builtin_prefetch(next + j * LANES);
@@ -98,6 +98,15 @@ INLINE void fill_by_runs(real *tile, const dots *d, const stretch *edges, int co
             sums[i++] = pair[0] + pair[1];
         } while (i < total && b.index[i] == node);
     }
+}
+
+/* One head of whole panels. */
+static void fill_by_runs(real *tile, const dots *d, const stretch *edges) {
+    const int64_t total = edges->count, step = (int64_t)EW_DOUBLE_PANEL * LANES;
+    vec sums[EW_BATCH + LANES];
+    int64_t at = 0;
+    for (; at + step <= d->depth; at += step) add_by_runs(sums, d, edges, at, EW_DOUBLE_PANEL);
+    if (at < d->depth) add_by_runs(sums, d, edges, at, EW_PANEL);
     for (int64_t i = total; i % LANES; i++) sums[i] = vec_splat(0);
     for (int64_t i = 0; i < total; i += LANES) real_store(tile + i, vec_sum_each(sums + i));
 }
@@ -157,10 +166,8 @@ INLINE void pick_depth(real *tile, const dots *d, const stretch *edges, bool lea
         fill_tile(tile, d, edges, (form){leaky, .vectors = 2});
     else if (vectors == 4)
         fill_tile(tile, d, edges, (form){leaky, .vectors = 4});
-    else if (d->pitch == 1 && d->written && vectors == EW_PANEL && !leaky)
-        fill_by_runs(tile, d, edges, EW_PANEL);
-    else if (d->pitch == 1 && d->written && vectors == EW_DOUBLE_PANEL && !leaky)
-        fill_by_runs(tile, d, edges, EW_DOUBLE_PANEL);
+    else if (d->pitch == 1 && d->written && vectors && vectors % EW_PANEL == 0 && !leaky)
+        fill_by_runs(tile, d, edges);
     else if (d->pitch == 1 && !leaky)
         fill_tile(tile, d, edges, (form){.heads = 1});
     else

@@ -10,8 +10,8 @@ typedef struct dots {
     /* a and extra are always prefetched. So is b if it is far, and a little of it if its edges come
      * in runs that share a row. */
     bool b_is_far, b_in_runs;
-    const gather
-        *written; /* optional: where the caller will put the results of at most EW_BATCH edges */
+    /* Optional: where the caller will put the results of at most EW_BATCH edges. */
+    const gather *written;
     int64_t a_step, b_step; /* from one head to the next; for `extra`, the depth */
     const real *attn;       /* [heads][depth] */
     real slope;

@@ -13,8 +13,8 @@ typedef struct job {
     real *slots;
     int lanes;
     bool stream;
-    const int32_t
-        *counting; /* 0, 1, 2, ...: the index of a batch whose edge ids are its positions */
+    /* 0, 1, 2, ...: the index of a batch whose edge ids are its positions. */
+    const int32_t *counting;
 } job;
 
 /* Whole rows, or one piece of a hub, whose result goes to `slot`. Its edges count from `first`. */
@@ -328,7 +328,6 @@ static bool next_batch(const job *w, ew_walk *walk, int32_t bounds[2], batch *ro
         rows->slot = w->slots + piece.slot * t->common.slot;
     } else {
         int64_t row = walk->at.row, stop = ew_min(walk->end.row, piece.row + BATCH_ROWS);
-
         while (row < stop && walk->offsets[row + 1] - piece.begin <= BATCH_EDGES) row++;
         walk->at = (ew_point){row, walk->offsets[row]};
         rows->bounds = walk->offsets + piece.row;
