@@ -20,7 +20,7 @@ typedef uint8_t __mmask8;
 
 #define EMULATED static __attribute__((noinline, unused))
 
-#define ARITHMETIC(suffix, vector, scalar, mask)                                                   \
+#define ARITHMETIC(suffix, vector)                                                                 \
     EMULATED vector _mm512_fmadd_##suffix(vector a, vector b, vector c) {                          \
         return simde_mm512_fmadd_##suffix(a, b, c);                                                \
     }                                                                                              \
@@ -30,25 +30,34 @@ typedef uint8_t __mmask8;
     EMULATED vector _mm512_min_##suffix(vector a, vector b) {                                      \
         return simde_mm512_min_##suffix(a, b);                                                     \
     }                                                                                              \
-    EMULATED vector _mm512_maskz_loadu_##suffix(mask lanes, const scalar *from) {                  \
-        vector v = {0};                                                                            \
-        for (unsigned l = 0; l < 64 / sizeof(scalar); l++)                                         \
-            if (lanes >> l & 1) v[l] = from[l];                                                    \
-        return v;                                                                                  \
-    }                                                                                              \
     EMULATED void _mm512_stream_##suffix(void *to, vector v) {                                     \
         if ((uintptr_t)to % 64) __builtin_trap();                                                  \
         memcpy(to, &v, 64);                                                                        \
     }
-ARITHMETIC(ps, __m512, float, __mmask16)
-ARITHMETIC(pd, __m512d, double, __mmask8)
+ARITHMETIC(ps, __m512)
+ARITHMETIC(pd, __m512d)
 
-EMULATED __m256i _mm256_maskz_loadu_epi16(__mmask16 lanes, const uint16_t *from) {
-    __m256i v = {0};
-    for (int l = 0; l < 16; l++)
-        if (lanes >> l & 1) v[l] = from[l];
-    return v;
-}
+/* A load of `bits` gives a whole vector here, so that widening it changes nothing. */
+#define MASKED_LOAD(name, bits, vector, scalar, mask)                                              \
+    EMULATED vector name(mask lanes, const scalar *from) {                                         \
+        vector v = {0};                                                                            \
+        for (unsigned l = 0; l < (bits) / 8 / sizeof(scalar); l++)                                 \
+            if (lanes >> l & 1) v[l] = from[l];                                                    \
+        return v;                                                                                  \
+    }
+MASKED_LOAD(_mm512_maskz_loadu_ps, 512, __m512, float, __mmask16)
+MASKED_LOAD(_mm256_maskz_loadu_ps, 256, __m512, float, __mmask8)
+MASKED_LOAD(_mm_maskz_loadu_ps, 128, __m512, float, __mmask8)
+MASKED_LOAD(_mm512_maskz_loadu_pd, 512, __m512d, double, __mmask8)
+MASKED_LOAD(_mm256_maskz_loadu_pd, 256, __m512d, double, __mmask8)
+MASKED_LOAD(_mm_maskz_loadu_pd, 128, __m512d, double, __mmask8)
+MASKED_LOAD(_mm256_maskz_loadu_epi16, 256, __m256i, uint16_t, __mmask16)
+MASKED_LOAD(_mm_maskz_loadu_epi16, 128, __m256i, uint16_t, __mmask8)
+#define _mm512_zextps256_ps512(v) (v)
+#define _mm512_zextps128_ps512(v) (v)
+#define _mm512_zextpd256_pd512(v) (v)
+#define _mm512_zextpd128_pd512(v) (v)
+#define _mm256_zextsi128_si256(v) (v)
 
 EMULATED __m512i _mm512_cvtepu16_epi32(__m256i h) { return __builtin_convertvector(h, __m512i); }
 

@@ -17,25 +17,43 @@ INLINE void record(const pass *w, int field, vec v) {
     real_store_tail(record_of(w, w->node, field), v, w->shape.pitch);
 }
 
-INLINE void gather_records(const pass *w) {
+INLINE void gather_records_by(const pass *w, int together, int64_t pitch) {
     const int32_t *columns = w->columns + w->piece.begin;
     const stretch edges = w->shape.edges;
-    const int64_t pitch = w->shape.pitch, tile = w->tiling->groups.tile;
+    const int64_t tile = w->tiling->groups.tile;
     const int64_t stride = (int64_t)w->tiling->groups.count * EW_RECORD_FIELDS * pitch;
     const real *records = record_of(w, 0, 0);
+    const tail lanes = tail_of((int)pitch);
     real *tiles = tile_of(w, TILE_RECORD);
-    for (int64_t i = 0; i < edges.count; i++) {
-        const real *next = records + columns[later(edges, i)] * stride;
-        __builtin_prefetch(next);
-        __builtin_prefetch(next + EW_RECORD_FIELDS * pitch - 1);
-        const real *from = records + columns[i] * stride;
+    for (int64_t i = 0; i < edges.count; i += together) {
+        vec fields[EW_RECORD_FIELDS][4];
+        UNROLL
+        for (int e = 0; e < together; e++) {
+            int64_t edge = ew_min(i + e, edges.count - 1);
+            const real *next = records + columns[later(edges, edge)] * stride;
+            __builtin_prefetch(next);
+            __builtin_prefetch(next + EW_RECORD_FIELDS * pitch - 1);
+            const real *from = records + columns[edge] * stride;
+            UNROLL
+            for (int field = 0; field < EW_RECORD_FIELDS; field++)
+                fields[field][e] = real_load_some(from + field * pitch, lanes);
+        }
         UNROLL
         for (int field = 0; field < EW_RECORD_FIELDS; field++)
-            real_store(tiles + field * tile + i * pitch, real_load(from + field * pitch));
+            real_store(tiles + field * tile + i * pitch, vec_join(fields[field], together));
     }
     UNROLL
     for (int field = 0; field < EW_RECORD_FIELDS; field++)
         tile_pad(tiles + field * tile, &w->shape, 0);
+}
+
+INLINE void gather_records(const pass *w) {
+    if (tile_holds(&w->shape, 2))
+        gather_records_by(w, 2, LANES / 2);
+    else if (tile_holds(&w->shape, 4))
+        gather_records_by(w, 4, LANES / 4);
+    else
+        gather_records_by(w, 1, w->shape.pitch);
 }
 
 /* Fills TILE_GRAD with p, and TILE_KEEP if there is dropout. */
@@ -56,7 +74,6 @@ INLINE void compute_by_weight(const pass *w) {
 /* By destination: leaves w in TILE_LOGIT and p in TILE_GRAD, and returns the piece's sum of w p. */
 INLINE vec weigh(const pass *w, vec *largest, vec *inverse) {
     real *weights = tile_of(w, TILE_LOGIT);
-
     if (w->row_ids && w->piece.row + 2 < w->rows)
         __builtin_prefetch(statistics_of(w, w->row_ids[w->piece.row + 2], 0));
     *largest = heads_load_real(statistics_of(w, w->node, 0), &w->shape);
@@ -211,7 +228,6 @@ static void by_source(pass *w) {
         through_logit(w);
         real *share = share_of(w, w->piece.slot);
         sum_own_gradient(w, share);
-
         aggregate(share + SHARE_SUMS + w->tiling->sums, weights, &w->shape, &w->value_cut,
                   rows_of(w, EW_ATTENTION_OUT), NULL, false);
         if (w->piece.slot < 0) finish_row(w, share);

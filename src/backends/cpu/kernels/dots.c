@@ -3,7 +3,7 @@
 typedef struct form {
     bool leaky, extra;
     int vectors; /* the depth, if it is exactly this many vectors; otherwise 0 */
-    int heads;   /* LANES, one straight after another, or 1; 0 for any */
+    int heads;   /* 0 for any */
 } form;
 
 typedef struct head {
@@ -111,59 +111,88 @@ static void fill_by_runs(real *tile, const dots *d, const stretch *edges) {
     for (int64_t i = 0; i < total; i += LANES) real_store(tile + i, vec_sum_each(sums + i));
 }
 
+/* Heads that lie one straight after another and fill their share of a vector. Past the last edge it
+ * takes that one again, which costs less than a branch. */
+INLINE void fill_packed(real *tile, const dots *shared, const stretch *shared_edges, form f) {
+    const dots d = *shared;
+    const stretch edges = *shared_edges;
+    const gather a = *d.a, b = *d.b;
+    const bool prefetches = d.written || d.b_is_far || d.b_in_runs;
+    const int64_t depth = (int64_t)f.vectors * LANES, ahead = lookahead(edges, edges.count);
+    const vec slope = vec_splat(d.slope);
+    for (int64_t first = 0; first < edges.count; first += LANES / f.heads, tile += LANES) {
+        vec sums[LANES];
+        UNROLL
+        for (int64_t e = 0; e < LANES / f.heads; e++) {
+            int64_t i = ew_min(first + e, edges.count - 1);
+            if (prefetches) prefetch_others(&d, &b, i + ahead, f.heads * depth);
+            head h = {row_at(&a, i), row_at(&b, i), NULL, d.attn, row_at(&a, i + ahead)};
+            UNROLL
+            for (int64_t k = 0; k < f.heads; k++)
+                sums[e * f.heads + k] =
+                    products(f, head_at(f, h, k, depth, depth, depth), depth, slope, NULL);
+        }
+        vec all = vec_sum_each(sums);
+        ivec exists = lane_numbers() < (lane_int)((edges.count - first) * f.heads);
+        real_store(tile, f.heads == LANES ? all : vec_keep(exists, all));
+    }
+}
+
 INLINE void fill_tile(real *tile, const dots *shared, const stretch *shared_edges, form f) {
     const dots d = *shared;
     const stretch edges = *shared_edges;
     const gather a = *d.a, b = *d.b;
     const bool prefetches = d.written || d.b_is_far || d.b_in_runs;
-    const bool full = f.heads == LANES;
     const int64_t depth = f.vectors ? (int64_t)f.vectors * LANES : d.depth;
     const int64_t heads = f.heads ? f.heads : d.heads, pitch = f.heads ? f.heads : d.pitch;
-    const int64_t a_step = full ? depth : d.a_step, b_step = full ? depth : d.b_step;
     const int64_t ahead = lookahead(edges, edges.count);
     const tail rest = tail_of((int)(depth % LANES));
     const vec slope = vec_splat(d.slope);
     for (int64_t i = 0; i < edges.count; tile += LANES) {
         vec sums[LANES];
-        if (!full && (heads < pitch || (edges.count - i) * pitch < LANES)) {
+        if (heads < pitch || (edges.count - i) * pitch < LANES) {
             UNROLL
             for (int l = 0; l < LANES; l++) sums[l] = vec_splat(0);
         }
-        for (int64_t lane = 0; lane < LANES && (full || i < edges.count); lane += pitch, i++) {
-            if (prefetches) prefetch_others(&d, &b, i + ahead, (heads - 1) * b_step + depth);
+        for (int64_t lane = 0; lane < LANES && i < edges.count; lane += pitch, i++) {
+            if (prefetches) prefetch_others(&d, &b, i + ahead, (heads - 1) * d.b_step + depth);
             if (f.extra && depth) prefetch_elems(row_at(d.extra, i + ahead), heads * depth);
             head h = {row_at(&a, i), row_at(&b, i), f.extra ? row_at(d.extra, i) : NULL, d.attn,
                       row_at(&a, i + ahead)};
-            if (full) {
-                UNROLL
-                for (int64_t k = 0; k < LANES; k++)
-                    sums[k] =
-                        products(f, head_at(f, h, k, depth, depth, depth), depth, slope, &rest);
-            } else {
-                for (int64_t k = 0; k < heads; k++)
-                    sums[lane + k] =
-                        products(f, head_at(f, h, k, a_step, b_step, depth), depth, slope, &rest);
-            }
+            for (int64_t k = 0; k < heads; k++)
+                sums[lane + k] =
+                    products(f, head_at(f, h, k, d.a_step, d.b_step, depth), depth, slope, &rest);
         }
         real_store(tile, vec_sum_each(sums));
     }
 }
 
 INLINE void pick_depth(real *tile, const dots *d, const stretch *edges, bool leaky) {
-    bool full = d->heads == LANES && d->a_step == d->depth && d->b_step == d->depth;
+    bool adjacent = d->heads > 1 && d->a_step == d->depth && d->b_step == d->depth;
+    int packed = adjacent && d->heads == d->pitch ? d->heads : -1;
     int64_t vectors = d->depth % LANES ? 0 : d->depth / LANES;
     if (d->extra)
         fill_tile(tile, d, edges, (form){leaky, .extra = true});
-    else if (vectors == 1 && full)
-        fill_tile(tile, d, edges, (form){leaky, .vectors = 1, .heads = LANES});
-    else if (vectors == 2 && full)
-        fill_tile(tile, d, edges, (form){leaky, .vectors = 2, .heads = LANES});
+    else if (vectors == 1 && packed == LANES)
+        fill_packed(tile, d, edges, (form){leaky, .vectors = 1, .heads = LANES});
+    else if (vectors == 2 && packed == LANES)
+        fill_packed(tile, d, edges, (form){leaky, .vectors = 2, .heads = LANES});
+    else if (vectors == 1 && packed == LANES / 2)
+        fill_packed(tile, d, edges, (form){leaky, .vectors = 1, .heads = LANES / 2});
+    else if (vectors == 2 && packed == LANES / 2)
+        fill_packed(tile, d, edges, (form){leaky, .vectors = 2, .heads = LANES / 2});
+    else if (vectors == 1 && LANES > 8 && packed == LANES / 4)
+        fill_packed(tile, d, edges, (form){leaky, .vectors = 1, .heads = LANES / 4});
+    else if (vectors == 1 && d->pitch == 1 && !leaky)
+        fill_tile(tile, d, edges, (form){.vectors = 1, .heads = 1});
     else if (vectors == 2 && d->pitch == 1 && !leaky)
         fill_tile(tile, d, edges, (form){.vectors = 2, .heads = 1});
     else if (vectors == 1)
         fill_tile(tile, d, edges, (form){leaky, .vectors = 1});
     else if (vectors == 2)
         fill_tile(tile, d, edges, (form){leaky, .vectors = 2});
+    else if (vectors == 4 && d->pitch == 1 && !leaky)
+        fill_tile(tile, d, edges, (form){.vectors = 4, .heads = 1});
     else if (vectors == 4)
         fill_tile(tile, d, edges, (form){leaky, .vectors = 4});
     else if (d->pitch == 1 && d->written && vectors && vectors % EW_PANEL == 0 && !leaky)

@@ -116,6 +116,10 @@ ew_status VARIANT(softmax)(const void *tiling, void *const *args, ew_block block
         run_pieces(&w, walk, 0, true);
     else if (t->problem.width % LANES == 0)
         run_pieces(&w, walk, LANES, false);
+    else if (t->problem.width == LANES / 2)
+        run_pieces(&w, walk, LANES / 2, false);
+    else if (LANES > 4 && t->problem.width == LANES / 4)
+        run_pieces(&w, walk, LANES / 4, false);
     else if (t->problem.width == 1)
         run_pieces(&w, walk, 1, false);
     else

@@ -16,7 +16,17 @@ typedef struct tile_shape {
 INLINE int64_t tile_size(const tile_shape *shape) { return shape->edges.count * shape->pitch; }
 
 INLINE void tile_pad(real *tile, const tile_shape *shape, real padding) {
-    if (shape->pitch < LANES) real_store(tile + tile_size(shape), vec_splat(padding));
+    if (shape->pitch == LANES) return;
+    int64_t size = tile_size(shape), used = size & (LANES - 1);
+    real *last = tile + size - used;
+    real_store(last,
+               vec_select(lane_numbers() < (lane_int)used, real_load(last), vec_splat(padding)));
+}
+
+/* Tiles of 2 or 4 edges to a vector are put together in registers, for a load that spans two stores
+ * must wait until they, and all before them, have reached the cache. */
+INLINE bool tile_holds(const tile_shape *shape, int edges) {
+    return LANES > edges && shape->pitch == LANES / edges;
 }
 
 /* One number for each head, repeated to fill a vector. */
@@ -27,20 +37,48 @@ INLINE vec heads_load_real(const real *from, const tile_shape *shape) {
     return vec_repeat(real_load_tail(from, tail_of(shape->heads)), shape->pitch);
 }
 
-/* Here an absent index counts up. */
-INLINE void tile_gather(real *tile, gather from, const tile_shape *shape, real padding) {
-    const stretch edges = shape->edges;
-    const int64_t pitch = shape->pitch;
-    const tail heads = tail_of(shape->heads);
-    for (int64_t i = 0; i < edges.count; i++) {
-        if (edges.ahead && from.index) __builtin_prefetch(row_at(&from, later(edges, i)));
-        const elem *row = from.base + ew_id_at(from.index, i) * from.stride;
-        if (pitch == 1)
+/* Here an absent index counts up. A row of fewer heads than the pitch may lie across two lines. */
+INLINE const elem *fetch_row(gather from, const tile_shape *shape, int64_t i) {
+    if (shape->edges.ahead && from.index) {
+        const elem *next = row_at(&from, later(shape->edges, i));
+        __builtin_prefetch(next);
+        if (shape->heads < shape->pitch) __builtin_prefetch(next + shape->pitch - 1);
+    }
+    return from.base + ew_id_at(from.index, i) * from.stride;
+}
+
+INLINE void gather_joined(real *tile, gather from, tile_shape shape, real padding, int together) {
+    const int pitch = shape.pitch = LANES / together;
+    const tail heads = tail_of(shape.heads < pitch ? shape.heads : pitch);
+    for (int64_t i = 0, count = shape.edges.count; i < count; i += together, tile += LANES) {
+        vec rows[4];
+        UNROLL
+        for (int e = 0; e < together; e++)
+            rows[e] = vec_load_tail(fetch_row(from, &shape, ew_min(i + e, count - 1)), heads);
+        ivec exists = lane_numbers() < (lane_int)((count - i) * pitch);
+        real_store(tile, vec_select(exists, vec_join(rows, together), vec_splat(padding)));
+    }
+}
+
+INLINE void gather_singly(real *tile, gather from, tile_shape shape, real padding) {
+    const tail heads = tail_of(shape.heads);
+    for (int64_t i = 0; i < shape.edges.count; i++) {
+        const elem *row = fetch_row(from, &shape, i);
+        if (shape.pitch == 1)
             tile[i] = elem_load(row);
         else
-            real_store(tile + i * pitch, vec_load_some(row, heads));
+            real_store(tile + i * shape.pitch, vec_load_some(row, heads));
     }
-    tile_pad(tile, shape, padding);
+    tile_pad(tile, &shape, padding);
+}
+
+INLINE void tile_gather(real *tile, gather from, const tile_shape *shape, real padding) {
+    if (tile_holds(shape, 2))
+        gather_joined(tile, from, *shape, padding, 2);
+    else if (tile_holds(shape, 4))
+        gather_joined(tile, from, *shape, padding, 4);
+    else
+        gather_singly(tile, from, *shape, padding);
 }
 
 /* Writes tile * factor to the rows `index` of a matrix. */
@@ -49,13 +87,18 @@ INLINE void tile_scatter(elem *base, int64_t stride, const int32_t *index, const
     const stretch edges = shape->edges;
     const int64_t pitch = shape->pitch;
     const int heads = shape->heads;
+    const tail lanes = tail_of(shape->pitch);
     for (int64_t i = 0; i < edges.count; i++) {
-        if (edges.ahead && index) __builtin_prefetch(base + index[later(edges, i)] * stride, 1);
+        if (edges.ahead && index) {
+            const elem *next = base + index[later(edges, i)] * stride;
+            __builtin_prefetch(next, 1);
+            if (heads < pitch) __builtin_prefetch(next + heads - 1, 1);
+        }
         elem *row = base + ew_id_at(index, i) * stride;
         if (pitch == 1)
             elem_store(row, tile[i] * factor[0]);
         else
-            vec_store_some(row, real_load(tile + i * pitch) * factor, heads);
+            vec_store_some(row, real_load_some(tile + i * pitch, lanes) * factor, heads);
     }
 }
 

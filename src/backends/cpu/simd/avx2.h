@@ -8,8 +8,12 @@
 
 #if defined(EW_DTYPE_F64)
 #define OP(name) _mm256_##name##_pd
+#define HALF_OP(name) _mm_##name##_pd
+#define FROM_HALF _mm256_zextpd128_pd256
 #else
 #define OP(name) _mm256_##name##_ps
+#define HALF_OP(name) _mm_##name##_ps
+#define FROM_HALF _mm256_zextps128_ps256
 #endif
 
 INLINE vec vec_fma(vec a, vec b, vec c) { return OP(fmadd)(a, b, c); }
@@ -34,7 +38,11 @@ INLINE tail tail_of(int count) {
     return t;
 }
 
-INLINE vec real_load_tail(const real *from, tail t) { return OP(maskload)(from, (__m256i)t.lanes); }
+/* avx512.h says why short tails take short loads. */
+INLINE vec real_load_tail(const real *from, tail t) {
+    if (t.count > LANES / 2) return OP(maskload)(from, (__m256i)t.lanes);
+    return FROM_HALF(HALF_OP(maskload)(from, _mm256_castsi256_si128((__m256i)t.lanes)));
+}
 
 INLINE void real_stream(real *to, vec v) { OP(stream)(to, v); }
 INLINE void stream_fence(void) { _mm_sfence(); }
@@ -52,4 +60,6 @@ INLINE hvec float16_narrow(vec v) { return (hvec)_mm256_cvtps_ph(v, _MM_FROUND_T
 #endif
 
 #undef OP
+#undef HALF_OP
+#undef FROM_HALF
 #endif

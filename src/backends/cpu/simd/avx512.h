@@ -8,9 +8,17 @@
 
 #if defined(EW_DTYPE_F64)
 #define OP(name) _mm512_##name##_pd
+#define HALF_OP(name) _mm256_##name##_pd
+#define QUARTER_OP(name) _mm_##name##_pd
+#define FROM_HALF _mm512_zextpd256_pd512
+#define FROM_QUARTER _mm512_zextpd128_pd512
 typedef __mmask8 lane_mask;
 #else
 #define OP(name) _mm512_##name##_ps
+#define HALF_OP(name) _mm256_##name##_ps
+#define QUARTER_OP(name) _mm_##name##_ps
+#define FROM_HALF _mm512_zextps256_ps512
+#define FROM_QUARTER _mm512_zextps128_ps512
 typedef __mmask16 lane_mask;
 #endif
 
@@ -29,14 +37,21 @@ typedef struct tail {
 
 INLINE tail tail_of(int count) { return (tail){count, (lane_mask)((1U << count) - 1)}; }
 
-INLINE vec real_load_tail(const real *from, tail t) { return OP(maskz_loadu)(t.lanes, from); }
+/* A masked load waits for every cache line under it, even one whose lanes are all masked off. So
+ * short tails take short loads. */
+INLINE vec real_load_tail(const real *from, tail t) {
+    if (t.count > LANES / 2) return OP(maskz_loadu)(t.lanes, from);
+    if (t.count > LANES / 4) return FROM_HALF(HALF_OP(maskz_loadu)((__mmask8)t.lanes, from));
+    return FROM_QUARTER(QUARTER_OP(maskz_loadu)((__mmask8)t.lanes, from));
+}
 
 INLINE void real_stream(real *to, vec v) { OP(stream)(to, v); }
 INLINE void stream_fence(void) { _mm_sfence(); }
 
 #if ELEM_IS_HALF
 INLINE hvec half_load_tail(const uint16_t *from, tail t) {
-    return (hvec)_mm256_maskz_loadu_epi16(t.lanes, from);
+    if (t.count > LANES / 2) return (hvec)_mm256_maskz_loadu_epi16(t.lanes, from);
+    return (hvec)_mm256_zextsi128_si256(_mm_maskz_loadu_epi16((__mmask8)t.lanes, from));
 }
 
 INLINE uvec half_extend(hvec h) { return (uvec)_mm512_cvtepu16_epi32((__m256i)h); }
@@ -45,4 +60,8 @@ INLINE hvec float16_narrow(vec v) { return (hvec)_mm512_cvtps_ph(v, _MM_FROUND_T
 #endif
 
 #undef OP
+#undef HALF_OP
+#undef QUARTER_OP
+#undef FROM_HALF
+#undef FROM_QUARTER
 #endif

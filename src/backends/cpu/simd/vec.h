@@ -81,6 +81,9 @@ INLINE void vec_store_tail(elem *to, vec v, int count) { real_store_tail(to, v, 
 #endif
 
 /* For code that is not specialised on whether a vector is whole. */
+INLINE vec real_load_some(const real *from, tail t) {
+    return t.count == LANES ? real_load(from) : real_load_tail(from, t);
+}
 INLINE vec vec_load_some(const elem *from, tail t) {
     return t.count == LANES ? vec_load(from) : vec_load_tail(from, t);
 }
@@ -108,6 +111,7 @@ INLINE void ids_store(int32_t *to, ivec v, int count) {
 #define SHUFFLE(a, b, f, x) __builtin_shuffle(a, b, (ivec){EACH_LANE(f, x)})
 #endif
 #define LANE_ACROSS(lane, bit) (((lane) ^ (bit)) % LANES)
+#define LANE_JOINED(lane, kept) ((lane) < (kept) ? (lane) : (lane) - (kept) + LANES)
 #define LANE_MIXED(lane, bit) ((lane) & (bit) ? (lane) + LANES : (lane))
 
 /* Exchanges the lanes whose numbers differ in `bit`, a constant power of two. */
@@ -124,6 +128,14 @@ INLINE vec vec_mix(vec a, vec b, int bit) {
            : bit == 2 ? SHUFFLE(a, b, LANE_MIXED, 2)
            : bit == 4 ? SHUFFLE(a, b, LANE_MIXED, 4)
                       : SHUFFLE(a, b, LANE_MIXED, 8);
+}
+
+/* The first LANES / count lanes of each of 1, 2 or 4 vectors, side by side. */
+INLINE vec vec_join(const vec *v, int count) {
+    if (count == 1) return v[0];
+    if (count == 2) return SHUFFLE(v[0], v[1], LANE_JOINED, LANES / 2);
+    return SHUFFLE(SHUFFLE(v[0], v[1], LANE_JOINED, LANES / 4),
+                   SHUFFLE(v[2], v[3], LANE_JOINED, LANES / 4), LANE_JOINED, LANES / 2);
 }
 
 /* The sum, or maximum, over lanes that are equal modulo `period`, in each of them. */
