@@ -4,7 +4,7 @@
 #include "backends/cpu/tiling.h"
 #include "cases.h"
 
-enum { NODES = 2100, EDGES = 42 * NODES, ROW_BYTES = 2176, MORE_NODES = 2 * NODES };
+enum { DEGREE = 42, ROW_BYTES = 2304 };
 
 static bool is_sliced(const ew_graph *graph, const ew_tensor *x, const ew_runtime *runtime) {
     ew_message_problem problem = {
@@ -21,7 +21,8 @@ static void compare(const ew_runtime *runtime, ew_graph *const graphs[2], const 
                     ew_reduce reduce, bool with_winners) {
     guarded out[2], winners[2];
     for (int g = 0; g < 2; g++) {
-        ew_tensor used = ew_with_rows(x, graphs[g]->counts[EW_SRC]), like = ew_with_rows(x, NODES);
+        ew_tensor used = ew_with_rows(x, graphs[g]->counts[EW_SRC]);
+        ew_tensor like = ew_with_rows(x, graphs[g]->counts[EW_DST]);
         CHECK(is_sliced(graphs[g], &used, runtime) == (g == 0));
         out[g] = guarded_like(&like, DENSE);
         like.dtype = EW_INT32;
@@ -34,27 +35,31 @@ static void compare(const ew_runtime *runtime, ew_graph *const graphs[2], const 
     for (int g = 0; g < 2; g++) guarded_free(&out[g]), guarded_free(&winners[g]);
 }
 
-int main(void) {
-    ew_graph *graphs[2] = {make_graph(NULL, &(graph_spec){"", NODES, NODES, EDGES, {2500, 1}})};
+static void check_backend(const char *name, int64_t nodes) {
+    ew_graph *graphs[2] = {
+        make_graph(NULL, &(graph_spec){"", nodes, nodes, DEGREE * nodes, {2500, 1}})};
     ew_tensor src, dst;
     CHECK_OK(ew_graph_ends(graphs[0], EW_SRC, &src));
     CHECK_OK(ew_graph_ends(graphs[0], EW_DST, &dst));
-    CHECK_OK(ew_graph_create(NULL, &src, &dst, MORE_NODES, NODES, &graphs[1]));
+    CHECK_OK(ew_graph_create(NULL, &src, &dst, 2 * nodes, nodes, &graphs[1]));
     for (int dtype = 0; dtype < EW_FLOAT_DTYPES; dtype++) {
+        CONTEXT("%s, %s", name, ew_dtype_name(dtype));
         /* Every other dtype has a last slice that is not full. */
         ew_tensor like =
-            SHAPED(dtype, MORE_NODES, (ROW_BYTES - dtype % 2 * 64) / ew_dtype_size(dtype));
+            SHAPED(dtype, 2 * nodes, (ROW_BYTES - dtype % 2 * 64) / ew_dtype_size(dtype));
         guarded x = guarded_like(&like, PADDED);
-        for (int64_t i = 0; i < NODES * like.shape[1]; i++) put(&x.view, i, random_signed());
-        for (int32_t b = 0; strcmp(ew_backend_name(b), "reference") != 0; b++) {
-            CONTEXT("%s, %s", ew_backend_name(b), ew_dtype_name(dtype));
-            ew_runtime *runtime = runtime_for(ew_backend_name(b), 1 + 2 * dtype);
-            compare(runtime, graphs, &x.view, dtype % 2 ? EW_REDUCE_MEAN : EW_REDUCE_SUM, false);
-            compare(runtime, graphs, &x.view, dtype % 2 ? EW_REDUCE_MIN : EW_REDUCE_MAX, dtype / 2);
-            ew_runtime_destroy(runtime);
-        }
+        for (int64_t i = 0; i < nodes * like.shape[1]; i++) put(&x.view, i, random_signed());
+        ew_runtime *runtime = runtime_for(name, 1 + 2 * dtype);
+        compare(runtime, graphs, &x.view, dtype % 2 ? EW_REDUCE_MEAN : EW_REDUCE_SUM, false);
+        compare(runtime, graphs, &x.view, dtype % 2 ? EW_REDUCE_MIN : EW_REDUCE_MAX, dtype / 2);
+        ew_runtime_destroy(runtime);
         guarded_free(&x);
     }
     for (int g = 0; g < 2; g++) ew_graph_destroy(graphs[g]);
+}
+
+int main(void) {
+    for (int32_t b = 0; strcmp(ew_backend_name(b), "reference") != 0; b++)
+        check_backend(ew_backend_name(b), strcmp(ew_backend_name(b), "cpu:avx512") ? 2100 : 11300);
     return 0;
 }

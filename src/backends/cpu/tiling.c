@@ -8,9 +8,11 @@ enum {
     /* A larger output would only push the operands out of the last cache. */
     STREAM_BYTES = 16 << 20,
     /* Slices pay once each row is read dozens of times, and the whole is beyond the reach of the
-     * TLB's small pages. */
+     * TLB's small pages, as measured on Zen 3. Zen 5, which stands for the processors with AVX-512,
+     * gains only once the whole leaves the last cache. */
     DENSE_DEGREE = 40,
     SLICED_FROM_BYTES = 4 << 20,
+    WIDE_SLICED_FROM_BYTES = 24 << 20,
     MOST_SLICES = 256,
     /* A tally's table must be cleared and joined, so it needs this many items, and as many for
      * each of its rows as the second says. */
@@ -68,14 +70,22 @@ static ew_message_key spmm_key(const ew_message_problem *p, bool select, bool wi
     return sum && p->op == EW_OP_MUL && one_b ? EW_KEY_WEIGHTED : EW_KEY_GENERAL;
 }
 
+/* With fewer than four vectors, an edge's own work outweighs its row's. */
+static int64_t slice_bytes(const ew_capabilities *device) {
+    return ew_max(EW_SLICE_ALIGNMENT, (int64_t)4 * device->vector_bytes);
+}
+
 /* Threads then write neighbouring parts of a row, so no vector may overlap another. */
-static bool worth_slicing(const ew_message_problem *p, ew_message_key key, int64_t lanes) {
-    int64_t row_bytes = p->width * ew_dtype_size(p->dtype);
+static bool worth_slicing(const ew_message_problem *p, ew_message_key key,
+                          const ew_capabilities *device) {
+    int64_t row_bytes = p->width * ew_dtype_size(p->dtype), slice = slice_bytes(device);
+    int64_t least =
+        device->vector_bytes < EW_CACHE_LINE ? SLICED_FROM_BYTES : WIDE_SLICED_FROM_BYTES;
     return key >= EW_KEY_COPY && key <= EW_KEY_COPY_WINNERS && p->a.by == EW_BY_COLUMN &&
-           p->width % lanes == 0 && row_bytes > EW_SLICE_BYTES &&
-           row_bytes <= (int64_t)MOST_SLICES * EW_SLICE_BYTES &&
+           p->width % lanes_of(device, p->dtype) == 0 && row_bytes > slice &&
+           row_bytes <= MOST_SLICES * slice &&
            p->rows.edges >= DENSE_DEGREE * ew_max(p->rows.columns, p->rows.rows) &&
-           row_bytes * p->rows.columns > SLICED_FROM_BYTES;
+           row_bytes * p->rows.columns > least;
 }
 
 ew_message_tiling ew_tile_spmm(const ew_message_problem *problem, const ew_capabilities *device,
@@ -93,10 +103,10 @@ ew_message_tiling ew_tile_spmm(const ew_message_problem *problem, const ew_capab
     t.panel = halved ? EW_HALF_PANEL : EW_PANEL;
     int64_t vectors = problem->width / run * ew_ceil_div(run, lanes);
     t.common.scratch_bytes = ew_ceil_div(vectors, t.panel) * EW_PANEL_BYTES;
-    if (worth_slicing(problem, t.key, lanes)) {
-        t.panel = (int32_t)ew_min(t.panel, EW_SLICE_BYTES / (lanes * ew_dtype_size(dtype)));
+    if (worth_slicing(problem, t.key, device)) {
+        t.panel = (int32_t)ew_min(t.panel, slice_bytes(device) / (lanes * ew_dtype_size(dtype)));
         t.slices = (int32_t)ew_ceil_div(vectors, t.panel);
-        t.slices_bytes = (t.slices * problem->rows.columns + 1) * EW_SLICE_BYTES;
+        t.slices_bytes = (t.slices * problem->rows.columns + 1) * slice_bytes(device);
         t.common.ahead = EW_MAX_AHEAD;
     }
     return t;

@@ -16,8 +16,8 @@ enum {
      * live on the stack, which costs less than visiting each row twice. */
     EW_DOUBLE_PANEL = 2 * EW_PANEL,
     EW_PANEL_BYTES = 4 * (2 + 3 * EW_PANEL),
-    /* A row of a slice is an aligned pair of cache lines, which come from memory together. */
-    EW_SLICE_BYTES = 2 * EW_CACHE_LINE,
+    /* A row of a slice is made of aligned pairs of cache lines, which come from memory together. */
+    EW_SLICE_ALIGNMENT = 2 * EW_CACHE_LINE,
     /* SDDMM looks up the operands of this many edges at a time. */
     EW_BATCH = 256,
     EW_MAX_AHEAD = 32,

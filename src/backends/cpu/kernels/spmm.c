@@ -366,7 +366,7 @@ static void reduce_rows(const job *w, ew_walk walk, panel *panels) {
 
 static elem *first_slice(const job *w) {
     char *room = w->args[EW_MESSAGE_SLICES];
-    return (elem *)(room + (uintptr_t)room % EW_SLICE_BYTES);
+    return (elem *)(room + (uintptr_t)room % EW_SLICE_ALIGNMENT);
 }
 
 /* On a dense graph a row of a is read so often that it pays to copy a first, a panel's columns at a
