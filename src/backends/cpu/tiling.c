@@ -3,17 +3,12 @@
 enum {
     /* Reading no more than this in all, a kernel finds its operands in a level 2 cache. */
     CACHED_BYTES = 256 << 10,
-    /* Enough bytes on their way to cover the latency of memory. */
-    BYTES_AHEAD = 8 << 10,
     /* A larger output would only push the operands out of the last cache. */
     STREAM_BYTES = 16 << 20,
-    /* Slices pay once each row is read dozens of times, and the whole is beyond the reach of the
-     * TLB's small pages, as measured on Zen 3. Zen 5, which stands for the processors with AVX-512,
-     * gains only once the whole leaves the last cache. */
+    /* Slices pay once each row is read dozens of times. */
     DENSE_DEGREE = 40,
-    SLICED_FROM_BYTES = 4 << 20,
-    WIDE_SLICED_FROM_BYTES = 24 << 20,
     MOST_SLICES = 256,
+    SLICES_AHEAD = 32,
     /* A tally's table must be cleared and joined, so it needs this many items, and as many for
      * each of its rows as the second says. */
     TABLE_ITEMS = 8 << 10,
@@ -21,6 +16,20 @@ enum {
     CYCLES_PER_EDGE = 2,
     CYCLES_PER_EXP = 12,
 };
+
+typedef struct tuning {
+    /* Enough on its way to cover the latency of memory: so many bytes, of at most so many edges. */
+    int32_t bytes_ahead, edges_ahead;
+    /* The size of an operand that is worth slicing. */
+    int32_t sliced_from_bytes;
+} tuning;
+
+/* The first was measured on Zen 3, where slices pay once the operand is beyond the reach of the
+ * TLB's small pages. The second, for AVX-512, on Zen 5, where it must leave the last cache. */
+static tuning tuning_for(const ew_capabilities *device) {
+    return device->vector_bytes < 64 ? (tuning){8 << 10, 32, 4 << 20}
+                                     : (tuning){12 << 10, EW_MAX_AHEAD, 24 << 20};
+}
 
 static int64_t real_bytes(ew_dtype dtype) { return ew_dtype_size(ew_dtype_widened(dtype)); }
 
@@ -40,8 +49,9 @@ static ew_cpu_common common_of(const ew_rows *rows, const ew_capabilities *devic
     ew_cpu_common common = {
         .blocks = ew_block_count(device->workers,
                                  ew_size_product(rows->edges + EW_ROW_COST * rows->rows, cycles))};
+    tuning tuned = tuning_for(device);
     if (ew_size_product(rows->edges, bytes) > CACHED_BYTES)
-        common.ahead = (int32_t)ew_min(ew_max(BYTES_AHEAD / bytes, 12), EW_MAX_AHEAD);
+        common.ahead = (int32_t)ew_min(ew_max(tuned.bytes_ahead / bytes, 12), tuned.edges_ahead);
     return common;
 }
 
@@ -79,13 +89,11 @@ static int64_t slice_bytes(const ew_capabilities *device) {
 static bool worth_slicing(const ew_message_problem *p, ew_message_key key,
                           const ew_capabilities *device) {
     int64_t row_bytes = p->width * ew_dtype_size(p->dtype), slice = slice_bytes(device);
-    int64_t least =
-        device->vector_bytes < EW_CACHE_LINE ? SLICED_FROM_BYTES : WIDE_SLICED_FROM_BYTES;
     return key >= EW_KEY_COPY && key <= EW_KEY_COPY_WINNERS && p->a.by == EW_BY_COLUMN &&
            p->width % lanes_of(device, p->dtype) == 0 && row_bytes > slice &&
            row_bytes <= MOST_SLICES * slice &&
            p->rows.edges >= DENSE_DEGREE * ew_max(p->rows.columns, p->rows.rows) &&
-           row_bytes * p->rows.columns > least;
+           row_bytes * p->rows.columns > tuning_for(device).sliced_from_bytes;
 }
 
 ew_message_tiling ew_tile_spmm(const ew_message_problem *problem, const ew_capabilities *device,
@@ -107,7 +115,7 @@ ew_message_tiling ew_tile_spmm(const ew_message_problem *problem, const ew_capab
         t.panel = (int32_t)ew_min(t.panel, slice_bytes(device) / (lanes * ew_dtype_size(dtype)));
         t.slices = (int32_t)ew_ceil_div(vectors, t.panel);
         t.slices_bytes = (t.slices * problem->rows.columns + 1) * slice_bytes(device);
-        t.common.ahead = EW_MAX_AHEAD;
+        t.common.ahead = SLICES_AHEAD;
     }
     return t;
 }

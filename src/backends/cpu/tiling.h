@@ -20,7 +20,7 @@ enum {
     EW_SLICE_ALIGNMENT = 2 * EW_CACHE_LINE,
     /* SDDMM looks up the operands of this many edges at a time. */
     EW_BATCH = 256,
-    EW_MAX_AHEAD = 32,
+    EW_MAX_AHEAD = 64,
     /* The tiles, of one number per edge and head, that attention keeps for a piece. */
     EW_FORWARD_TILES = 4,
     EW_BACKWARD_TILES = 9,
