@@ -73,10 +73,12 @@ INLINE void prefetch_others(const dots *d, const gather *b, int64_t i, int64_t b
 }
 
 /* Adds the products of `count` vectors from `at` on, where runs of edges share b: as much of it as
- * fits stays in registers. */
+ * fits stays in registers. A later run's b is prefetched whole at the start of each run, which
+ * serves short runs, and a line at each edge, which serves long ones. */
 INLINE void add_by_runs(vec *sums, const dots *d, const stretch *edges, int64_t at, int count) {
     const gather a = {d->a->base + at, d->a->stride, d->a->index},
                  b = {d->b->base + at, d->b->stride, d->b->index};
+    const gather written = *d->written;
     const int64_t total = edges->count, ahead = lookahead(*edges, total);
     for (int64_t i = 0; i < total;) {
         int32_t node = b.index[i];
@@ -89,6 +91,8 @@ INLINE void add_by_runs(vec *sums, const dots *d, const stretch *edges, int64_t 
         }
         do {
             const elem *row = row_at(&a, i), *next = row_at(&a, i + ahead);
+            __builtin_prefetch(row_at(&written, i), 1);
+            __builtin_prefetch(row_at(&b, i + ahead) + (i * LINE_ELEMS & (count * LANES - 1)));
             vec pair[2] = {at ? sums[i] : vec_splat(0), vec_splat(0)};
             UNROLL
             for (int64_t j = 0; j < count; j++) {
