@@ -216,6 +216,11 @@ class Graph:
 
         With `dst_nodes`, the bipartite graph of the edges from `nodes` to those.
         """
+        if dst_nodes is None and self.num_src != self.num_dst:
+            raise ValueError(
+                f"a graph with {self.num_src} sources and {self.num_dst} destinations needs "
+                "dst_nodes beside nodes"
+            )
         others = nodes if dst_nodes is None else dst_nodes
         graph, (edge_ids,) = self._derive("subgraph", nodes=nodes, dst_nodes=others)
         if dst_nodes is not None:
@@ -438,8 +443,15 @@ class Graph:
         return graph
 
 
+def expect_graph(graph: object) -> None:
+    if not isinstance(graph, Graph):
+        raise TypeError(f"the graph must be an edgewise.Graph, got {type(graph).__name__}")
+
+
 def batch(graphs: Iterable[Graph]) -> Graph:
     """The disjoint union, with nodes and edges numbered graph after graph."""
+    if not isinstance(graphs, Iterable):
+        raise TypeError(f"graphs must be a list of Graphs, got {type(graphs).__name__}")
     graphs = list(graphs)
     if not graphs:
         raise ValueError("graphs must hold at least one graph, got none")
@@ -458,6 +470,7 @@ def batch(graphs: Iterable[Graph]) -> Graph:
 
 def unbatch(graph: Graph) -> list[Graph]:
     """The graphs of a batch. Each keeps its edges in their order."""
+    expect_graph(graph)
     sizes = graph._part_sizes().contiguous()
     order = graph._order_by_part()
     if order is not None:

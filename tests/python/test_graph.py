@@ -186,6 +186,9 @@ def test_ids_come_in_many_forms():
             "use num_src or num_dst",
         ),
         (lambda: ew.Graph([0], [1]).subgraph([1, 1]), ValueError, "each node once, got 1"),
+        (lambda: ew.Graph([2], [0], num_src=3).subgraph([2]), ValueError, "needs dst_nodes"),
+        (lambda: ew.batch(ew.Graph([0], [1])), TypeError, "a list of Graphs, got Graph"),
+        (lambda: ew.unbatch([]), TypeError, "edgewise.Graph, got list"),
         (lambda: ew.batch([]), ValueError, "at least one graph"),
     ],
 )

@@ -6,8 +6,7 @@ from typing import TypeAlias
 import torch
 from torch import Tensor
 
-from edgewise.graph import Graph
-from edgewise.ops._primitive import expect_graph
+from edgewise.graph import Graph, expect_graph
 
 # One tensor for all nodes, or the sources' and the destinations'.
 Features: TypeAlias = Tensor | tuple[Tensor, Tensor]

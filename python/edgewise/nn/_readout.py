@@ -5,8 +5,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from edgewise import ops
-from edgewise.graph import Graph
-from edgewise.ops._primitive import expect_graph
+from edgewise.graph import Graph, expect_graph
 
 
 def _lengths(graph: Graph, feat: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ from torch.compiler import is_compiling, is_dynamo_compiling
 from torch.utils._python_dispatch import _get_current_dispatch_mode
 
 from edgewise import _C, _devices
-from edgewise.graph import Graph
+from edgewise.graph import expect_graph
 
 Attrs: TypeAlias = tuple[Any, ...]
 # Tensors, with None for those that are absent.
@@ -152,11 +152,6 @@ def plan_recorder() -> Any:
     """What `ew.plan.compile` is watching this thread with, or None."""
     mode = _get_current_dispatch_mode()
     return mode if hasattr(mode, "records_plan") else None
-
-
-def expect_graph(graph: object) -> None:
-    if not isinstance(graph, Graph):
-        raise TypeError(f"the graph must be an edgewise.Graph, got {type(graph).__name__}")
 
 
 def expect_tensor(name: str, tensor: object) -> None:

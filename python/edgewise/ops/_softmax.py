@@ -7,11 +7,11 @@ from typing import Any
 from torch import Tensor
 
 from edgewise._arrays import EDGE, Ids
-from edgewise.graph import Graph, side_of
+from edgewise.graph import Graph, expect_graph, side_of
 from edgewise.ops import _compose, _library
 from edgewise.ops._compose import SUM
 from edgewise.ops._message import COPY_LHS, propagate
-from edgewise.ops._primitive import Attrs, Primitive, Tensors, expect_graph, widened
+from edgewise.ops._primitive import Attrs, Primitive, Tensors, widened
 from edgewise.ops._segment import expand_segments, group_of_rows, reduce_segments
 
 

@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
 from edgewise import _C, _devices
-from edgewise.graph import Graph
-from edgewise.ops._primitive import Attrs, Tensors, expect_graph, expect_tensor, plan_recorder
+from edgewise.graph import Graph, expect_graph
+from edgewise.ops._primitive import Attrs, Tensors, expect_tensor, plan_recorder
 
 Input: TypeAlias = Tensor | Sequence[Tensor] | None
 

@@ -12,8 +12,8 @@ from torch import Tensor
 
 from edgewise import _C, _arrays
 from edgewise._arrays import MAX_COUNT, Ids, as_ids, on_host
-from edgewise.graph import Graph
-from edgewise.ops._primitive import expect_graph, expect_tensor
+from edgewise.graph import Graph, expect_graph
+from edgewise.ops._primitive import expect_tensor
 
 
 @dataclass(frozen=True)
