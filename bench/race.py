@@ -55,9 +55,10 @@ def star() -> Iterator[Entry]:
 
 
 def processor() -> str:
-    info = Path("/proc/cpuinfo")
-    found = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    return found[1] if found else platform.machine()
+    """With its family, for a virtual machine's name says little."""
+    info, fields = Path("/proc/cpuinfo"), r"cpu family\s*: (\d+)\n.*\nmodel name\s*: (.*)"
+    found = re.search(fields, info.read_text()) if info.exists() else None
+    return f"{found[2]} (family {found[1]})" if found else platform.machine()
 
 
 def parse() -> argparse.Namespace:

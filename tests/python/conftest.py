@@ -21,6 +21,11 @@ hypothesis.settings.load_profile("seeded")
 SHARED_DATA = Path(__file__).parents[3] / "shared" / "data"
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Workers must agree on ids, and the bytes of an archive hold the time that it was made."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(autouse=True)
 def _seeded():
     torch.manual_seed(0)
