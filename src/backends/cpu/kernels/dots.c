@@ -2,8 +2,9 @@
 
 typedef struct form {
     bool leaky, extra;
-    int vectors; /* the depth, if it is exactly this many vectors; otherwise 0 */
-    int heads;   /* 0 for any */
+    int vectors;  /* the depth, if it is exactly this many vectors; otherwise 0 */
+    bool partial; /* the depth is less than a vector, and not 0 */
+    int heads;    /* 0 for any */
 } form;
 
 typedef struct head {
@@ -40,6 +41,11 @@ INLINE void add_vectors(vec sums[4], form f, head h, int64_t at, int count, vec 
 /* A head's products, not yet summed across lanes. */
 INLINE vec products(form f, head h, int64_t depth, vec slope, const tail *rest) {
     vec zero = vec_splat(0), sums[4] = {zero, zero, zero, zero};
+    if (f.partial) {
+        __builtin_prefetch(h.next);
+        __builtin_prefetch(h.next + depth - 1);
+        return add_term(zero, f, h, 0, slope, rest);
+    }
     if (f.vectors && f.vectors <= 4) {
         UNROLL
         for (int64_t j = 0; j < f.vectors; j++) {
@@ -175,6 +181,7 @@ INLINE void pick_depth(real *tile, const dots *d, const stretch *edges, bool lea
     bool adjacent = d->heads > 1 && d->a_step == d->depth && d->b_step == d->depth;
     int packed = adjacent && d->heads == d->pitch ? d->heads : -1;
     int64_t vectors = d->depth % LANES ? 0 : d->depth / LANES;
+    bool partial = d->depth > 0 && d->depth < LANES;
     if (d->extra)
         fill_tile(tile, d, edges, (form){leaky, .extra = true});
     else if (vectors == 1 && packed == LANES)
@@ -201,6 +208,10 @@ INLINE void pick_depth(real *tile, const dots *d, const stretch *edges, bool lea
         fill_tile(tile, d, edges, (form){leaky, .vectors = 4});
     else if (d->pitch == 1 && d->written && vectors && vectors % EW_PANEL == 0 && !leaky)
         fill_by_runs(tile, d, edges);
+    else if (d->pitch == 1 && partial && !leaky)
+        fill_tile(tile, d, edges, (form){.partial = true, .heads = 1});
+    else if (partial)
+        fill_tile(tile, d, edges, (form){leaky, .partial = true});
     else if (d->pitch == 1 && !leaky)
         fill_tile(tile, d, edges, (form){.heads = 1});
     else

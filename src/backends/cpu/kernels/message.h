@@ -7,6 +7,8 @@
 typedef struct form {
     int count, spread; /* as in a panel */
     bool partial;      /* the vectors are not whole */
+    int fewest,
+        most; /* if not 0, bounds on a partial vector's lanes that decide how it is loaded */
     ew_op op;
     bool one_a, one_b; /* the operand has one element for a whole run */
     bool general;      /* operands may be looked up by row, and there may be a select */

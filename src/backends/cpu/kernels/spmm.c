@@ -155,6 +155,7 @@ INLINE void reduce_batch(const job *shared, const panel *shared_panel, const bat
     batch rows = *shared_rows;
     rows.a.base += origin(p.a, f.spread);
     if (f.op != EW_OP_COPY_LHS) rows.b.base += origin(p.b, f.spread);
+    if (f.most && (w.lanes < f.fewest || w.lanes > f.most)) __builtin_unreachable();
     const tail lanes = tail_of(f.partial ? w.lanes : LANES);
     const int64_t width = w.tiling->problem.width;
     const bool mean = f.reduce == EW_REDUCE_SUM && w.tiling->problem.reduce == EW_REDUCE_MEAN;
@@ -251,11 +252,13 @@ GENERAL(general_winners_4, EW_HALF_PANEL, true)
 
 /* Kernels for one kind of message, by the size of the panel. */
 typedef struct family {
-    panel_kernel *partial, *half, *by_count[EW_PANEL + 1], *by_spread[EW_PANEL + 1];
+    panel_kernel *partial[3], *half, *by_count[EW_PANEL + 1], *by_spread[EW_PANEL + 1];
 } family;
 
 #define SIZES(name, ...)                                                                           \
-    HOT(name##_partial, 1, .partial = true, __VA_ARGS__)                                           \
+    HOT(name##_partial, 1, .partial = true, .fewest = LANES / 2 + 1, .most = LANES, __VA_ARGS__)   \
+    HOT(name##_short, 1, .partial = true, .fewest = LANES / 4 + 1, .most = LANES / 2, __VA_ARGS__) \
+    HOT(name##_tiny, 1, .partial = true, .fewest = 1, .most = LANES / 4, __VA_ARGS__)              \
     HOT(name##_1, 1, __VA_ARGS__)                                                                  \
     HOT(name##_2, 2, __VA_ARGS__)                                                                  \
     HOT(name##_4, 4, __VA_ARGS__)                                                                  \
@@ -265,6 +268,8 @@ typedef struct family {
     HOT(name##_5, 5, __VA_ARGS__)                                                                  \
     HOT(name##_8, 8, __VA_ARGS__)                                                                  \
     HOT(name##_spread_8, 8, 8, __VA_ARGS__)
+#define PARTIAL(name)                                                                              \
+    { name##_tiny, name##_short, name##_partial }
 #define BY_COUNT(name)                                                                             \
     { NULL, name##_1, name##_2, name##_4, name##_4, name##_5, name##_8, name##_8, name##_8 }
 
@@ -280,14 +285,14 @@ HOT(weighted_spread_4, 8, 4, .op = EW_OP_MUL)
 HOT(weighted_partial_4, 4, .partial = true, .op = EW_OP_MUL)
 
 static const family families[] = {
-    [EW_KEY_COPY] = {sum_partial, sum_half, BY_COUNT(sum), {[8] = sum_spread_8}},
-    [EW_KEY_COPY_MAX] = {max_partial, max_half, BY_COUNT(max), {[8] = max_spread_8}},
-    [EW_KEY_COPY_MIN] = {min_partial, min_half, BY_COUNT(min), {[8] = min_spread_8}},
-    [EW_KEY_COPY_WINNERS] = {winners_partial,
+    [EW_KEY_COPY] = {PARTIAL(sum), sum_half, BY_COUNT(sum), {[8] = sum_spread_8}},
+    [EW_KEY_COPY_MAX] = {PARTIAL(max), max_half, BY_COUNT(max), {[8] = max_spread_8}},
+    [EW_KEY_COPY_MIN] = {PARTIAL(min), min_half, BY_COUNT(min), {[8] = min_spread_8}},
+    [EW_KEY_COPY_WINNERS] = {PARTIAL(winners),
                              winners_half,
                              {NULL, winners_1, winners_2, winners_4, winners_4},
                              {0}},
-    [EW_KEY_WEIGHTED] = {weighted_partial,
+    [EW_KEY_WEIGHTED] = {PARTIAL(weighted),
                          weighted_half,
                          BY_COUNT(weighted),
                          {[1] = weighted_spread_1,
@@ -302,7 +307,9 @@ static panel_kernel *kernel_for(const job *w, const panel *p) {
     if (key == EW_KEY_GENERAL && w->tiling->problem.reduce >= EW_REDUCE_MAX)
         return p->count == 1 ? general_winners_1 : general_winners_4;
     if (key == EW_KEY_GENERAL) return p->count == 1 ? general_sum_1 : general_sum_4;
-    if (w->lanes < LANES) return p->count == 1 ? families[key].partial : weighted_partial_4;
+    if (w->lanes < LANES && p->count > 1) return weighted_partial_4;
+    if (w->lanes < LANES)
+        return families[key].partial[(w->lanes > LANES / 4) + (w->lanes > LANES / 2)];
     if (p->count == EW_DOUBLE_PANEL) return sum_double;
     if (p->spread && p->count == EW_HALF_PANEL) return families[key].half;
     return p->spread ? families[key].by_spread[p->spread] : families[key].by_count[p->count];
