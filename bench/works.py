@@ -205,7 +205,8 @@ def scatter(f: Forms, width: int, dtype: torch.dtype, reduce: str) -> Work:
     )
     if reduce == "sum":
         work.peers["index_add_"] = lambda: rows.new_zeros(f.nodes, width).index_add_(0, f.dst, rows)
-    if torch_scatter:
+    # Its max is wrong on the 3 billion elements of `products`.
+    if torch_scatter and (reduce == "sum" or rows.numel() < 2**31):
         work.peers["torch_scatter"] = lambda: torch_scatter.scatter(
             rows, f.dst, 0, None, f.nodes, reduce
         )
