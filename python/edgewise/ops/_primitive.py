@@ -8,7 +8,10 @@ primitives, and so serves every route and can be differentiated again.
 
 from __future__ import annotations
 
+import importlib
+import sys
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeAlias
 
 import torch
@@ -107,6 +110,7 @@ class Primitive:
                 attrs,
                 wanted,
             )
+            _import_dynamo()
             return _Transformable.apply(_Opaque(call), *inputs)  # type: ignore[no-any-return]
         if torch.is_grad_enabled():
             wanted |= self.kept_outputs
@@ -198,6 +202,13 @@ def bare_apply(function: type[torch.autograd.Function]) -> Callable[..., Any]:
 
 
 _apply: Callable[..., Tensors] = bare_apply(_Eager)
+
+
+def _import_dynamo() -> None:
+    """Inside a transform PyTorch 2.3 imports it, and fails to. Another thread is inside none."""
+    if "torch._dynamo" not in sys.modules and torch._C._are_functorch_transforms_active():
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(importlib.import_module, "torch._dynamo").result()
 
 
 class _Opaque(tuple[Any, ...]):
