@@ -450,9 +450,11 @@ def expect_graph(graph: object) -> None:
 
 def batch(graphs: Iterable[Graph]) -> Graph:
     """The disjoint union, with nodes and edges numbered graph after graph."""
-    if not isinstance(graphs, Iterable):
-        raise TypeError(f"graphs must be a list of Graphs, got {type(graphs).__name__}")
-    graphs = list(graphs)
+    try:
+        members = iter(graphs)
+    except TypeError:
+        raise TypeError(f"graphs must be a list of Graphs, got {type(graphs).__name__}") from None
+    graphs = list(members)
     if not graphs:
         raise ValueError("graphs must hold at least one graph, got none")
     for position, graph in enumerate(graphs):

@@ -40,9 +40,9 @@ static const input_spec broadcasts[][2] = {
 };
 
 /* Heads and depth. */
-static const int64_t head_shapes[][2] = {{1, 1},  {1, 7},   {1, 130}, {2, 32}, {3, 5},
-                                         {4, 4},  {8, 8},   {8, 16},  {2, 64}, {5, 18},
-                                         {17, 3}, {16, 16}, {2, 0},   {4, 16}, {6, 16}};
+static const int64_t head_shapes[][2] = {{1, 1}, {1, 7},  {1, 130}, {2, 32}, {3, 5},  {4, 4},
+                                         {8, 8}, {8, 16}, {2, 64},  {5, 18}, {17, 3}, {16, 16},
+                                         {2, 0}, {4, 16}, {6, 16},  {4, 8},  {8, 32}};
 
 static void spmm_cases(visitor *v) {
     input_spec none = {0};

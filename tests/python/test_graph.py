@@ -229,6 +229,11 @@ def test_saving_keeps_attributes_and_follows_map_location():
     assert g.device.type == "cpu"
 
 
+def test_a_batch_of_a_dataset_that_only_has_getitem():
+    graphs = [ew.Graph([0] * edges, [1] * edges) for edges in (1, 2, 3)]
+    assert ew.batch(torch.utils.data.Subset(graphs, [2, 0])).batch_num_edges().tolist() == [3, 1]
+
+
 def test_batches_refuse_what_would_mix_their_parts():
     looped = ew.batch([ew.Graph([0], [1])] * 2).add_self_loops()
     with pytest.raises(ValueError, match="not grouped by graph"):

@@ -102,8 +102,9 @@ def test_generated_names():
         torch.testing.assert_close(getattr(ew.ops, name)(g, *(data[t] for t in targets)), want)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize("width", [128, 192, 256, 384])
-def test_rows_of_several_panels(width):
+def test_rows_of_several_panels(width, dtype, backend):
     """With empty rows, short ones, one of several chunks and a hub. Small integers sum exactly."""
     generator = torch.Generator().manual_seed(width)
     dst = torch.arange(8).repeat_interleave(torch.tensor([0, 1, 3, 300, 0, 1100, 128, 2]))
@@ -111,5 +112,20 @@ def test_rows_of_several_panels(width):
     src = torch.randint(8, dst.shape, generator=generator)
     x, y = torch.randint(-9, 10, (2, 8, width), generator=generator).float()
     g = ew.Graph(src, dst, 8)
-    assert torch.equal(ew.ops.copy_u_sum(g, x), torch.zeros_like(x).index_add_(0, dst, x[src]))
-    assert torch.equal(ew.ops.u_dot_v(g, x, y), (x[src] * y[dst]).sum(1, keepdim=True))
+    sums, dots = torch.zeros_like(x).index_add_(0, dst, x[src]), (x[src] * y[dst]).sum(1)
+    x, y = x.to(dtype), y.to(dtype)
+    assert torch.equal(ew.ops.copy_u_sum(g, x), sums.to(dtype))
+    assert torch.equal(ew.ops.u_dot_v(g, x, y)[:, 0], dots.to(dtype))
+
+
+@pytest.mark.parametrize("name", ["copy_u_sum", "copy_u_mean", "copy_u_max", "copy_v"])
+def test_an_absent_gradient_stays_absent(name):
+    """As zeros it would be 0/0 in the square root."""
+
+    class Stop(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x: x.clone())
+        backward = staticmethod(lambda ctx, grad: None)
+
+    x = torch.zeros(2, 3, requires_grad=True)
+    Stop.apply(getattr(ew.ops, name)(ew.Graph([0], [1]), x.sqrt())).sum().backward()
+    assert x.grad is None

@@ -160,3 +160,12 @@ def test_sending_graphs_holds_no_file_descriptors():
     sent = ForkingPickler.dumps(graphs)
     assert len(list(descriptors.iterdir())) <= before
     assert ForkingPickler.loads(sent)[19].edges()[1].tolist() == [1]
+
+
+def test_torch_func_grad_may_be_the_first_call():
+    result = python("""
+        import torch, edgewise as ew
+        g = ew.Graph([0, 0], [1, 1])
+        print(torch.func.grad(lambda x: ew.ops.copy_u_sum(g, x).sum())(torch.ones(2)).tolist())
+    """)
+    assert result.stdout == "[2.0, 0.0]\n", result.stderr

@@ -200,10 +200,13 @@ class _SumOfCopies(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, call: Attrs, x: Tensor) -> Any:
         ctx.call = call
+        ctx.set_materialize_grads(False)
         return _C.run(propagate.native, call[0]._handle, call[1], 1, x)[0]
 
     @staticmethod
     def backward(ctx: Any, *grads: Any) -> Tensors:
+        if grads[0] is None:
+            return None, None
         graph, (_, _, target, origin, _, side) = ctx.call
         return None, _sum_copies(graph, (COPY_LHS, SUM, origin, target, EDGE, side), grads[0])
 
