@@ -1,6 +1,7 @@
 /* SpMM on a graph so dense and large that its operand is packed into slices. The reference would
  * take too long there, so the oracle is the unsliced path, which must give the same bits: the same
  * rows, in a graph made sparse by sources that have no edge. */
+#include "backends/cpu/cpu.h"
 #include "backends/cpu/tiling.h"
 #include "cases.h"
 
@@ -14,7 +15,8 @@ static bool is_sliced(const ew_graph *graph, const ew_tensor *x, const ew_runtim
         .broadcast = {1, {(int32_t)x->shape[1]}},
         .width = x->shape[1]};
     ew_capabilities device = {1, runtime->backend->vector_bytes};
-    return ew_tile_spmm(&problem, &device, false, false).slices > 0;
+    return ew_tile_spmm(&problem, &device, ew_cpu_near_bytes(runtime->backend), false, false)
+               .slices > 0;
 }
 
 static void compare(const ew_runtime *runtime, ew_graph *const graphs[2], const ew_tensor *x,
@@ -35,7 +37,10 @@ static void compare(const ew_runtime *runtime, ew_graph *const graphs[2], const 
     for (int g = 0; g < 2; g++) guarded_free(&out[g]), guarded_free(&winners[g]);
 }
 
-static void check_backend(const char *name, int64_t nodes) {
+static void check_backend(const char *name) {
+    ew_runtime *plain = runtime_for(name, 1);
+    int64_t nodes = ew_cpu_near_bytes(plain->backend) / ROW_BYTES + 400;
+    ew_runtime_destroy(plain);
     ew_graph *graphs[2] = {
         make_graph(NULL, &(graph_spec){"", nodes, nodes, DEGREE * nodes, {2500, 1}})};
     ew_tensor src, dst;
@@ -60,6 +65,6 @@ static void check_backend(const char *name, int64_t nodes) {
 
 int main(void) {
     for (int32_t b = 0; strcmp(ew_backend_name(b), "reference") != 0; b++)
-        check_backend(ew_backend_name(b), strcmp(ew_backend_name(b), "cpu:avx512") ? 2100 : 11300);
+        check_backend(ew_backend_name(b));
     return 0;
 }

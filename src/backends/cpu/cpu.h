@@ -8,6 +8,9 @@ extern const ew_backend ew_cpu_avx512, ew_cpu_avx2, ew_cpu_neon, ew_cpu_portable
 
 extern const ew_solvers ew_cpu_solvers;
 
+/* The largest operand whose rows this processor gathers about as fast as a small one's. */
+int64_t ew_cpu_near_bytes(const ew_backend *backend);
+
 const ew_kernel *ew_cpu_find_kernel(const ew_backend *backend, const char *name);
 
 /* A back end's `kernels` are a table of these for each dtype. A tiling says which phase to run. */

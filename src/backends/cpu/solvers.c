@@ -27,9 +27,9 @@ static void add_phase(ew_context *context, ew_launch launch, ew_cpu_common *comm
 }
 
 static void spmm(ew_context *context, const ew_message_problem *problem, const ew_ref *args) {
-    ew_message_tiling t =
-        ew_tile_spmm(problem, &context->capabilities, ew_ref_present(args[EW_MESSAGE_SELECT]),
-                     ew_ref_present(args[EW_MESSAGE_WINNERS]));
+    ew_message_tiling t = ew_tile_spmm(
+        problem, &context->capabilities, ew_cpu_near_bytes(context->backend),
+        ew_ref_present(args[EW_MESSAGE_SELECT]), ew_ref_present(args[EW_MESSAGE_WINNERS]));
     ew_ref all[EW_MESSAGE_CPU_ARGS];
     memcpy(all, args, EW_MESSAGE_ARGS * sizeof *args);
     all[EW_MESSAGE_SLOTS] = ew_context_workspace(context, t.common.slots_bytes);

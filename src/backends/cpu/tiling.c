@@ -20,15 +20,11 @@ enum {
 typedef struct tuning {
     /* Enough on its way to cover the latency of memory: so many bytes, of at most so many edges. */
     int32_t bytes_ahead, edges_ahead;
-    /* The size of an operand that is worth slicing. */
-    int32_t sliced_from_bytes;
 } tuning;
 
-/* The first was measured on Zen 3, where slices pay once the operand is beyond the reach of the
- * TLB's small pages. The second, for AVX-512, on Zen 5, where it must leave the last cache. */
+/* Measured on Zen 3, and for AVX-512 on Zen 5. Ice Lake is indifferent. */
 static tuning tuning_for(const ew_capabilities *device) {
-    return device->vector_bytes < 64 ? (tuning){8 << 10, 32, 4 << 20}
-                                     : (tuning){12 << 10, EW_MAX_AHEAD, 24 << 20};
+    return device->vector_bytes < 64 ? (tuning){8 << 10, 32} : (tuning){12 << 10, EW_MAX_AHEAD};
 }
 
 static int64_t real_bytes(ew_dtype dtype) { return ew_dtype_size(ew_dtype_widened(dtype)); }
@@ -87,17 +83,17 @@ static int64_t slice_bytes(const ew_capabilities *device) {
 
 /* Threads then write neighbouring parts of a row, so no vector may overlap another. */
 static bool worth_slicing(const ew_message_problem *p, ew_message_key key,
-                          const ew_capabilities *device) {
+                          const ew_capabilities *device, int64_t near_bytes) {
     int64_t row_bytes = p->width * ew_dtype_size(p->dtype), slice = slice_bytes(device);
     return key >= EW_KEY_COPY && key <= EW_KEY_COPY_WINNERS && p->a.by == EW_BY_COLUMN &&
            p->width % lanes_of(device, p->dtype) == 0 && row_bytes > slice &&
            row_bytes <= MOST_SLICES * slice &&
            p->rows.edges >= DENSE_DEGREE * ew_max(p->rows.columns, p->rows.rows) &&
-           row_bytes * p->rows.columns > tuning_for(device).sliced_from_bytes;
+           row_bytes * p->rows.columns > near_bytes;
 }
 
 ew_message_tiling ew_tile_spmm(const ew_message_problem *problem, const ew_capabilities *device,
-                               bool select, bool winners) {
+                               int64_t near_bytes, bool select, bool winners) {
     ew_dtype dtype = problem->dtype;
     ew_message_tiling t = {common_of(&problem->rows, device, dtype, problem->width, 0), *problem,
                            spmm_key(problem, select, winners)};
@@ -111,7 +107,7 @@ ew_message_tiling ew_tile_spmm(const ew_message_problem *problem, const ew_capab
     t.panel = halved ? EW_HALF_PANEL : EW_PANEL;
     int64_t vectors = problem->width / run * ew_ceil_div(run, lanes);
     t.common.scratch_bytes = ew_ceil_div(vectors, t.panel) * EW_PANEL_BYTES;
-    if (worth_slicing(problem, t.key, device)) {
+    if (worth_slicing(problem, t.key, device, near_bytes)) {
         t.panel = (int32_t)ew_min(t.panel, slice_bytes(device) / (lanes * ew_dtype_size(dtype)));
         t.slices = (int32_t)ew_ceil_div(vectors, t.panel);
         t.slices_bytes = (t.slices * problem->rows.columns + 1) * slice_bytes(device);

@@ -115,8 +115,9 @@ enum {
 /* What the pass by source needs of a destination, side by side so that it misses the cache once. */
 enum { EW_RECORD_LARGEST, EW_RECORD_INVERSE, EW_RECORD_MEAN, EW_RECORD_ER, EW_RECORD_FIELDS };
 
+/* An operand of at most `near_bytes` is gathered where it lies, and never sliced. */
 ew_message_tiling ew_tile_spmm(const ew_message_problem *problem, const ew_capabilities *device,
-                               bool select, bool winners);
+                               int64_t near_bytes, bool select, bool winners);
 ew_message_tiling ew_tile_sddmm(const ew_message_problem *problem, const ew_capabilities *device,
                                 bool select);
 ew_tally_tiling ew_tile_tally(const ew_tally_problem *problem, const ew_capabilities *device);
