@@ -2,9 +2,8 @@
 #ifndef EW_CPU_SIMD_AVX512_H
 #define EW_CPU_SIMD_AVX512_H
 
-#include <immintrin.h>
-
 #include "backends/cpu/simd/types.h"
+#include "backends/cpu/simd/x86.h"
 
 #if defined(EW_DTYPE_F64)
 #define OP(name) _mm512_##name##_pd
