@@ -1,5 +1,6 @@
 """`edgewise train` on several ranks: starting it, losing a rank, and resuming."""
 
+import gc
 import os
 import shutil
 import signal
@@ -13,7 +14,7 @@ import torch
 
 import ranks
 from edgewise import _train, cli
-from edgewise.distributed import partition
+from edgewise.distributed import _team, partition
 
 FIXTURES = Path(__file__).parent / "data"
 SAMPLED = ["--fanout", "4,3", "--batch-size", "32"]
@@ -82,6 +83,34 @@ def test_a_lost_rank_ends_the_rest_and_a_restart_gives_the_same_bits(
     torch.testing.assert_close(
         *(saved(tmp_path / f"{n}.pt") for n in ("broken", "whole")), rtol=0, atol=0
     )
+
+
+def _sockets():
+    return sum(link.is_socket() for link in Path("/proc/self/fd").iterdir())
+
+
+def _train_and_count_sockets(*args):
+    """How many more than at the start are open just before `leave`, and just after."""
+    leave, before, counts = _team.leave, _sockets(), []
+
+    def counted():
+        counts.append(_sockets() - before)
+        leave()
+        counts.append(_sockets() - before)
+
+    _team.leave = counted
+    gc.disable()
+    ranks.train(*args)
+    return counts
+
+
+@pytest.mark.parametrize("options", [[], SAMPLED], ids=["full", "sampled"])
+def test_leaving_closes_every_group(folder, options):
+    # One that is left for a later destructor can deadlock with its own threads.
+    command = [folder / "3", *options, "--epochs", 1]
+    for during, after in ranks.launch(3, _train_and_count_sockets, *command):
+        assert during > 0
+        assert after == 0
 
 
 def refusal(size, *args):

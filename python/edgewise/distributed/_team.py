@@ -76,13 +76,13 @@ class Team:
         self.rank, self.size = (dist.get_rank(), dist.get_world_size()) if self.world else (0, 1)
         self.worker = _Worker() if self.size > 1 else ThreadPoolExecutor(1, "edgewise-loader")
         self.received = 0  # bytes that `swap` has had from other ranks
+        self._loaders: Any = None
+        self._host: Any = None  # the world's own group, unless that is on devices
         if self.size > 1:
             with in_contact():
-                self._loaders: Any = dist.new_group(backend="gloo", timeout=timeout)
-                on_host = dist.get_backend() == "gloo"
-                self._host: Any = (
-                    None if on_host else dist.new_group(backend="gloo", timeout=timeout)
-                )
+                self._loaders = dist.new_group(backend="gloo", timeout=timeout)
+                if dist.get_backend() != "gloo":
+                    self._host = dist.new_group(backend="gloo", timeout=timeout)
 
     def gather(self, value: _T) -> list[_T]:
         values = [value] * self.size
@@ -149,6 +149,20 @@ class Team:
         expected: list[int] = self.swap(np.array(sent, np.int64), ones, ones).tolist()
         return self.swap(rows, sent, expected), expected
 
+    def disband(self) -> None:
+        """Closes the groups now, though a loader or a task may still hold the team."""
+        # Closing a gloo group joins its threads, which may need the GIL to free their last
+        # message. Older PyTorch releases the GIL for that only if the backend's own Python object
+        # is the last reference; otherwise both sides wait for ever.
+        backends = [
+            group._get_backend(torch.device("cpu"))
+            for group in (self.world, self._loaders, self._host)
+            if group is not None and "gloo" in dist.get_backend(group)
+        ]
+        self.world = self._loaders = self._host = None
+        dist.destroy_process_group()
+        backends.clear()
+
 
 def _world() -> Any:
     return dist.group.WORLD if dist.is_available() and dist.is_initialized() else None
@@ -206,5 +220,5 @@ def leave() -> None:
     if _current is not None and _current.world is not None:
         _current.worker.shutdown()
         _current.gather(None)
-        _current = None
-        dist.destroy_process_group()
+        team, _current = _current, None
+        team.disband()
