@@ -157,6 +157,11 @@ static void attention_cases(visitor *v, bool brief) {
                  {dropout ? SEED : ABSENT, HEADS, 1, {1}}},
                 (weights ? 0 : 4) | (s % 2 ? 2 : 0)};
             emit(v, spec);
+            if (!dropout && (s == 0 || s == 3 || s == 7)) {
+                call_spec large = spec;
+                large.inputs[2].fill = LARGE;
+                emit(v, large);
+            }
             spec.op = ew_attention_backward_operators[kind].name;
             spec.inputs[STATS_INPUT] = (input_spec){STATS, EW_DST, 2, {2, heads}};
             spec.inputs[STATS_INPUT + 1] = refilled(value, PLAIN, EW_DST);

@@ -19,6 +19,7 @@ typedef enum fill {
     PLAIN,
     HARD,    /* small whole numbers, so many ties, and now and then NaN or an infinity */
     DIVISOR, /* away from 0 */
+    LARGE,   /* positive, and so near the dtype's limit that two of them add up past it */
     LOGITS,  /* far apart, and often -inf */
     WINNERS, /* of a max over hard values, to the destinations */
     INDEX,   /* each edge's destination */

@@ -1,5 +1,6 @@
 #include "check/sample.h"
 
+#include <float.h>
 #include <math.h>
 
 static int64_t below(uint64_t *random, int64_t bound) {
@@ -48,6 +49,7 @@ static double draw(uint64_t *random, fill how) {
     case HARD:
         return below(random, 900) == 0 ? special[below(random, 3)] : (double)(below(random, 7) - 3);
     case DIVISOR: return (below(random, 2) ? 1 : -1) + plain / 2;
+    case LARGE: return 0.75 + plain / 8;
     case LOGITS: return below(random, 4) == 0 ? -INFINITY : 20 * plain;
     case SEED: return (double)below(random, INT32_MAX) * 4099;
     case LENGTHS: return 0;
@@ -99,8 +101,10 @@ static ew_status draw_input(uint64_t *random, const input_spec *spec, const ew_g
     EW_TRY(ew_tensor_allocate(NULL, &like, made));
     if (spec->fill == WINNERS) return fill_winners(random, made, graph);
     const int32_t *dst = graph->ends[EW_DST];
+    static const double largest[EW_FLOAT_DTYPES] = {FLT_MAX, DBL_MAX, 65504, FLT_MAX};
+    double scale = spec->fill == LARGE ? largest[dtype] : 1;
     for (int64_t i = 0, count = ew_tensor_elements(&like); i < count; i++)
-        put(made, i, spec->fill == INDEX ? dst[i] : draw(random, spec->fill));
+        put(made, i, spec->fill == INDEX ? dst[i] : scale * draw(random, spec->fill));
     for (int64_t e = 0; spec->fill == LENGTHS && e < graph->counts[EW_EDGE]; e++)
         put(made, dst[e], get(made, dst[e]) + 1);
     return EW_OK;

@@ -1,4 +1,11 @@
-/* Fused attention, forward: logits, softmax and weighted sum for one piece at a time. */
+/* Fused attention, forward. For a destination v and a head, over v's in-edges e from u,
+ *
+ *     out[v] = the sum of exp(logit[e] - largest) value[u], over the sum of exp(logit[e] -
+ * largest).
+ *
+ * Values are [sources][heads][depth]. The walk is by destination, one piece at a time: its logits
+ * go into a tile, become weights there, and then weigh the rows. Dividing last lets the pieces of a
+ * hub run apart. A row whose sum overflows before that division is walked again. */
 #include "backends/cpu/kernels/attention.h"
 
 static void drop_weights(const pass *w) {
@@ -7,10 +14,44 @@ static void drop_weights(const pass *w) {
     multiply_tiles(tile_of(w, TILE_LOGIT), tile_of(w, TILE_KEEP), &w->shape);
 }
 
-INLINE void finish_row(const pass *w, const real *share) {
+/* Zero times a number is NaN only if that is not finite. */
+INLINE bool all_finite(const real *sums, int64_t count) {
+    vec probe = vec_splat(0);
+    int64_t at = 0;
+    for (; at + LANES <= count; at += LANES) probe += real_load(sums + at) * 0;
+    if (at < count) probe += real_load_tail(sums + at, tail_of((int)(count - at))) * 0;
+    return vec_fold_sum(probe, 1)[0] == 0;
+}
+
+/* Writes the row from weights that were divided by their sum first. */
+static __attribute__((cold, noinline)) void sum_normalised(pass *w, real *share) {
+    const int64_t end = w->walk.offsets[w->piece.row + 1], depth = w->problem->value_depth;
+    const vec shift = shift_for(real_load(share)), inverse = inverse_of(real_load(share + LANES));
+    real *weights = tile_of(w, TILE_LOGIT), *total = share + SHARE_SUMS;
+    real *part = total + w->tiling->sums;
+    memset(total, 0, (size_t)w->tiling->sums * sizeof(real));
+    for (int64_t begin = w->walk.offsets[w->piece.row]; begin < end; begin += EW_PIECE) {
+        w->piece.begin = begin;
+        w->piece.end = ew_min(begin + EW_PIECE, end);
+        enter_piece(w);
+        compute_logits(w);
+        for (int64_t at = 0, size = tile_size(&w->shape); at < size; at += LANES)
+            real_store(weights + at, vec_exp(real_load(weights + at) - shift) * inverse);
+        drop_weights(w);
+        aggregate(part, weights, &w->shape, &w->value_cut, rows_of(w, EW_ATTENTION_VALUE),
+                  w->value_extra, true);
+        add_reals(total, part, w->shape.heads * depth);
+    }
+    write_heads(w, EW_ATTENTION_OUT, depth, total, NULL);
+}
+
+INLINE void finish_row(pass *w, real *share) {
     real inverse[LANES];
     real_store(inverse, inverse_of(real_load(share + LANES)));
-    write_heads(w, EW_ATTENTION_OUT, w->problem->value_depth, share + SHARE_SUMS, inverse);
+    if (all_finite(share + SHARE_SUMS, w->shape.heads * w->problem->value_depth))
+        write_heads(w, EW_ATTENTION_OUT, w->problem->value_depth, share + SHARE_SUMS, inverse);
+    else
+        sum_normalised(w, share);
     if (!w->args[EW_ATTENTION_STATS]) return;
     real_store_tail(statistics_of(w, w->node, 0), shift_for(real_load(share)), w->shape.heads);
     real_store_tail(statistics_of(w, w->node, 1), real_load(inverse), w->shape.heads);

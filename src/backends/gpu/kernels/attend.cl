@@ -9,6 +9,21 @@ DEVICE state combine(const tiling *t, state a, state b) {
     return a;
 }
 
+/* For a row whose sum overflowed: each weight is divided by the weights' sum first. */
+DEVICE vec sum_normalised(team me, const tiling *t, arguments args, place p, real base,
+                          real inverse) {
+    vec piece = splat(0), total = splat(0);
+    int32_t steps = steps_of(me, t, p);
+    SINGLY for (int32_t k = 0; k < steps; k++) {
+        site s = site_of(t, p, edge_of(t, args, p, k));
+        real weight = exp(logit_of(me, t, args, s) - base) * inverse * kept_of(t, args, s);
+        vec term = carried_by(t, args, s, s.own);
+        EACH(i) term.at[i] *= weight;
+        if (k < p.count) add_in_pieces(t, p, k, term, &piece, &total);
+    }
+    return total;
+}
+
 DEVICE void attend(team me, const tiling *t, arguments args) {
     place p = locate(me, t, args);
     state sum = zero_state();
@@ -22,10 +37,14 @@ DEVICE void attend(team me, const tiling *t, arguments args) {
         EACH(i) one.v[0].at[i] *= kept;
         if (k < p.count) sum = combine(t, sum, one);
     }
-    if (!settle(t, args[EW_GPU_ATTENTION_PARTIALS], p, &sum)) return;
-    site s = site_of_row(t, args, p);
+    bool finished = settle(t, args[EW_GPU_ATTENTION_PARTIALS], p, &sum);
     real inverse = sum.s[1] == 0 ? 0 : 1 / sum.s[1];
     EACH(i) sum.v[0].at[i] *= inverse;
+    p = again_unless_finite(me, t, p, finished, sum.v[0], VEC);
+    vec normalised = sum_normalised(me, t, args, p, base_of(sum.s[0]), inverse);
+    if (!finished) return;
+    if (p.count) sum.v[0] = normalised;
+    site s = site_of_row(t, args, p);
     put_slice(t, args, EW_ATTENTION_OUT, s.v, s, t->value_depth, sum.v[0]);
     if (!HAS(EW_ATTENTION_STATS) || s.own) return;
     GLOBAL real *stats =

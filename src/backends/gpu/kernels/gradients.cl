@@ -21,6 +21,25 @@ DEVICE GLOBAL real *mean_of(const tiling *t, arguments args, site s) {
     return (GLOBAL real *)args[EW_GPU_MEANS] + (int64_t)s.v * t->heads + s.h;
 }
 
+DEVICE real by_dst(const tiling *t, terms x, int32_t i) {
+    return x.slope.at[i] * (OP == EW_ATTENTION_DOT ? x.right.at[i] : x.left.at[i]);
+}
+
+/* The sum of w (g - mean) c, for a row in which one of the two sums below overflowed. */
+DEVICE vec sum_centred(team me, const tiling *t, arguments args, place p, real mean) {
+    vec piece = splat(0), total = splat(0);
+    int32_t steps = steps_of(me, t, p);
+    SINGLY for (int32_t k = 0; k < steps; k++) {
+        site s = site_of(t, p, edge_of(t, args, p, k));
+        terms x = terms_of(t, args, s, s.own);
+        real w = weight_of(me, t, args, s), by_logit = w * (by_weight(me, t, args, s) - mean);
+        vec term = splat(0);
+        EACH_KEY(i) term.at[i] = by_logit * by_dst(t, x, i);
+        if (k < p.count) add_in_pieces(t, p, k, term, &piece, &total);
+    }
+    return total;
+}
+
 /* With c the logit's derivative by dst, that gradient is sum(w g c) - mean sum(w c): one pass. */
 DEVICE void by_destination(team me, const tiling *t, arguments args) {
     place p = locate(me, t, args);
@@ -33,15 +52,19 @@ DEVICE void by_destination(team me, const tiling *t, arguments args) {
         if (k < p.count) {
             sum.s[0] += wg;
             EACH_KEY(i) {
-                real c = x.slope.at[i] * (OP == EW_ATTENTION_DOT ? x.right.at[i] : x.left.at[i]);
+                real c = by_dst(t, x, i);
                 sum.v[0].at[i] = fma(wg, c, sum.v[0].at[i]);
                 sum.v[1].at[i] = fma(w, c, sum.v[1].at[i]);
             }
         }
     }
-    if (!settle(t, args[EW_GPU_ATTENTION_PARTIALS], p, &sum)) return;
-    site s = site_of_row(t, args, p);
+    bool finished = settle(t, args[EW_GPU_ATTENTION_PARTIALS], p, &sum);
     EACH_KEY(i) sum.v[0].at[i] -= sum.s[0] * sum.v[1].at[i];
+    p = again_unless_finite(me, t, p, finished && HAS(EW_ATTENTION_GRAD_DST), sum.v[0], KEYS);
+    vec centred = sum_centred(me, t, args, p, sum.s[0]);
+    if (!finished) return;
+    if (p.count) sum.v[0] = centred;
+    site s = site_of_row(t, args, p);
     put_key(t, args, EW_ATTENTION_GRAD_DST, s.v, s, sum.v[0]);
     if (s.own == 0) *mean_of(t, args, s) = sum.s[0];
 }

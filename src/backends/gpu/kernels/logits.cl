@@ -17,8 +17,10 @@ typedef struct site {
 /* Two edges at a time keep enough loads in flight without spilling. */
 #ifdef SPECIALISED
 #define IN_PAIRS _Pragma("unroll 2")
+#define SINGLY _Pragma("unroll 1")
 #else
 #define IN_PAIRS
+#define SINGLY
 #endif
 
 DEVICE site site_of(const tiling *t, place p, edge e) {
@@ -45,6 +47,26 @@ DEVICE int32_t steps_of(team me, const tiling *t, place p) {
         steps = other > steps ? other : steps;
     }
     return steps;
+}
+
+/* The place from which a group walks its whole row again, if it has just finished that row with
+ * one of the first `count` elements of `x` not finite. Otherwise it has no edges. */
+DEVICE place again_unless_finite(team me, const tiling *t, place p, bool finished, vec x,
+                                 int32_t count) {
+    real probe = 0;
+    EACH(i) probe += i < count ? x.at[i] * 0 : 0;
+    probe = group_sum(me, probe, LANES);
+    p.begin = p.first;
+    p.count = finished && probe != 0 ? p.degree : 0;
+    return p;
+}
+
+/* Step `k` of such a walk. Sums start afresh with each piece, which bounds their rounding error. */
+DEVICE void add_in_pieces(const tiling *t, place p, int32_t k, vec term, vec *piece, vec *total) {
+    EACH(i) piece->at[i] += term.at[i];
+    if (k % EW_GPU_PIECE != EW_GPU_PIECE - 1 && k != p.count - 1) return;
+    EACH(i) total->at[i] += piece->at[i];
+    *piece = splat(0);
 }
 
 /* These give zeros for an absent argument, and past the depth. */
