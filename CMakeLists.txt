@@ -49,15 +49,16 @@ add_library(edgewise_internal INTERFACE)
 target_include_directories(edgewise_internal INTERFACE include src)
 target_compile_definitions(edgewise_internal INTERFACE _GNU_SOURCE)
 
-file(GLOB core_sources CONFIGURE_DEPENDS src/base/*.c src/graph/*.c src/device/*.c src/ops/*.c
-     src/plan/*.c src/check/*.c src/backends/*.c src/backends/host/*.c src/backends/reference/*.c src/backends/cpu/*.c
+file(GLOB core_sources CONFIGURE_DEPENDS src/base/*.c src/graph/*.c src/device/*.c src/launch/*.c
+     src/call/*.c src/ops/*.c src/plan/*.c src/check/*.c src/backends/*.c
+     src/backends/host/*.c src/backends/reference/*.c src/backends/cpu/*.c
      src/backends/ascend/*.c src/backends/gpu/*.c src/backends/gpu/cuda/*.c src/backends/gpu/opencl/*.c)
 add_library(edgewise_core OBJECT ${core_sources})
 target_link_libraries(edgewise_core PRIVATE edgewise_internal)
 target_compile_definitions(edgewise_core PRIVATE EW_VERSION="${PROJECT_VERSION}")
 set(objects $<TARGET_OBJECTS:edgewise_core>)
 include(cmake/CpuKernels.cmake)
-include(cmake/GpuKernels.cmake)
+include(cmake/Tables.cmake)
 include(cmake/AscendKernels.cmake)
 include(cmake/KernelAbi.cmake)
 

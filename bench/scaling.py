@@ -22,7 +22,7 @@ import torch
 import graphs
 from edgewise import distributed
 from edgewise._train import RECIPES, Batching, Setup, Trainer, task_of
-from edgewise.distributed import Part, _team
+from edgewise.distributed import Part, _communicator
 
 FEATURES, CLASSES, BATCH = 128, 47, 1024
 _CONTEXT = multiprocessing.get_context("forkserver")
@@ -149,13 +149,13 @@ def speed(store: Store, model: str, sampled: bool) -> None:
 
 
 def _batch_sizes(part: Part) -> list[float]:
-    loader, team = _loader(part, [15, 10, 5], BATCH * part.num_parts), _team.current()
+    loader, comm = _loader(part, [15, 10, 5], BATCH * part.num_parts), _communicator.current()
     sizes = []
     for step in itertools.islice(loader._steps(0), 3):
-        before = team.received
-        batch = team.worker.submit(loader._make, *step).result()
+        before = comm.received
+        batch = comm.worker.submit(loader._make, *step).result()
         edges = sum(block.num_edges for block in batch.blocks)
-        sizes.append([len(batch.nodes), edges, team.received - before])
+        sizes.append([len(batch.nodes), edges, comm.received - before])
     return list(np.mean(sizes, 0))
 
 

@@ -28,7 +28,7 @@ add_custom_command(
   COMMAND ${EDGEWISE_BISHENG} -shared ${ascend_entries} -o ${ascend_library} -fPIC -O2
           --npu-arch=dav-2201 -D${ascend_abi} -I${PROJECT_SOURCE_DIR}/src
           -I${PROJECT_SOURCE_DIR}/include
-  DEPENDS ${ascend_sources} src/ops/dropout.h include/edgewise/ops.h include/edgewise/base.h
+  DEPENDS ${ascend_sources} src/launch/dropout.h include/edgewise/ops.h include/edgewise/base.h
   VERBATIM)
 add_custom_target(edgewise_ascend ALL DEPENDS ${ascend_library})
 # A wheel's build asks only for the extension module.

@@ -83,6 +83,12 @@ struct ew_operator {
     int32_t kernel_count;
     /* Change it when the launches or their tilings change: saved plans then declare afresh. */
     int32_t version;
+
+    /* Only the built-in operators have the rest, from which PyTorch's operators are made. */
+    const char *attr_names[EW_MAX_ATTRS];
+    uint32_t size_attrs;    /* a bit for each that is a count, which a tracer may keep symbolic */
+    uint32_t saved_outputs; /* a bit for each that exists for the backward pass */
+    bool inference_only;    /* it is for plans, and PyTorch has an operator of its own */
 };
 
 /* The operator, its strings and its kernels must last as long as the process. */

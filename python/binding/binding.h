@@ -12,7 +12,7 @@
 
 typedef PyObject *ew_py_function(PyObject *module, PyObject *const *args, Py_ssize_t count);
 
-/* module.c */
+/* errors.c */
 bool ew_py_arity(const char *name, Py_ssize_t count, Py_ssize_t expected);
 /* Raises the exception for a failed status, and returns NULL. */
 PyObject *ew_py_raise(ew_status status);
@@ -36,16 +36,20 @@ PyObject *ew_py_close_page(ew_py_page *page, bool wanted);
 /* tensors.c */
 bool ew_py_import_torch(void);
 
-typedef enum ew_py_route {
+/* As the first three of `Route`, in python/edgewise/ops/_routes.py. */
+enum {
     EW_PY_FAILED = -1,
     EW_PY_DIRECT,   /* ordinary tensors, and nothing is watching */
     EW_PY_AUTOGRAD, /* the same, but a derivative is wanted */
     EW_PY_OTHER,    /* another device, a subclass, a tracer, or not a tensor at all */
-} ew_py_route;
-ew_py_route ew_py_route_of(PyObject *const *tensors, Py_ssize_t count, bool on_device);
+};
+int ew_py_route_of(PyObject *const *tensors, Py_ssize_t count, bool on_device);
 
 /* A view of a CPU tensor. Without `with_data`, the dtype and shape of a tensor on any device. */
 bool ew_py_view(const char *name, PyObject *tensor, bool with_data, ew_tensor *view);
+
+/* From (shape, dtype). */
+bool ew_py_read_spec(const char *name, PyObject *spec, ew_tensor *view);
 
 /* A view of a tensor that is on `device`. Only for the CPU is that checked. */
 bool ew_py_view_on(const char *name, PyObject *tensor, ew_device device, ew_tensor *view);
@@ -69,7 +73,6 @@ typedef struct ew_py_place {
     PyObject *graph, *owner;
     const ew_backend *backend;
     ew_device device;
-    void *stream;
 } ew_py_place;
 bool ew_py_read_place(PyObject *given, ew_py_place *place);
 bool ew_py_enter_at(ew_py_section *section, const ew_py_place *place, bool tiny);
@@ -77,14 +80,17 @@ ew_py_function ew_py_device_open, ew_py_device_call, ew_py_devices, ew_py_device
     ew_py_device_check;
 
 /* graphs.c */
-const ew_graph *ew_py_graph(PyObject *handle);
+#define EW_PY_GRAPH "edgewise.graph"
+static inline const ew_graph *ew_py_graph(PyObject *handle) {
+    return PyCapsule_GetPointer(handle, EW_PY_GRAPH);
+}
 ew_py_function ew_py_graph_create, ew_py_graph_from_csr, ew_py_graph_borrow, ew_py_graph_batch,
     ew_py_graph_unbatch, ew_py_graph_call;
 
 /* operators.c */
 const ew_operator *ew_py_operator_of(PyObject *capsule);
 bool ew_py_read_attrs(PyObject *tuple, ew_call *call);
-ew_py_function ew_py_operator, ew_py_dispatch, ew_py_run, ew_py_check;
+ew_py_function ew_py_operator, ew_py_route, ew_py_run;
 
 /* calls.c. With a `plan`, tensors are its symbolic ones. */
 typedef struct ew_py_call {
@@ -99,7 +105,7 @@ void ew_py_free_call(ew_py_call *c);
 bool ew_py_read_symbol(const char *name, PyObject *object, ew_plan *plan, ew_tensor *view);
 /* (shape, the dtype's name), or None for rank 0. */
 PyObject *ew_py_spec(const ew_tensor *tensor);
-ew_py_function ew_py_invoke, ew_py_signature, ew_py_load_operators;
+ew_py_function ew_py_invoke, ew_py_describe, ew_py_infer, ew_py_load_operators;
 
 /* plans.c */
 ew_py_function ew_py_plan_open, ew_py_plan_add_tensor, ew_py_plan_add_graph, ew_py_plan_add_call,

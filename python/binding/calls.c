@@ -95,19 +95,50 @@ PyObject *ew_py_invoke(PyObject *module, PyObject *const *args, Py_ssize_t count
     return results;
 }
 
-PyObject *ew_py_signature(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+static PyObject *names_of(const char *const *names, int most) {
+    int count = 0;
+    while (count < most && names[count]) count++;
+    PyObject *tuple = PyTuple_New(count);
+    for (int i = 0; tuple && i < count; i++)
+        if (PyTuple_SetItem(tuple, i, PyUnicode_FromString(names[i])) < 0) Py_CLEAR(tuple);
+    return tuple;
+}
+
+PyObject *ew_py_describe(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     (void)module;
-    const ew_operator *op = ew_py_arity("signature", count, 1) ? ew_py_operator_of(args[0]) : NULL;
-    PyObject *inputs = op ? PyList_New(0) : NULL;
-    for (int i = 0; inputs && i < EW_MAX_INPUTS && op->inputs[i]; i++) {
-        PyObject *input =
-            Py_BuildValue("sN", op->inputs[i], PyBool_FromLong(ew_is_variadic(op, i)));
-        if (!input || PyList_Append(inputs, input) < 0) Py_CLEAR(inputs);
-        Py_XDECREF(input);
+    const ew_operator *op = ew_py_arity("describe", count, 1) ? ew_py_operator_of(args[0]) : NULL;
+    if (!op) return NULL;
+    static const ew_operator none;
+    const ew_operator *built_in = ew_is_custom(op) ? &none : op;
+    return Py_BuildValue("NsNINIINiNI", PyBool_FromLong(op->on_graph), op->attrs ? op->attrs : "",
+                         names_of(built_in->attr_names, EW_MAX_ATTRS), built_in->size_attrs,
+                         names_of(op->inputs, EW_MAX_INPUTS), op->optional_inputs,
+                         op->variadic_inputs, names_of(op->outputs, EW_MAX_OUTPUTS),
+                         op->required_outputs, PyBool_FromLong(op->variadic_output),
+                         built_in->saved_outputs);
+}
+
+/* For a tracer: a built-in operator's checks and shapes, where sizes may be symbolic. */
+PyObject *ew_py_infer(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    (void)module;
+    ew_graph graph = {0};
+    ew_tensor inputs[EW_MAX_INPUTS], outputs[EW_MAX_OUTPUTS] = {0};
+    ew_call call = {ew_py_arity("infer", count, 4) ? ew_py_operator_of(args[0]) : NULL, &graph};
+    if (!call.op || !ew_py_read_attrs(args[2], &call) ||
+        !PyArg_ParseTuple(args[1], "LLL", &graph.counts[EW_SRC], &graph.counts[EW_DST],
+                          &graph.counts[EW_EDGE]))
+        return NULL;
+    for (int i = 0; i < EW_MAX_INPUTS && call.op->inputs[i]; i++) {
+        PyObject *input = PyTuple_GetItem(args[3], i);
+        if (input == Py_None && call.op->optional_inputs >> i & 1) continue;
+        if (!input || !ew_py_read_spec(call.op->inputs[i], input, &inputs[i])) return NULL;
+        call.inputs[i] = &inputs[i];
     }
-    if (!inputs) return NULL;
-    return Py_BuildValue("NsNN", PyBool_FromLong(op->on_graph), op->attrs ? op->attrs : "", inputs,
-                         PyBool_FromLong(op->variadic_output || op->outputs[1]));
+    ew_status status = call.op->infer(&call, outputs);
+    PyObject *specs = status == EW_OK ? PyTuple_New(EW_MAX_OUTPUTS) : ew_py_raise(status);
+    for (int i = 0; specs && i < EW_MAX_OUTPUTS; i++)
+        if (PyTuple_SetItem(specs, i, ew_py_spec(&outputs[i])) < 0) Py_CLEAR(specs);
+    return specs;
 }
 
 PyObject *ew_py_load_operators(PyObject *module, PyObject *const *args, Py_ssize_t count) {

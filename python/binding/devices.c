@@ -1,8 +1,9 @@
-/* Devices for Python. A *place* is (a device's capsule, a stream, a graph's handle or None), and is
- * accepted wherever a graph's handle is. Memory comes from the capsule's owner, a Python object. */
+/* Devices for Python. A *place* is (a device's capsule, a graph's handle or None), and is
+ * accepted wherever a graph's handle is. The stream and memory come from the capsule's owner, a
+ * Python object. */
 #include "binding.h"
 
-#include "ops/resident.h"
+#include "call/resident.h"
 
 static const char capsule_name[] = "edgewise.device";
 
@@ -52,19 +53,22 @@ static void share(void *owner, void *buffer, void *stream) {
 bool ew_py_read_place(PyObject *given, ew_py_place *place) {
     *place = (ew_py_place){.graph = given};
     if (!PyTuple_Check(given)) return true;
-    PyObject *capsule = NULL, *stream = NULL;
-    if (!PyArg_ParseTuple(given, "OOO", &capsule, &stream, &place->graph)) return false;
+    PyObject *capsule = NULL;
+    if (!PyArg_ParseTuple(given, "OO", &capsule, &place->graph)) return false;
     place->backend = PyCapsule_GetPointer(capsule, capsule_name);
     if (!place->backend) return false;
     place->device = place->backend->accelerator->device;
     place->owner = PyCapsule_GetContext(capsule);
-    place->stream = PyLong_AsVoidPtr(stream);
     return !PyErr_Occurred();
 }
 
 bool ew_py_enter_at(ew_py_section *section, const ew_py_place *place, bool tiny) {
     if (!place->backend) return ew_py_enter(section, tiny);
-    *section = (ew_py_section){{place->backend, 1, .stream = place->stream,
+    PyObject *handle = PyObject_CallMethod(place->owner, "stream", NULL);
+    void *stream = handle ? PyLong_AsVoidPtr(handle) : NULL;
+    Py_XDECREF(handle);
+    if (PyErr_Occurred()) return false;
+    *section = (ew_py_section){{place->backend, 1, .stream = stream,
                                 .device_allocator = {allocate, release, share, place->owner}},
                                PyEval_SaveThread()};
     return true;
@@ -102,17 +106,17 @@ PyObject *ew_py_device_call(PyObject *module, PyObject *const *args, Py_ssize_t 
     ew_py_place place;
     if (!what || !ew_py_read_place(args[1], &place)) return NULL;
     if (!place.backend) return PyErr_Format(PyExc_TypeError, "a place must be a tuple");
-    const ew_graph *graph = strcmp(what, "trust") == 0 ? NULL : ew_py_graph(place.graph);
+    const ew_graph *graph = strcmp(what, "self_test") == 0 ? NULL : ew_py_graph(place.graph);
     ew_py_section s;
     if (PyErr_Occurred() || !ew_py_enter_at(&s, &place, false)) return NULL;
     const ew_resident *resident = NULL;
     int part = strcmp(what, "ends") == 0  ? EW_PART_ENDS
                : strcmp(what, "csr") == 0 ? EW_SRC
                                           : EW_DST;
-    ew_status status = !graph ? ew_accelerator_trust(&s.runtime, place.backend->accelerator)
-                       : strcmp(what, "prepare") == 0
-                           ? ew_graph_prepare(&s.runtime, graph)
-                           : ew_graph_resident(&s.runtime, graph, part, &resident);
+    ew_status status =
+        !graph ? place.backend->accelerator->self_test(&s.runtime, place.backend->accelerator)
+        : strcmp(what, "prepare") == 0 ? ew_graph_prepare(&s.runtime, graph)
+                                       : ew_graph_resident(&s.runtime, graph, part, &resident);
     ew_py_leave(&s);
     return status == EW_OK && resident ? addresses_of(resident) : ew_py_outcome(status);
 }

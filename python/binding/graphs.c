@@ -1,10 +1,6 @@
 /* Graphs for Python: handles in capsules, and id arrays as (owner, address, count, item size). */
 #include "binding.h"
 
-static const char capsule_name[] = "edgewise.graph";
-
-const ew_graph *ew_py_graph(PyObject *handle) { return PyCapsule_GetPointer(handle, capsule_name); }
-
 static void destroy_graph(PyObject *handle) { ew_graph_destroy((ew_graph *)ew_py_graph(handle)); }
 
 static void release_ids(PyObject *owner) {
@@ -13,7 +9,7 @@ static void release_ids(PyObject *owner) {
 
 /* (handle, (sources, destinations, edges)). Takes over the graph, even when it fails. */
 static PyObject *wrap_graph(ew_graph *graph) {
-    PyObject *handle = PyCapsule_New(graph, capsule_name, destroy_graph);
+    PyObject *handle = PyCapsule_New(graph, EW_PY_GRAPH, destroy_graph);
     if (handle)
         return Py_BuildValue("N(LLL)", handle, (long long)graph->counts[EW_SRC],
                              (long long)graph->counts[EW_DST], (long long)graph->counts[EW_EDGE]);

@@ -42,7 +42,7 @@ bool ew_py_read_attrs(PyObject *tuple, ew_call *call) {
     return true;
 }
 
-static bool infer(PyObject *const *args, Py_ssize_t count, bool with_data, invocation *v) {
+static bool infer(PyObject *const *args, Py_ssize_t count, invocation *v) {
     if (count <= FIRST_INPUT) return ew_py_arity("an operator", count, FIRST_INPUT + 1);
     v->call = (ew_call){.op = ew_py_operator_of(args[OPERATOR])};
     const ew_operator *op = v->call.op;
@@ -53,9 +53,7 @@ static bool infer(PyObject *const *args, Py_ssize_t count, bool with_data, invoc
         if (i == EW_MAX_INPUTS || !op->inputs[i])
             return ew_py_arity(op->name, count, FIRST_INPUT + i);
         if (args[FIRST_INPUT + i] == Py_None) continue;
-        if (with_data ? !ew_py_view_on(op->inputs[i], args[FIRST_INPUT + i], v->place.device,
-                                       &v->inputs[i])
-                      : !ew_py_view(op->inputs[i], args[FIRST_INPUT + i], false, &v->inputs[i]))
+        if (!ew_py_view_on(op->inputs[i], args[FIRST_INPUT + i], v->place.device, &v->inputs[i]))
             return false;
         v->call.inputs[i] = &v->inputs[i];
     }
@@ -92,7 +90,7 @@ static PyObject *allocate_outputs(PyObject *const *args, invocation *v) {
 PyObject *ew_py_run(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     (void)module;
     invocation v;
-    if (!infer(args, count, true, &v)) return NULL;
+    if (!infer(args, count, &v)) return NULL;
     PyObject *results = allocate_outputs(args, &v);
     ew_py_section section;
     if (results && ew_py_enter_at(&section, &v.place, is_tiny(&v.call))) {
@@ -105,19 +103,11 @@ PyObject *ew_py_run(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     return NULL;
 }
 
-PyObject *ew_py_dispatch(PyObject *module, PyObject *const *args, Py_ssize_t count) {
-    if (count <= FIRST_INPUT) return ew_py_run(module, args, count);
-    if (args[GRAPH] == Py_False) Py_RETURN_FALSE;
-    switch (ew_py_route_of(args + FIRST_INPUT, count - FIRST_INPUT, PyTuple_Check(args[GRAPH]))) {
-    case EW_PY_DIRECT: return ew_py_run(module, args, count);
-    case EW_PY_AUTOGRAD: Py_RETURN_NONE;
-    case EW_PY_OTHER: Py_RETURN_FALSE;
-    default: return NULL;
-    }
-}
-
-PyObject *ew_py_check(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+/* Its arguments are whether a device was found for the tensors, and then the tensors. */
+PyObject *ew_py_route(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     (void)module;
-    invocation v;
-    return infer(args, count, false, &v) ? Py_NewRef(Py_None) : NULL;
+    int route = count > 0 || ew_py_arity("route", count, 1)
+                    ? ew_py_route_of(args + 1, count - 1, args[0] == Py_True)
+                    : EW_PY_FAILED;
+    return route == EW_PY_FAILED ? NULL : PyLong_FromLong(route);
 }

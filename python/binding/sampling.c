@@ -11,16 +11,16 @@ typedef struct array {
 } array;
 
 /* `type` is NumPy's kind and size, such as "i4", or NULL for any. */
-static bool describe(PyObject *face, const char *type, bool written, array *a) {
-    PyObject *shape = PyDict_GetItemString(face, "shape"),
-             *data = PyDict_GetItemString(face, "data");
-    const char *found = PyUnicode_AsUTF8AndSize(PyDict_GetItemString(face, "typestr"), NULL);
+static bool describe(PyObject *interface, const char *type, bool written, array *a) {
+    PyObject *shape = PyDict_GetItemString(interface, "shape"),
+             *data = PyDict_GetItemString(interface, "data");
+    const char *found = PyUnicode_AsUTF8AndSize(PyDict_GetItemString(interface, "typestr"), NULL);
     if (!found) return false;
     if ((type && strcmp(found + 1, type) != 0) || PyTuple_Size(shape) < 1 ||
-        PyDict_GetItemString(face, "strides") != Py_None ||
+        PyDict_GetItemString(interface, "strides") != Py_None ||
         (written && PyTuple_GetItem(data, 1) == Py_True)) {
         PyErr_Format(PyExc_TypeError, "expected a dense array of %s, got %R", type ? type : "rows",
-                     face);
+                     interface);
         return false;
     }
     *a = (array){PyLong_AsVoidPtr(PyTuple_GetItem(data, 0)),
@@ -43,9 +43,9 @@ static bool read_arrays(PyObject *const *args, const char *kinds, array *arrays)
                            : *kinds == '8' ? "i8"
                            : *kinds == 'f' ? "f4"
                                            : NULL;
-        PyObject *face = PyObject_GetAttrString(args[i], "__array_interface__");
-        bool read = face && describe(face, type, written, &arrays[i]);
-        Py_XDECREF(face);
+        PyObject *interface = PyObject_GetAttrString(args[i], "__array_interface__");
+        bool read = interface && describe(interface, type, written, &arrays[i]);
+        Py_XDECREF(interface);
         if (!read) return false;
     }
     return true;

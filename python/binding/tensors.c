@@ -4,8 +4,9 @@
 /* Looked up once, and kept for the life of the process. */
 static struct {
     PyObject *tensor, *parameter, *dtypes[EW_DTYPES], *dtype_keywords[EW_DTYPES];
-    PyObject *empty_like, *is_grad_enabled, *dispatch_modes, *tracing_state, *transforms_active;
-    PyObject *forward_ad, *current_level;
+    PyObject *empty_like, *is_grad_enabled, *dispatch_modes, *function_modes, *tracing_state,
+        *transforms_active;
+    PyObject *forward_ad, *current_level, *tangents_enabled, *pre_dispatch_modes;
     PyObject *is_cpu, *requires_grad, *dtype, *shape; /* attribute names */
     PyObject *stride, *data_ptr, *is_neg, *new_empty; /* unbound methods */
 } torch;
@@ -38,6 +39,10 @@ bool ew_py_import_torch(void) {
            fetch(&torch.empty_like, "torch", "empty_like") &&
            fetch(&torch.is_grad_enabled, "torch", "is_grad_enabled") &&
            fetch(&torch.dispatch_modes, "torch._C", "_len_torch_dispatch_stack") &&
+           fetch(&torch.function_modes, "torch._C", "_is_torch_function_mode_enabled") &&
+           fetch(&torch.pre_dispatch_modes, "torch._ops",
+                 "_len_torch_dispatch_stack_pre_dispatch") &&
+           fetch(&torch.tangents_enabled, "torch._C", "_is_fwd_grad_enabled") &&
            fetch(&torch.tracing_state, "torch._C", "_is_tracing") &&
            fetch(&torch.transforms_active, "torch._C", "_are_functorch_transforms_active") &&
            fetch(&torch.forward_ad, "torch.autograd", "forward_ad") &&
@@ -72,10 +77,16 @@ static int watched(void) {
     int found = truth(PyObject_CallNoArgs(torch.dispatch_modes));
     if (found == 0) found = truth(PyObject_CallNoArgs(torch.tracing_state));
     if (found == 0) found = truth(PyObject_CallNoArgs(torch.transforms_active));
-    return found;
+    /* A tracer that runs before autograd keeps its mode on a stack of its own. */
+    if (found == 0 && truth(PyObject_CallNoArgs(torch.function_modes)) > 0)
+        found = truth(PyObject_CallNoArgs(torch.pre_dispatch_modes));
+    /* A forward-mode tangent does not show on its tensor. */
+    if (found == 0 && integer(PyObject_GetAttr(torch.forward_ad, torch.current_level)) >= 0)
+        found = truth(PyObject_CallNoArgs(torch.tangents_enabled));
+    return PyErr_Occurred() ? -1 : found;
 }
 
-ew_py_route ew_py_route_of(PyObject *const *tensors, Py_ssize_t count, bool on_device) {
+int ew_py_route_of(PyObject *const *tensors, Py_ssize_t count, bool on_device) {
     int other = watched(), wants_grad = 0;
     for (Py_ssize_t i = 0; other == 0 && wants_grad >= 0 && i < count; i++) {
         if (tensors[i] == Py_None) continue;
@@ -90,16 +101,11 @@ ew_py_route ew_py_route_of(PyObject *const *tensors, Py_ssize_t count, bool on_d
     if (other > 0) return EW_PY_OTHER;
     if (wants_grad > 0) wants_grad = truth(PyObject_CallNoArgs(torch.is_grad_enabled));
     if (other < 0 || wants_grad < 0) return EW_PY_FAILED;
-    if (wants_grad) return EW_PY_AUTOGRAD;
-    /* A forward-mode tangent does not show on its tensor. Autograd refuses one rather than lose it.
-     */
-    if (integer(PyObject_GetAttr(torch.forward_ad, torch.current_level)) >= 0)
-        return EW_PY_AUTOGRAD;
-    return PyErr_Occurred() ? EW_PY_FAILED : EW_PY_DIRECT;
+    return wants_grad ? EW_PY_AUTOGRAD : EW_PY_DIRECT;
 }
 
-static bool read_dtype(const char *name, PyObject *tensor, ew_tensor *view) {
-    PyObject *dtype = PyObject_GetAttr(tensor, torch.dtype);
+/* Takes over `dtype`. */
+static bool read_dtype(const char *name, PyObject *dtype, ew_tensor *view) {
     if (!dtype) return false;
     int d = 0;
     while (d < EW_DTYPES && torch.dtypes[d] != dtype) d++;
@@ -152,10 +158,21 @@ bool ew_py_view(const char *name, PyObject *tensor, bool with_data, ew_tensor *v
         return false;
     }
     *view = (ew_tensor){.buffer = &torch};
-    if (!read_dtype(name, tensor, view) ||
+    if (!read_dtype(name, PyObject_GetAttr(tensor, torch.dtype), view) ||
         !read_sizes(PyObject_GetAttr(tensor, torch.shape), view, view->shape))
         return false;
     return !with_data || read_data(name, tensor, view);
+}
+
+bool ew_py_read_spec(const char *name, PyObject *spec, ew_tensor *view) {
+    PyObject *shape = NULL, *dtype = NULL;
+    *view = (ew_tensor){0};
+    if (!PyArg_ParseTuple(spec, "OO", &shape, &dtype) ||
+        !read_dtype(name, Py_NewRef(dtype), view) ||
+        !read_sizes(Py_NewRef(shape), view, view->shape))
+        return false;
+    return (view->rank >= 1 && view->rank <= EW_MAX_RANK) ||
+           ew_py_raise(ew_tensor_check(name, view));
 }
 
 bool ew_py_view_on(const char *name, PyObject *tensor, ew_device device, ew_tensor *view) {

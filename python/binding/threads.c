@@ -2,10 +2,8 @@
  * Two pools that both spin on the same cores would ruin each other. */
 #include "binding.h"
 
-#include <dlfcn.h>
-#include <pthread.h>
-
 #include "backends/host/blas.h"
+#include "base/library.h"
 
 typedef void gomp_parallel_fn(void (*work)(void *), void *argument, unsigned threads,
                               unsigned flags);
@@ -34,10 +32,8 @@ PyObject *ew_py_use_threads(PyObject *module, PyObject *const *args, Py_ssize_t 
     const char *path = PyBytes_AsString(args[1]);
     if (!path) return NULL;
     /* PyTorch's libraries are loaded locally, so only a search from its own handle finds them. */
-    void *library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
-    void *symbol = library ? dlsym(library, "GOMP_parallel") : NULL;
-    if (symbol && pthread_atfork(NULL, NULL, forget_openmp) == 0)
-        memcpy(&gomp_parallel, &symbol, sizeof symbol);
+    if (pthread_atfork(NULL, NULL, forget_openmp) == 0)
+        ew_library_find(ew_library_loaded(path), "GOMP_parallel", &gomp_parallel);
     return PyBool_FromLong(gomp_parallel != NULL);
 }
 
@@ -45,7 +41,7 @@ PyObject *ew_py_use_blas(PyObject *module, PyObject *const *args, Py_ssize_t cou
     (void)module;
     const char *path = ew_py_arity("use_blas", count, 1) ? ew_py_path(args[0]) : NULL;
     if (!path) return NULL;
-    ew_blas_prefer(dlopen(path, RTLD_LAZY | RTLD_NOLOAD));
+    ew_blas_prefer(ew_library_loaded(path));
     Py_RETURN_NONE;
 }
 

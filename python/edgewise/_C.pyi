@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 from torch import Tensor
 
@@ -12,6 +12,8 @@ _Outputs: TypeAlias = tuple[Any, ...]
 
 version: str
 
+# The enumerators of the C headers, without their EW_.
+def __getattr__(name: str) -> int: ...
 def use_threads(count: Callable[[], int], openmp_library: bytes | None, /) -> bool: ...
 def backends() -> list[str]: ...
 def set_backend(name: str, /) -> str: ...
@@ -34,16 +36,14 @@ def run(
     op: object, handle: object, attrs: tuple[float, ...], wanted: int, /, *inputs: Tensor | None
 ) -> _Outputs: ...
 
-# As `run`, if the call needs nothing else. None if it needs autograd; False if the tensors are not
-# ordinary CPU ones, PyTorch is tracing, or the handle is False.
-def dispatch(
-    op: object, handle: object, attrs: tuple[float, ...], wanted: int, /, *inputs: Tensor | None
-) -> _Outputs | Literal[False] | None: ...
+# 0 if `run` can take these tensors, 1 if they also need autograd, and 2 if they are not ordinary
+# ones, or something is watching. Unless `on_device`, ordinary tensors are on the CPU.
+def route(on_device: bool, /, *inputs: Tensor | None) -> int: ...
 
-# Raises what `run` would for these dtypes and shapes, on any device.
-def check(
-    op: object, handle: object, attrs: tuple[float, ...], wanted: int, /, *inputs: Tensor | None
-) -> None: ...
+# Raises what `run` would for inputs of these shapes and dtypes, or gives each output's.
+def infer(
+    op: object, counts: tuple[int, ...], attrs: tuple[float, ...], inputs: tuple[Any, ...], /
+) -> tuple[_Spec | None, ...]: ...
 def use_blas(library: bytes, /) -> None: ...
 
 # A shape and the name of a dtype.
@@ -52,9 +52,8 @@ _Ports: TypeAlias = list[tuple[str, _Spec]]
 
 def load_operators(path: bytes, /) -> None: ...
 
-# Whether it takes a graph; its attrs' letters; each input's name, and whether it is variadic; and
-# whether it may have several outputs.
-def signature(op: object, /) -> tuple[bool, str, list[tuple[str, bool]], bool]: ...
+# The fields of `Descriptor`, in ops/_primitive.py.
+def describe(op: object, /) -> tuple[Any, ...]: ...
 
 # Any operator, with a list for a variadic input. Gives every output that the call can have.
 def invoke(
@@ -91,11 +90,11 @@ def runner_create(plan: object, /) -> object: ...
 # The inputs and then the outputs. Gives the timeline if it is `traced`.
 def runner_run(runner: object, tensors: tuple[Tensor, ...], traced: bool, /) -> str | None: ...
 
-# A place is (what `device_open` gave, a stream, a graph's handle or None). Operators take one for
-# their `handle` when the tensors are on that device. `owner` allocates, releases and shares memory.
+# A place is (what `device_open` gave, a graph's handle or None). Operators take one for
+# their `handle` when the tensors are on that device. `owner` gives its stream and memory.
 def device_open(name: str, owner: object, /) -> object: ...
 
-# "trust" and "prepare"; or "ends", "csr" and "csc", which give the addresses of the graph's arrays.
+# "self_test" and "prepare"; or "ends", "csr" and "csc", which give the addresses of those arrays.
 def device_call(what: str, place: object, /) -> Any: ...
 
 # Each driver's name and number of devices, and if it has none, why.

@@ -1,5 +1,6 @@
 """Between a C graph and tensors: reading users' ids, and viewing the graph's own arrays."""
 
+import contextlib
 import functools
 import operator
 import weakref
@@ -10,16 +11,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from edgewise import _C, _devices
+from edgewise import _C, _devices, _tracing
 from edgewise._devices import ordinary as ordinary
 
-SRC, DST, EDGE = range(3)  # ew_target
+SRC, DST, EDGE = _C.SRC, _C.DST, _C.EDGE
 MAX_COUNT = 2**31 - 1
 
 Ids: TypeAlias = "Tensor | np.ndarray[Any, Any] | Sequence[int]"
 
 
 def as_count(name: str, value: Any) -> int:
+    if torch.compiler.is_compiling() or isinstance(value, torch.SymInt):
+        return value  # type: ignore[no-any-return]
     try:
         count = operator.index(value)
     except TypeError:
@@ -36,21 +39,26 @@ def as_ids(name: str, ids: Ids) -> Tensor:
         if array.dtype.kind not in "iu" and array.size:
             raise TypeError(f"{name} must hold integers, got {array.dtype}")
         dtype = np.int32 if array.dtype == np.int32 else np.int64
-        return torch.from_numpy(np.require(array, dtype, ["C", "W"]))
+        array = np.require(array, dtype, ["C", "W"])
+        with ordinary() if _tracing.is_tracing() else contextlib.nullcontext():
+            return torch.from_numpy(array)
     if ids.dtype is not torch.int64 and ids.dtype is not torch.int32:
         raise TypeError(f"{name} must be int32 or int64, got {ids.dtype}")
     return ids
 
 
+def readable(ids: Tensor) -> Tensor:
+    """For C to read. What C makes of them would be a constant to a tracer, so it gets none."""
+    if _tracing.is_traced(ids) and not torch.compiler.is_dynamo_compiling():
+        raise RuntimeError(
+            "edgewise cannot answer this for ids that are being traced, for the answer would be "
+            "fixed at this call's: do it outside the traced function"
+        )
+    return _tracing.unwrapped(ids)
+
+
 def on_host(ids: Tensor) -> Tensor:
-    return unwrapped(ids.cpu())
-
-
-def unwrapped(ids: Tensor) -> Tensor:
-    """Out of any wrapper of `torch.func`'s, so that C can read it."""
-    while torch._C._functorch.is_functorch_wrapped_tensor(ids):
-        ids = torch._C._functorch.get_unwrapped(ids)
-    return ids
+    return readable(ids.cpu())
 
 
 class _Memory:
@@ -147,8 +155,9 @@ def _made_by(
     """Where the ids are, if the library has kernels there."""
     device = _devices.find(first.device)
     if device and second.device == first.device:
+        first, second = readable(first), readable(second)
         with ordinary():
-            return maker(unwrapped(first), unwrapped(second), *counts, device.place())
+            return maker(*_devices.strided((first, second)), *counts, device.place())
     return maker(on_host(first), on_host(second), *counts, None)
 
 

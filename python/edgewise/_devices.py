@@ -43,6 +43,13 @@ class Adapter:
         """Asked anew for every call: that is also what makes torch_npu send its own queued work."""
         return int(getattr(self.current_stream(index), f"{self._module}_stream"))
 
+    def strided(self, tensor: Tensor) -> Tensor:
+        """With its elements where its strides say."""
+        return tensor
+
+    def is_capturing(self) -> bool:
+        return bool(getattr(getattr(torch, self._module), "is_current_stream_capturing", bool)())
+
     def empty(self, size: int, index: int) -> Tensor:
         return torch.empty(size, dtype=torch.uint8, device=torch.device(self._module, index))
 
@@ -50,7 +57,18 @@ class Adapter:
         buffer.record_stream(self.current_stream(index))
 
 
-ADAPTERS = {"cuda": Adapter("cuda", "cuda"), "npu": Adapter("ascend", "npu")}
+class NpuAdapter(Adapter):
+    # ACL's NCHW, NHWC, ND and NCDHW, in which a tensor's strides tell the truth.
+    _BASE_FORMATS, _ND = (0, 1, 2, 30), 2
+
+    def strided(self, tensor: Tensor) -> Tensor:
+        """torch_npu keeps some in blocks (NZ, 5HD), and still gives them ordinary strides."""
+        if torch.ops.npu.get_npu_format(tensor) in self._BASE_FORMATS:
+            return tensor
+        return torch.ops.npu.npu_format_cast(tensor, self._ND)  # type: ignore[no-any-return]
+
+
+ADAPTERS = {"cuda": Adapter("cuda", "cuda"), "npu": NpuAdapter("ascend", "npu")}
 
 
 def load_torchs_nvrtc() -> None:
@@ -67,7 +85,7 @@ def load_torchs_nvrtc() -> None:
 
 
 class Device:
-    """A device that has opened and passed its check. The library calls the last three methods."""
+    """A device that has opened and passed its check. The library calls the last four methods."""
 
     def __init__(self, adapter: Adapter, index: int) -> None:
         self._adapter, self._index = adapter, index
@@ -76,10 +94,10 @@ class Device:
             load_torchs_nvrtc()
         self._native = _C.device_open(f"{adapter.backend}:{index}", self)
         with ordinary():
-            _C.device_call("trust", self.place())
+            _C.device_call("self_test", self.place())
 
-    def place(self, graph: object = None) -> tuple[object, int, object]:
-        return self._native, self._adapter.stream_handle(self._index), graph
+    def place(self, graph: object = None) -> tuple[object, object]:
+        return self._native, graph
 
     def ids_at(self, address: int, count: int) -> Tensor:
         """One of a graph's own arrays."""
@@ -87,8 +105,13 @@ class Device:
         ids = torch.empty(0, dtype=torch.int32, device=buffer.device)
         return ids.set_(buffer.untyped_storage(), 0, (count,), (1,))
 
+    def stream(self) -> int:
+        """Asked once a call's outputs exist. Making them may have queued a fill in torch_npu."""
+        return self._adapter.stream_handle(self._index)
+
     def allocate(self, size: int, stream: int) -> int:
         buffer = self._adapter.empty(size, self._index)
+        self.stream()
         self._buffers[buffer.data_ptr()] = buffer
         return buffer.data_ptr()
 
@@ -127,13 +150,25 @@ def find(device: torch.device) -> Device | None:
     return None if isinstance(found, str) else found
 
 
+def is_capturing(device: torch.device) -> bool:
+    return device.type in ADAPTERS and ADAPTERS[device.type].is_capturing()
+
+
+def strided(tensors: Any) -> Any:
+    """A tensor, or a sequence of tensors, Nones and such sequences, as C can read them."""
+    if isinstance(tensors, Tensor):
+        adapter = ADAPTERS.get(tensors.device.type)
+        return adapter.strided(tensors) if adapter else tensors
+    return tensors and type(tensors)(map(strided, tensors))
+
+
 def place_of(device: torch.device, graph: object) -> object:
     """What the extension takes for a graph's handle, or for None, with tensors on `device`."""
     found = find(device)
     return graph if found is None else found.place(graph)
 
 
-def must_compose(device_type: str, index: int | None) -> bool:
+def must_decompose(device_type: str, index: int | None) -> bool:
     """Whether an operator on this device has to do without the kernels, which is then announced."""
     if device_type in ("cpu", "meta") and device_type not in ADAPTERS:
         return False
@@ -144,7 +179,7 @@ def must_compose(device_type: str, index: int | None) -> bool:
 
 
 # As torch.compiler.assume_constant_result, which would import all of Dynamo: it runs while tracing.
-must_compose._dynamo_marked_constant = True  # type: ignore[attr-defined]
+must_decompose._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 def announce_fallback(reason: str) -> None:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree
 
+from edgewise._adjacency import TensorStorage
 from edgewise.graph import Graph
 
 # A tracer reaches each leaf as an attribute of the graph. A batch has `_parts` as a ninth.
@@ -30,7 +31,7 @@ def _flatten_with_keys(graph: Graph) -> tuple[list[tuple[Any, Tensor]], list[Any
 
 def _unflatten(leaves: Iterable[Tensor], traits: list[Any]) -> Graph:
     tensors = list(leaves)
-    graph = Graph._of_tensors(tensors[: len(_ARRAYS)])
+    graph = Graph._over(TensorStorage(tensors[: len(_ARRAYS)]))
     graph._parts = tensors[-1] if len(tensors) > len(_ARRAYS) else None
     graph._set_traits(traits)
     return graph

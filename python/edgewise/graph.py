@@ -9,7 +9,8 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from edgewise import _C, _arrays, _devices
+from edgewise import _C, _adjacency, _arrays, _devices, _tracing
+from edgewise._adjacency import NativeStorage, Storage, TensorStorage
 from edgewise._arrays import DST, EDGE, SRC, Ids, as_count, as_ids, on_host
 
 __all__ = ["Graph", "batch", "unbatch"]
@@ -27,7 +28,7 @@ def side_of(name: str, value: str) -> int:
 
 def _count_or_infer(name: str, count: int | None, *lists: Tensor) -> int:
     if count is None:
-        count = max([int(ids.max()) + 1 for ids in lists if ids.numel()] + [0])
+        count = max(0, *(_tracing.count_from(ids, name) for ids in lists))
     return as_count(name, count)
 
 
@@ -39,20 +40,14 @@ class Graph:
     tensors stay in the order given here. Threads may share a graph.
     """
 
-    # The C graph, or False when all there is are `_tensors`, as under tracing.
-    _handle: object
-    _counts: tuple[int, int, int]
+    _storage: Storage
     _idtype = torch.int64
     _device = torch.device("cpu")
     _bipartite = False
     # Whether the sides were renumbered apart, so that destination i need not be source i.
     _renumbered = False
-    # What `_arrays.export` gave. Once it is there, sizes come from it, so a tracer sees them vary.
-    _tensors: list[Tensor] | None = None
     # For a batch, [parts, 3]: each part's sources, destinations and edges.
     _parts: Tensor | None = None
-    _copies: tuple[Tensor, Tensor] | None = None
-    _all_reached: bool | None = None
 
     def __init__(
         self,
@@ -73,7 +68,7 @@ class Graph:
         else:
             raise ValueError("give num_nodes, or num_src and num_dst, but not both")
         self._idtype, self._device = src.dtype, src.device
-        self._handle, self._counts = _arrays.create(src, dst, num_src, num_dst)
+        self._storage = _adjacency.from_edges(src, dst, num_src, num_dst)
 
     @classmethod
     def from_csr(cls, offsets: Ids, columns: Ids, num_dst: int | None = None) -> Graph:
@@ -83,23 +78,22 @@ class Graph:
         """
         offsets, columns = as_ids("offsets", offsets), as_ids("columns", columns)
         count = max(offsets.numel() - 1, 0) if num_dst is None else as_count("num_dst", num_dst)
-        graph = cls.__new__(cls)
-        graph._handle, graph._counts = _arrays.create_from_csr(offsets, columns, count)
-        graph._idtype, graph._device = columns.dtype, columns.device
-        graph._bipartite = num_dst is not None
-        return graph
+        storage = NativeStorage(_arrays.create_from_csr(offsets, columns, count), columns.device)
+        return cls._over(
+            storage, idtype=columns.dtype, device=columns.device, bipartite=num_dst is not None
+        )
 
     @property
     def num_src(self) -> int:
-        return self._count(SRC)
+        return self._storage.count(SRC)
 
     @property
     def num_dst(self) -> int:
-        return self._count(DST)
+        return self._storage.count(DST)
 
     @property
     def num_edges(self) -> int:
-        return self._count(EDGE)
+        return self._storage.count(EDGE)
 
     @property
     def num_nodes(self) -> int:
@@ -128,17 +122,16 @@ class Graph:
 
     def to(self, device: torch.device | str) -> Graph:
         """To or from a GPU this is a copy, so that its memory there goes when it does."""
-        moved = copy.copy(self)
-        moved._device = torch.device(device)
-        if self._handle and self._resident() is not moved._resident():
+        device, storage = torch.device(device), self._storage
+        if _tracing.is_tracing() or not storage.handle:
+            return self._replace(device=device)
+        resident = _devices.find(device)
+        if resident is not _devices.find(self._device):
             with _arrays.ordinary():
-                where = moved._device if moved._resident() else "cpu"
-                src, dst = (end.to(where) for end in self._own("ends"))
-                moved._handle = _arrays.create(src, dst, self.num_src, self.num_dst)[0]
-            moved._tensors = moved._copies = None
-            if self._tensors:
-                moved.prepare()
-        return moved
+                src, dst = (end.to(device if resident else "cpu") for end in storage.arrays("ends"))
+                copied = NativeStorage(_arrays.create(src, dst, *storage.counts()[:2]), device)
+            storage = copied.prepared() if self._is_prepared() else copied
+        return self._replace(device=device, storage=storage)
 
     def prepare(self, *, reorder: bool = False) -> Graph:
         """Build every layout now, as `torch.compile` and `torch.export` need. Returns the graph.
@@ -146,37 +139,31 @@ class Graph:
         `reorder` also looks now for a cache-friendly order of rows, which a graph otherwise does
         by itself after enough use. No result changes by a bit.
         """
-        device = self._resident()
-        if self._tensors is None:
-            self._tensors = (
-                _arrays.export_from(device, self._handle, self._counts)
-                if device
-                else _arrays.export(self._handle)
-            )
-        if reorder and not device:
+        self._storage = self._storage.prepared()
+        if reorder and not _devices.find(self._device):
             self._ask("reorder")
         return self
 
     def edges(self) -> tuple[Tensor, Tensor]:
         """The sources and the destinations, in the order of the edge ids."""
-        src, dst = self._own("ends")
+        src, dst = self._storage.arrays("ends")
         return self._give(src), self._give(dst)
 
     def csr(self) -> tuple[Tensor, Tensor, Tensor]:
         """Offsets by source, destinations, and edge ids, which ascend within each row."""
-        offsets, columns, edge_ids = map(self._give, self._own("csr"))
+        offsets, columns, edge_ids = map(self._give, self._storage.arrays("csr"))
         return offsets, columns, edge_ids
 
     def csc(self) -> tuple[Tensor, Tensor, Tensor]:
         """The transpose of `csr`: offsets by destination, sources, and edge ids."""
-        offsets, columns, edge_ids = map(self._give, self._own("csc"))
+        offsets, columns, edge_ids = map(self._give, self._storage.arrays("csc"))
         return offsets, columns, edge_ids
 
     def in_degrees(self) -> Tensor:
-        return self._degrees(DST, self._device).to(self._idtype)
+        return self._storage.degrees(DST, self._device).to(self._idtype)
 
     def out_degrees(self) -> Tensor:
-        return self._degrees(SRC, self._device).to(self._idtype)
+        return self._storage.degrees(SRC, self._device).to(self._idtype)
 
     def in_edges(self, nodes: Ids) -> Tensor:
         """The ids of the edges into each of `nodes` in turn."""
@@ -253,7 +240,7 @@ class Graph:
 
     def batch_num_edges(self) -> Tensor:
         """The edges of each graph in a batch, as the lengths of segments of an edge tensor."""
-        if not torch.compiler.is_compiling() and self._order_by_part() is not None:
+        if not _tracing.is_tracing() and self._order_by_part() is not None:
             raise ValueError(
                 "this batch's edges are not grouped by graph, for self-loops were added to it: "
                 "add them before batching, or sort() it"
@@ -275,12 +262,12 @@ class Graph:
     def __getstate__(self) -> dict[str, Any]:
         return {
             "version": _PICKLE_VERSION,
-            "src": self._end(SRC),
-            "dst": self._end(DST),
+            "src": self._storage.end(SRC),
+            "dst": self._storage.end(DST),
             "num_src": self.num_src,
             "num_dst": self.num_dst,
             "parts": self._parts,
-            "prepared": self._tensors is not None,
+            "prepared": self._is_prepared(),
             "traits": self._traits(),
             # A tensor, so that torch.load's map_location moves it.
             "place": torch.empty(0, device=self._device),
@@ -294,20 +281,33 @@ class Graph:
                 f"reads format {_PICKLE_VERSION}: upgrade edgewise"
             )
         src, dst = (as_ids(end, state[end]).cpu() for end in ("src", "dst"))
-        self._handle, self._counts = _C.graph_create(src, dst, state["num_src"], state["num_dst"])
         self._parts = None if state["parts"] is None else as_ids("parts", state["parts"]).cpu()
         self._set_traits(state["traits"])
         if state["place"] is not None:
             self._device = state["place"].device
+        made = _C.graph_create(src, dst, state["num_src"], state["num_dst"])
+        self._storage = NativeStorage(made, self._device)
         vars(self).update(state["attributes"])
         if state["prepared"]:
             self.prepare()
 
     @classmethod
-    def _of_tensors(cls, tensors: Sequence[Tensor]) -> Graph:
+    def _over(cls, storage: Storage, **fields: Any) -> Graph:
+        """`fields` are the private ones above, without their underscores."""
         graph = cls.__new__(cls)
-        graph._handle, graph._tensors = False, list(tensors)
+        graph._storage = storage
+        for name, value in fields.items():
+            setattr(graph, f"_{name}", value)
         return graph
+
+    def _replace(self, **fields: Any) -> Graph:
+        graph = copy.copy(self)
+        for name, value in fields.items():
+            setattr(graph, f"_{name}", value)
+        return graph
+
+    def _is_prepared(self) -> bool:
+        return isinstance(self._storage, TensorStorage)
 
     def _traits(self) -> list[Any]:
         return [self._idtype is torch.int32, self._bipartite, self._renumbered, str(self._device)]
@@ -318,85 +318,17 @@ class Graph:
         self._device = torch.device(traits[3])
 
     def _prepared(self) -> list[Tensor]:
-        if self._tensors is None and torch.compiler.is_dynamo_compiling():
+        if not self._is_prepared() and torch.compiler.is_dynamo_compiling():
             raise RuntimeError("call prepare() on a graph before it goes into torch.compile")
-        return self._tensors or self.prepare()._prepared()
-
-    def _native(self) -> object:
-        """The C graph. One that is only tensors finds its owner, or makes a copy, on first need."""
-        if self._handle is False:
-            with _arrays.ordinary():
-                arrays = [_arrays.unwrapped(array) for array in self._prepared()]
-                self._counts = self.num_src, self.num_dst, self.num_edges
-                self._handle = (
-                    _arrays.owner_of(arrays)
-                    or _arrays.create(arrays[SRC], arrays[DST], *self._counts[:2])[0]
-                )
-        return self._handle
-
-    def _count(self, target: int) -> int:
-        if self._tensors is None:
-            return self._counts[target]
-        if target == EDGE:
-            return self._tensors[SRC].shape[0]
-        return self._tensors[_arrays.offsets_index(target)].shape[0] - 1
-
-    def _resident(self) -> _devices.Device | None:
-        """The graph's device, if the library has kernels there."""
-        return None if torch.compiler.is_compiling() else _devices.find(self._device)
-
-    def _own(self, part: str) -> list[Tensor]:
-        """The graph's own int32 "ends", "csr" or "csc", wherever they are: not to be written."""
-        side = int(part == "csc")
-        if self._tensors is not None:
-            first = _arrays.offsets_index(side)
-            return self._tensors[:2] if part == "ends" else self._tensors[first : first + 3]
-        if device := self._resident():
-            return _arrays.on_device(device, self._handle, part, self._counts)
-        if part == "ends":
-            return [self._end(SRC), self._end(DST)]
-        return list(map(_arrays.view, _C.graph_call("layout", self._handle, side, None, None)[1]))
-
-    def _end(self, side: int) -> Tensor:
-        """One of those ends, on the host."""
-        if self._tensors is not None:
-            return self._tensors[side] if self._tensors[side].is_meta else self._tensors[side].cpu()
-        return _arrays.view(_C.graph_call("ends", self._handle, side, None, None)[1][0])
-
-    def _ends_on(self, device: torch.device) -> tuple[Tensor, Tensor]:
-        """Both ends as int64, copied to a device once."""
-        if torch.compiler.is_compiling():
-            return self._end(SRC).to(device, torch.int64), self._end(DST).to(device, torch.int64)
-        copies = self._copies
-        if copies is None or copies[0].device != device:
-            with _arrays.ordinary():
-                copies = self._end(SRC).long().to(device), self._end(DST).long().to(device)
-            self._copies = copies
-        return copies
-
-    def _degrees(self, side: int, device: torch.device) -> Tensor:
-        """Worked out on `device` where that can be done, for a copy from the host would wait."""
-        part = "csc" if side == DST else "csr"
-        if not torch.compiler.is_compiling() and self._handle and (found := _devices.find(device)):
-            return _arrays.on_device(found, self._handle, part, self._counts)[0].diff()
-        if self._tensors is not None or self._resident():
-            return self._own(part)[0].diff().to(device)
-        degrees = _arrays.view(_C.graph_call("degrees", self._handle, side, None, None)[1][0])
-        return degrees.to(device)
-
-    def _reaches_every_destination(self) -> bool:
-        """Also true of a graph that is being traced, which has no values to look at."""
-        if self._handle is False and type(self._prepared()[0]) is not Tensor:
-            return True
-        if self._all_reached is None:
-            with _arrays.ordinary():
-                where = self._device if self._resident() else torch.device("cpu")
-                self._all_reached = bool(self._degrees(DST, where).all())
-        return self._all_reached
+        if not self._is_prepared():
+            self.prepare()
+        return self._storage.prepared().tensors
 
     def _order_by_part(self) -> Tensor | None:
         """The edges part by part, if they are not so already: loops added to a batch come last."""
-        part = torch.bucketize(self._end(DST), self._part_sizes()[:, DST].cumsum(0), right=True)
+        part = torch.bucketize(
+            self._storage.end(DST), self._part_sizes()[:, DST].cumsum(0), right=True
+        )
         return part.argsort(stable=True) if bool((part.diff() < 0).any()) else None
 
     def _part_sizes(self) -> Tensor:
@@ -425,7 +357,7 @@ class Graph:
 
     def _call(self, name: str, side: int, lists: dict[str, Ids]) -> tuple[Any, list[Tensor]]:
         x, y, *_ = *(on_host(as_ids(label, ids)) for label, ids in lists.items()), None, None
-        made, results = _C.graph_call(name, self._native(), side, x, y)
+        made, results = _C.graph_call(name, self._storage.native(), side, x, y)
         return made, [self._give(_arrays.view(ids)) for ids in results]
 
     def _ask(self, name: str, side: int = SRC, **lists: Ids) -> list[Tensor]:
@@ -436,8 +368,7 @@ class Graph:
         return self._sibling(made), results
 
     def _sibling(self, made: _C._Made) -> Graph:
-        graph = Graph.__new__(Graph)
-        graph._handle, graph._counts = made
+        graph = Graph._over(NativeStorage(made, self._device))
         graph._idtype, graph._device = self._idtype, self._device
         graph._bipartite, graph._renumbered = self._bipartite, self._renumbered
         return graph
@@ -460,11 +391,11 @@ def batch(graphs: Iterable[Graph]) -> Graph:
     for position, graph in enumerate(graphs):
         if not isinstance(graph, Graph):
             raise TypeError(f"graphs[{position}] must be a Graph, got {type(graph).__name__}")
-    whole = graphs[0]._sibling(_C.graph_batch(*[graph._native() for graph in graphs]))
+    whole = graphs[0]._sibling(_C.graph_batch(*[graph._storage.native() for graph in graphs]))
     whole._bipartite = any(graph._bipartite for graph in graphs)
     whole._renumbered = any(g._renumbered or g.num_src != g.num_dst for g in graphs)
     if all(graph._parts is None for graph in graphs):
-        whole._parts = torch.tensor([graph._counts for graph in graphs], device="cpu")
+        whole._parts = torch.tensor([graph._storage.counts() for graph in graphs], device="cpu")
     else:
         whole._parts = torch.cat([graph._part_sizes() for graph in graphs])
     return whole
@@ -477,4 +408,4 @@ def unbatch(graph: Graph) -> list[Graph]:
     order = graph._order_by_part()
     if order is not None:
         graph = graph.edge_subgraph(order)
-    return [graph._sibling(made) for made in _C.graph_unbatch(graph._native(), sizes)]
+    return [graph._sibling(made) for made in _C.graph_unbatch(graph._storage.native(), sizes)]

@@ -1,4 +1,6 @@
 /* The list of back ends, and the choice among them. */
+#include "backends/backends.h"
+
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,7 +9,6 @@
 #include "backends/cpu/cpu.h"
 #include "backends/gpu/gpu.h"
 #include "backends/reference/reference.h"
-#include "device/driver.h"
 
 /* Best first. */
 static const ew_backend *const backends[] = {
@@ -34,7 +35,8 @@ enum { MOST_DEVICES = 64 };
 const ew_driver *ew_driver_at(int index) { return drivers[index]; }
 
 /* `number` is what follows the driver's name: nothing, or a colon and an index. */
-static ew_status open_device(int d, const char *number, const ew_backend **found) {
+static ew_status open_device(int d, const char *number, ew_self_test *self_test,
+                             const ew_backend **found) {
     static ew_accelerator *opened[EW_COUNT_OF(drivers)][MOST_DEVICES];
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     int32_t count = 0;
@@ -47,8 +49,10 @@ static ew_status open_device(int d, const char *number, const ew_backend **found
     pthread_mutex_lock(&lock);
     ew_accelerator *device = opened[d][index];
     ew_status status = device ? EW_OK : drivers[d]->open((int32_t)index, &device);
-    if (status == EW_OK && !opened[d][index])
+    if (status == EW_OK && !opened[d][index]) {
         ew_accelerator_adopt(opened[d][index] = device, drivers[d], (int32_t)index);
+        device->self_test = self_test;
+    }
     pthread_mutex_unlock(&lock);
     if (status == EW_OK) *found = &device->backend;
     return status;
@@ -94,15 +98,19 @@ ew_status ew_backend_of(const ew_runtime *runtime, const ew_backend **backend) {
     return EW_OK;
 }
 
-ew_status ew_runtime_set_backend(ew_runtime *runtime, const char *name) {
-    EW_REQUIRE(runtime);
-    EW_REQUIRE(name);
+ew_status ew_backend_open(const char *name, ew_self_test *self_test, const ew_backend **backend) {
     for (int d = 0; drivers[d]; d++)
         if (strncmp(name, drivers[d]->name, strlen(drivers[d]->name)) == 0)
-            return open_device(d, name + strlen(drivers[d]->name), &runtime->backend);
-    if (strcmp(name, "cpu") != 0) return find("the back end", "", name, &runtime->backend);
-    const ew_backend *best = NULL;
-    EW_TRY(ew_backend_of(NULL, &best));
-    runtime->backend = best;
-    return EW_OK;
+            return open_device(d, name + strlen(drivers[d]->name), self_test, backend);
+    return strcmp(name, "cpu") == 0 ? ew_backend_of(NULL, backend)
+                                    : find("the back end", "", name, backend);
+}
+
+int32_t ew_device_count(ew_device_kind kind) {
+    int32_t count = kind == EW_DEVICE_CPU;
+    for (int d = 0; ew_driver_at(d); d++)
+        if (ew_driver_at(d)->kind == kind)
+            return ew_driver_at(d)->count(&count) == EW_OK ? count : 0;
+    if (!count) ew_set_error("this build has no driver for device kind %d", (int)kind);
+    return count;
 }

@@ -1,10 +1,21 @@
-/* Vendors' libraries, which are found at run time so that nothing of theirs is needed to build. */
+/* Shared libraries. Vendors' are found at run time, so that nothing of theirs is needed to build.
+ */
 #ifndef EW_BASE_LIBRARY_H
 #define EW_BASE_LIBRARY_H
 
 #include <pthread.h>
 
 #include "base/status.h"
+
+/* These give NULL for a library that cannot be had. The first takes only one that is loaded. */
+void *ew_library_loaded(const char *file);
+void *ew_library_open(const char *file);
+
+/* A user's library of operators, which may call this copy of edgewise without linking it. */
+ew_status ew_library_open_plugin(const char *path, void **library);
+
+/* Sets the function pointer at `function`, to NULL if there is no library or no such symbol. */
+bool ew_library_find(void *library, const char *name, void *function);
 
 typedef struct ew_symbol {
     const char *name;

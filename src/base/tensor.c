@@ -24,7 +24,8 @@ ew_shape_text ew_tensor_shape_text(const ew_tensor *tensor) {
     ew_shape_text shape = {"["};
     size_t used = 1;
     for (int d = 0; d < tensor->rank; d++)
-        used += (size_t)snprintf(shape.text + used, sizeof shape.text - used, "%s%" PRId64,
+        used += (size_t)snprintf(shape.text + used, sizeof shape.text - used,
+                                 ew_is_symbolic(tensor->shape[d]) ? "%s?" : "%s%" PRId64,
                                  d ? ", " : "", tensor->shape[d]);
     shape.text[used] = ']';
     return shape;
@@ -106,7 +107,8 @@ ew_status ew_tensor_expect(const char *name, const ew_tensor *tensor, const ew_t
         return EW_FAIL(EW_ERROR_DTYPE, "%s must be %s, got %s", name,
                        ew_dtype_name(expected->dtype), ew_dtype_name(tensor->dtype));
     bool same = tensor->rank == expected->rank;
-    for (int d = 0; same && d < tensor->rank; d++) same = tensor->shape[d] == expected->shape[d];
+    for (int d = 0; same && d < tensor->rank; d++)
+        same = ew_sizes_agree(tensor->shape[d], expected->shape[d]);
     if (!same)
         return EW_FAIL(EW_ERROR_SHAPE, "%s must have shape %s, got %s", name,
                        ew_tensor_shape_text(expected).text, ew_tensor_shape_text(tensor).text);

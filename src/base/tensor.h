@@ -18,6 +18,13 @@ ew_status ew_tensor_check_ids(const char *name, const ew_tensor *tensor);
 ew_status ew_tensor_expect_ids(const char *name, const ew_tensor *tensor);
 ew_status ew_tensor_expect_float(const char *name, const ew_tensor *tensor);
 
+/* A size that a tracer does not know yet. Only `infer` ever sees one: it copies it to the outputs,
+ * and lets it agree with any other, for the real call is checked again. */
+static inline bool ew_is_symbolic(int64_t size) { return size < INT32_MIN; }
+static inline bool ew_sizes_agree(int64_t a, int64_t b) {
+    return a == b || ew_is_symbolic(a) || ew_is_symbolic(b);
+}
+
 /* That `tensor` has the dtype and shape of `expected`. */
 ew_status ew_tensor_expect(const char *name, const ew_tensor *tensor, const ew_tensor *expected);
 

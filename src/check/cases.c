@@ -134,6 +134,9 @@ static void softmax_cases(visitor *v) {
 }
 
 static void attention_cases(visitor *v, bool brief) {
+    static const char *const names[][2] = {{"gat_attention", "gat_attention_backward"},
+                                           {"gatv2_attention", "gatv2_attention_backward"},
+                                           {"dot_attention", "dot_attention_backward"}};
     for (int kind = EW_ATTENTION_GAT; kind <= EW_ATTENTION_DOT; kind++)
         for (int s = 0; s < EW_COUNT_OF(head_shapes); s++) {
             if (brief && s != 11) continue; /* a depth of 16, and no option */
@@ -146,7 +149,7 @@ static void attention_cases(visitor *v, bool brief) {
             input_spec node = {PLAIN, EW_SRC, kind == EW_ATTENTION_GAT ? 1 : 2, {heads, depth}};
             input_spec value = {PLAIN, EW_SRC, 2, {heads, s % 3 == 1 && !edge ? depth + 3 : depth}};
             call_spec spec = {
-                ew_attention_operators[kind].name,
+                names[kind][0],
                 {{.f = 0.25}, {.f = dropout ? 0.4 : 0}},
                 {node,
                  refilled(node, PLAIN, EW_DST),
@@ -162,7 +165,7 @@ static void attention_cases(visitor *v, bool brief) {
                 large.inputs[2].fill = LARGE;
                 emit(v, large);
             }
-            spec.op = ew_attention_backward_operators[kind].name;
+            spec.op = names[kind][1];
             spec.inputs[STATS_INPUT] = (input_spec){STATS, EW_DST, 2, {2, heads}};
             spec.inputs[STATS_INPUT + 1] = refilled(value, PLAIN, EW_DST);
             spec.inputs[STATS_INPUT + 2] = row_of(weights ? PLAIN : ABSENT, EW_EDGE, heads);

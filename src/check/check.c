@@ -1,11 +1,10 @@
-/* Holding a user's own device to the reference back end. */
+/* Choosing a back end, and holding a user's own device to the reference one. */
 #include <stdlib.h>
 
 #include "backends/reference/reference.h"
 #include "base/checksum.h"
 #include "check/sample.h"
 #include "device/cache.h"
-#include "device/driver.h"
 
 typedef struct checker {
     const ew_runtime *runtime;
@@ -70,15 +69,15 @@ static ew_status run(checker *c) {
     return c->status;
 }
 
-#define VERDICT_KEY(device)                                                                        \
-    ((const char *const[]){"verdict", ew_kernel_abi, (device)->model, (device)->software, NULL})
+#define OUTCOME_KEY(device)                                                                        \
+    ((const char *const[]){"outcome", ew_kernel_abi, (device)->model, (device)->software, NULL})
 
-/* A verdict is the message, which is empty for a pass. A failure to run at all is no verdict. */
+/* A outcome is the message, which is empty for a pass. A failure to run at all is no outcome. */
 static ew_status run_and_remember(checker *c, const ew_accelerator *device) {
     ew_status status = run(c);
-    const char *verdict = status == EW_OK ? "" : ew_last_error();
+    const char *outcome = status == EW_OK ? "" : ew_last_error();
     if (device && (status == EW_OK || c->differs))
-        ew_cache_put(VERDICT_KEY(device), verdict, strlen(verdict) + 1);
+        ew_cache_put(OUTCOME_KEY(device), outcome, strlen(outcome) + 1);
     return status;
 }
 
@@ -92,21 +91,30 @@ ew_status ew_device_check(const ew_runtime *runtime, int64_t *compared) {
 }
 
 /* Threads that race may each run it. */
-ew_status ew_accelerator_trust(const ew_runtime *runtime, ew_accelerator *accelerator) {
+static ew_status self_test(const ew_runtime *runtime, ew_accelerator *accelerator) {
     if (checking) return EW_OK;
     if (accelerator->checked) return ew_first_error_raise(&accelerator->check);
     size_t bytes = 0;
-    char *verdict = ew_cache_get(VERDICT_KEY(accelerator), &bytes);
+    char *outcome = ew_cache_get(OUTCOME_KEY(accelerator), &bytes);
     checker c = {runtime, .brief = true};
-    ew_status status = !verdict   ? run_and_remember(&c, accelerator)
-                       : *verdict ? EW_FAIL(EW_ERROR_UNSUPPORTED, "%.*s", (int)bytes, verdict)
+    ew_status status = !outcome   ? run_and_remember(&c, accelerator)
+                       : *outcome ? EW_FAIL(EW_ERROR_UNSUPPORTED, "%.*s", (int)bytes, outcome)
                                   : EW_OK;
-    if (verdict || c.differs || status == EW_OK) {
+    if (outcome || c.differs || status == EW_OK) {
         pthread_mutex_lock(&accelerator->lock);
         if (!accelerator->checked) ew_first_error_offer(&accelerator->check, status);
         accelerator->checked = true;
         pthread_mutex_unlock(&accelerator->lock);
     }
-    free(verdict);
+    free(outcome);
     return status;
+}
+
+ew_status ew_runtime_set_backend(ew_runtime *runtime, const char *name) {
+    EW_REQUIRE(runtime);
+    EW_REQUIRE(name);
+    const ew_backend *backend = NULL;
+    EW_TRY(ew_backend_open(name, self_test, &backend));
+    runtime->backend = backend;
+    return EW_OK;
 }

@@ -1,18 +1,17 @@
 /* What a device can do, found by declaring each operator for it. So the table cannot disagree with
  * what a call would say. */
 #include "check/sample.h"
-#include "device/driver.h"
 
 /* Errors are looked for once, at the end. */
 #define PRINT(...) (void)fprintf(file, __VA_ARGS__)
 
-enum { MOST_OPERATORS = 32, MOST_REASONS = 4 };
+enum { MOST_OPERATORS = 64, MOST_REASONS = 4 };
 
 typedef struct table {
     ew_runtime runtime;
     ew_graph *graph;
     struct row {
-        const char *op;
+        const ew_operator *op;
         bool lacks[EW_FLOAT_DTYPES];
     } rows[MOST_OPERATORS];
     char reasons[MOST_REASONS][EW_MESSAGE_BYTES];
@@ -35,15 +34,16 @@ static void note_reason(table *t) {
 static void try_case(const call_spec *spec, void *user) {
     table *t = user;
     struct row *row = t->rows;
-    while (row->op && strcmp(row->op, spec->op) != 0) row++;
+    const ew_operator *op = ew_operator_find(spec->op);
+    while (row->op && row->op != op) row++;
     assert(row < t->rows + MOST_OPERATORS - 1);
-    row->op = spec->op;
+    row->op = op;
     for (int dtype = 0; dtype < EW_FLOAT_DTYPES && t->status == EW_OK; dtype++) {
         ew_sample sample;
         ew_context context;
         t->status = ew_sample_draw(&sample, spec, t->graph, (ew_dtype)dtype, 0);
         if (t->status == EW_OK) {
-            if (ew_rehearse(&t->runtime, &sample, &context) != EW_OK)
+            if (ew_dry_run(&t->runtime, &sample, &context) != EW_OK)
                 row->lacks[dtype] = true, note_reason(t);
             ew_context_end(&context);
         }
@@ -65,9 +65,9 @@ static void print_table(FILE *file, const table *t) {
     ew_device_kind kind = ew_runtime_device(&t->runtime).kind;
     PRINT("  %-26s%-12s%-12s%-12s%s\n", "", "float32", "float64", "float16", "bfloat16");
     for (const struct row *row = t->rows; row->op; row++) {
-        bool composed = (kind == EW_DEVICE_CUDA || kind == EW_DEVICE_ASCEND) &&
-                        !strstr("linear activation elementwise bias concat", row->op);
-        PRINT("  %-26s", row->op);
+        bool composed =
+            (kind == EW_DEVICE_CUDA || kind == EW_DEVICE_ASCEND) && !row->op->inference_only;
+        PRINT("  %-26s", row->op->name);
         for (int dtype = 0; dtype < EW_FLOAT_DTYPES; dtype++)
             PRINT(dtype < EW_BFLOAT16 ? "%-12s" : "%s\n", !row->lacks[dtype] ? "native"
                                                           : composed && dtype != EW_FLOAT64

@@ -155,7 +155,9 @@ ew_status ew_sample_prime(const ew_runtime *runtime, const ew_call *call) {
     ew_tensor out;
     EW_TRY(ew_tensor_allocate(runtime, call->inputs[STATS_INPUT + 1], &out));
     ew_call forward = *call;
-    forward.op = &ew_attention_operators[call->op - ew_attention_backward_operators];
+    forward.op = call->op == &ew_gat_attention_backward_operator   ? &ew_gat_attention_operator
+                 : call->op == &ew_dot_attention_backward_operator ? &ew_dot_attention_operator
+                                                                   : &ew_gatv2_attention_operator;
     for (int i = STATS_INPUT; i < EW_MAX_INPUTS; i++) forward.inputs[i] = NULL;
     memset(forward.outputs, 0, sizeof forward.outputs);
     forward.outputs[0] = &out;
@@ -166,9 +168,9 @@ ew_status ew_sample_prime(const ew_runtime *runtime, const ew_call *call) {
     return status;
 }
 
-ew_status ew_rehearse(const ew_runtime *runtime, ew_sample *sample, ew_context *context) {
-    EW_TRY(ew_context_begin(context, runtime, &sample->call));
-    context->rehearsing = true;
+ew_status ew_dry_run(const ew_runtime *runtime, ew_sample *sample, ew_context *context) {
+    ew_context_begin(context, runtime, runtime->backend, &sample->call);
+    context->dry_run = true;
     return ew_call_declare(context);
 }
 

@@ -29,6 +29,6 @@ ew_status ew_expect_close(const char *name, const ew_tensor *got, const ew_tenso
 
 /* Declares a case for a back end, which may be an imagined device's, and launches nothing. The
  * context must then be ended, and the sample freed. */
-ew_status ew_rehearse(const ew_runtime *runtime, ew_sample *sample, ew_context *context);
+ew_status ew_dry_run(const ew_runtime *runtime, ew_sample *sample, ew_context *context);
 
 #endif

@@ -1,4 +1,4 @@
-/* What all devices share: their capabilities' verdict on a launch, and interned kernels. */
+/* What all devices share: holding a launch against their capabilities, and interned kernels. */
 #include <stdio.h>
 #include <stdlib.h>
 

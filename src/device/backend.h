@@ -48,12 +48,9 @@ typedef struct ew_backend {
     ew_status (*launch)(const ew_runtime *runtime, const ew_bound_launch *launch);
     /* For saved plans: one of the kernels that its solvers launch, or NULL. */
     const ew_kernel *(*find_kernel)(const struct ew_backend *backend, const char *name);
-    const struct ew_solvers *solvers;   /* see ops/problems.h */
+    const struct ew_solvers *solvers;   /* see launch/problems.h */
     const void *kernels;                /* the back end's own */
     struct ew_accelerator *accelerator; /* see driver.h; NULL on the host */
 } ew_backend;
-
-/* The runtime's back end, or the default one. Defined beside the list in src/backends. */
-ew_status ew_backend_of(const ew_runtime *runtime, const ew_backend **backend);
 
 #endif

@@ -5,14 +5,16 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/checksum.h"
+#include "base/file.h"
 
 /* A file's name is one hash of the key. It starts with the CRC of the key and the contents. */
 typedef struct entry {
     char path[PATH_MAX];
     uint32_t key_crc;
+    const void *data;
+    size_t bytes;
 } entry;
 
 static const char *variable(const char *name) {
@@ -55,19 +57,18 @@ void *ew_cache_get(const char *const *key, size_t *bytes) {
     return NULL;
 }
 
+static bool write_entry(FILE *file, const void *user) {
+    const entry *e = user;
+    uint32_t crc = ew_crc32(e->key_crc, e->data, e->bytes);
+    return fwrite(&crc, sizeof crc, 1, file) == 1 && fwrite(e->data, 1, e->bytes, file) == e->bytes;
+}
+
 void ew_cache_put(const char *const *key, const void *data, size_t bytes) {
-    entry e;
+    entry e = {.data = data, .bytes = bytes};
     if (!locate(key, &e)) return;
-    char draft[PATH_MAX + 8];
-    (void)snprintf(draft, sizeof draft, "%s.XXXXXX", e.path);
-    for (char *slash = draft; (slash = strchr(slash + 1, '/')); *slash = '/') {
+    for (char *slash = e.path; (slash = strchr(slash + 1, '/')); *slash = '/') {
         *slash = 0;
-        (void)mkdir(draft, 0700);
+        (void)mkdir(e.path, 0700);
     }
-    int descriptor = mkstemp(draft);
-    if (descriptor < 0) return;
-    uint32_t crc = ew_crc32(e.key_crc, data, bytes);
-    bool written = write(descriptor, &crc, sizeof crc) == sizeof crc &&
-                   write(descriptor, data, bytes) == (ssize_t)bytes;
-    if (close(descriptor) != 0 || !written || rename(draft, e.path) != 0) unlink(draft);
+    (void)ew_file_replace(e.path, write_entry, &e);
 }

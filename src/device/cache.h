@@ -1,5 +1,5 @@
 /* Small things that are slow to work out, kept on disk between processes: compiled kernels, and the
- * verdicts of checks. An entry appears whole or not at all, and a damaged one counts as absent. */
+ * readbacks of checks. An entry appears whole or not at all, and a damaged one counts as absent. */
 #ifndef EW_DEVICE_CACHE_H
 #define EW_DEVICE_CACHE_H
 

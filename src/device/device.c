@@ -7,15 +7,6 @@ static ew_accelerator *accelerator_of(const ew_runtime *runtime) {
     return runtime && runtime->backend ? runtime->backend->accelerator : NULL;
 }
 
-int32_t ew_device_count(ew_device_kind kind) {
-    int32_t count = kind == EW_DEVICE_CPU;
-    for (int d = 0; ew_driver_at(d); d++)
-        if (ew_driver_at(d)->kind == kind)
-            return ew_driver_at(d)->count(&count) == EW_OK ? count : 0;
-    if (!count) ew_set_error("this build has no driver for device kind %d", (int)kind);
-    return count;
-}
-
 ew_device ew_runtime_device(const ew_runtime *runtime) {
     return accelerator_of(runtime) ? accelerator_of(runtime)->device : (ew_device){EW_DEVICE_CPU};
 }

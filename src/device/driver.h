@@ -1,7 +1,7 @@
 /* What a device's host code must supply. All that is above it is written once for every device:
  *
- *   ops/enqueue.c    one call's launches, with its attached streams
- *   ops/resident.c   a graph's arrays on a device
+ *   launch/run.c    one call's launches, with its attached streams
+ *   call/resident.c   a graph's arrays on a device
  *   plan/enqueue.c   a plan's streams and events
  *   check/           the first-use check, and the table that `edgewise info` prints */
 #ifndef EW_DEVICE_DRIVER_H
@@ -10,6 +10,10 @@
 #include <pthread.h>
 
 #include "device/backend.h"
+
+/* Passes once the device has agreed with the reference back end on a few cases. */
+struct ew_accelerator;
+typedef ew_status ew_self_test(const ew_runtime *runtime, struct ew_accelerator *device);
 
 /* One device. A driver keeps its own state in a struct that starts with this, and that lasts as
  * long as the process. It fills the fields down to `context`; of `backend`, only the solvers and
@@ -26,8 +30,9 @@ typedef struct ew_accelerator {
     ew_device device;
     char name[24]; /* "cuda:0" */
     pthread_mutex_t lock;
-    struct ew_crew *crews; /* see ops/enqueue.c */
-    ew_first_error check;  /* see check/check.c */
+    struct ew_stream_set *stream_sets; /* see launch/run.c */
+    ew_self_test *self_test;           /* before its first graph */
+    ew_first_error check;              /* see check/check.c */
     atomic_bool checked;
 } ew_accelerator;
 
@@ -76,9 +81,6 @@ typedef struct ew_driver {
     ew_status (*launch)(ew_accelerator *, void *stream, const ew_bound_launch *launch);
 } ew_driver;
 
-/* Defined beside the list of back ends. NULL past the last. */
-const ew_driver *ew_driver_at(int index);
-
 /* Fills the rest of an accelerator that a driver has opened or imagined. */
 void ew_accelerator_adopt(ew_accelerator *accelerator, const ew_driver *driver, int32_t index);
 
@@ -92,9 +94,6 @@ extern const ew_feature ew_features[EW_FEATURES];
 /* The one place that holds a launch against a device's capabilities. */
 ew_status ew_accelerator_admit(const ew_accelerator *accelerator, const ew_kernel *kernel,
                                int64_t scratch_bytes);
-
-/* Passes once the brief check has. Defined in src/check. */
-ew_status ew_accelerator_trust(const ew_runtime *runtime, ew_accelerator *accelerator);
 
 /* The process's one kernel with these contents, which are copied; NULL if memory runs out. For
  * those that are named at run time, or that come out of a saved plan. */

@@ -4,11 +4,6 @@
 #include "base/parallel.h"
 #include "graph/ids.h"
 
-ew_status ew_check_side(const char *name, ew_target side) {
-    if (side == EW_SRC || side == EW_DST) return EW_OK;
-    return EW_FAIL(EW_ERROR_ARGUMENT, "%s must be EW_SRC or EW_DST, got %d", name, (int)side);
-}
-
 ew_status ew_graph_allocate(const ew_runtime *runtime, int64_t num_src, int64_t num_dst,
                             int64_t num_edges, ew_graph **graph) {
     EW_TRY(ew_check_count("num_src", num_src));

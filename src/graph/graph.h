@@ -23,7 +23,7 @@ typedef enum ew_layout_kind {
     EW_LAYOUT_KINDS
 } ew_layout_kind;
 
-/* Some of a graph's arrays on a device: see ops/resident.h. */
+/* Some of a graph's arrays on a device: see call/resident.h. */
 typedef struct ew_graph_copy {
     struct ew_graph_copy *next;
     void (*drop)(const ew_graph *graph, struct ew_graph_copy *copy);
@@ -40,14 +40,15 @@ struct ew_graph {
     _Atomic int64_t traffic; /* bytes per edge that operators have gathered from beyond the cache */
     atomic_bool reorder_tried;
     _Atomic(ew_graph_copy *) copies;
-    _Atomic(ew_graph_copy *) away; /* what has the ends, while `ends` has not been filled */
+    _Atomic(ew_graph_copy *)
+        ends_on_device; /* what has the ends, while `ends` has not been filled */
 };
 
 /* Comes before any reading of `ends`, for the graph may have been made on a device. */
 static inline ew_status ew_graph_fetch(const ew_graph *graph) {
     EW_REQUIRE(graph);
-    ew_graph_copy *away = ((ew_graph *)graph)->away;
-    return away ? away->fetch((ew_graph *)graph, away) : EW_OK;
+    ew_graph_copy *copy = ((ew_graph *)graph)->ends_on_device;
+    return copy ? copy->fetch((ew_graph *)graph, copy) : EW_OK;
 }
 
 ew_status ew_graph_create_on_host(const ew_runtime *runtime, const ew_tensor *src,
@@ -59,7 +60,10 @@ ew_status ew_graph_from_csr_on_host(const ew_runtime *runtime, const ew_tensor *
 
 static inline ew_target ew_other_side(ew_target side) { return side == EW_SRC ? EW_DST : EW_SRC; }
 
-ew_status ew_check_side(const char *name, ew_target side);
+static inline ew_status ew_check_side(const char *name, ew_target side) {
+    if (side == EW_SRC || side == EW_DST) return EW_OK;
+    return EW_FAIL(EW_ERROR_ARGUMENT, "%s must be EW_SRC or EW_DST, got %d", name, (int)side);
+}
 
 /* A graph whose `ends` the caller fills before anyone else sees it. */
 ew_status ew_graph_allocate(const ew_runtime *runtime, int64_t num_src, int64_t num_dst,

@@ -45,17 +45,17 @@ static void label_apart(void *argument, int64_t begin, int64_t end) {
 
 /* Votes are tallied by a hash of the label, and a collision only miscounts a vote. The hash
  * changes with the round, and also breaks ties. */
-static int32_t commonest_label(const clustering *c, int64_t node, uint8_t *tally) {
+static int32_t commonest_label(const clustering *c, int64_t node, uint8_t *counts) {
     int64_t begin = c->layout->offsets[node], degree = c->layout->offsets[node + 1] - begin;
     int64_t voters = ew_min(degree, VOTERS);
     if (degree > VOTERS) begin += (int64_t)c->round * VOTERS % (degree - VOTERS + 1);
     uint64_t best = (uint32_t)atomic_load_explicit(&c->labels[node], memory_order_relaxed);
-    memset(tally, 0, BALLOT_SLOTS);
+    memset(counts, 0, BALLOT_SLOTS);
     for (int64_t p = begin; p < begin + voters; p++) {
         int32_t voter = c->layout->columns[p];
         uint32_t label = (uint32_t)atomic_load_explicit(&c->labels[voter], memory_order_relaxed);
         uint32_t hash = scramble(scramble(label) + c->round);
-        uint64_t votes = tally[hash % BALLOT_SLOTS] += voter != node;
+        uint64_t votes = counts[hash % BALLOT_SLOTS] += voter != node;
         uint64_t rank = votes << 56 | (uint64_t)(hash >> 8) << 32 | label;
         best = rank > best ? rank : best;
     }
@@ -64,11 +64,11 @@ static int32_t commonest_label(const clustering *c, int64_t node, uint8_t *tally
 
 static void vote(void *argument, ew_block block) {
     clustering *c = argument;
-    uint8_t tally[BALLOT_SLOTS];
+    uint8_t counts[BALLOT_SLOTS];
     int64_t changes = 0;
     for (int64_t node = ew_block_begin(block, c->nodes), end = ew_block_end(block, c->nodes);
          node < end; node++) {
-        int32_t label = commonest_label(c, node, tally);
+        int32_t label = commonest_label(c, node, counts);
         if (label == atomic_load_explicit(&c->labels[node], memory_order_relaxed)) continue;
         atomic_store_explicit(&c->labels[node], label, memory_order_relaxed);
         changes++;

@@ -1,23 +1,29 @@
 /* Fused attention, forward and backward. The three kinds differ only in shapes and names here. */
 #include <math.h>
 
-#include "ops/stage.h"
+#include "ops/operator.h"
 
 enum { FACTOR, DROPOUT };
 enum { SRC, DST, VALUE, ATTN, EDGE, BIAS, SEED, STATS, GRAD_OUT, GRAD_WEIGHTS };
 enum { OUT, OUT_STATS, WEIGHTS, FORWARD_OUTPUTS };
 enum { GRADIENTS = BIAS + 1, OPTIONAL = 1 << ATTN | 1 << EDGE | 1 << BIAS | 1 << SEED };
 
+/* By ew_attention_kind. */
+static const ew_operator *const forwards[] = {
+    &ew_gat_attention_operator, &ew_gatv2_attention_operator, &ew_dot_attention_operator};
+static const ew_operator *const backwards[] = {&ew_gat_attention_backward_operator,
+                                               &ew_gatv2_attention_backward_operator,
+                                               &ew_dot_attention_backward_operator};
+
 static ew_attention_kind kind_of(const ew_call *call) {
     int kind = 0;
-    while (call->op != &ew_attention_operators[kind] &&
-           call->op != &ew_attention_backward_operators[kind])
+    while (kind < EW_ATTENTION_DOT && call->op != forwards[kind] && call->op != backwards[kind])
         kind++;
     return (ew_attention_kind)kind;
 }
 
 static ew_tensor shaped(ew_dtype dtype, int32_t rank, int64_t rows, int64_t middle, int64_t last) {
-    return ew_tensor_view(NULL, dtype, rank, (int64_t[]){rows, middle, last});
+    return (ew_tensor){.dtype = dtype, .rank = rank, .shape = {rows, middle, last}};
 }
 
 static ew_status expect(const ew_call *call, int input, ew_tensor expected) {
@@ -35,8 +41,7 @@ static ew_status check_attrs(const ew_call *call) {
     if (!(dropout >= 0 && dropout <= 1))
         return EW_FAIL(EW_ERROR_ARGUMENT, "dropout must be in [0, 1], got %g", dropout);
     if (!isfinite(call->attrs[FACTOR].f))
-        return EW_FAIL(EW_ERROR_ARGUMENT, "%s must be finite, got %g",
-                       kind_of(call) == EW_ATTENTION_DOT ? "scale" : "negative_slope",
+        return EW_FAIL(EW_ERROR_ARGUMENT, "%s must be finite, got %g", call->op->attr_names[FACTOR],
                        call->attrs[FACTOR].f);
     return dropout > 0 ? expect(call, SEED, shaped(EW_INT64, 1, 1, 0, 0)) : EW_OK;
 }
@@ -105,19 +110,17 @@ static ew_status stage(ew_context *context, const ew_call *call, ew_attention_pr
 static ew_status declare_forward(ew_context *context, const ew_call *call) {
     if (call->inputs[SRC]->shape[1] == 0) return EW_OK;
     ew_attention_problem problem;
-    ew_ref args[EW_ATTENTION_ARGS] = {0}, outputs[FORWARD_OUTPUTS];
+    ew_ref args[EW_ATTENTION_ARGS] = {0};
     EW_TRY(stage(context, call, &problem, args));
-    ew_stage_outputs(context, call, FORWARD_OUTPUTS, outputs);
-    args[EW_ATTENTION_OUT] = outputs[OUT];
-    args[EW_ATTENTION_STATS] = outputs[OUT_STATS];
-    args[EW_ATTENTION_WEIGHTS] = outputs[WEIGHTS];
+    args[EW_ATTENTION_OUT] = ew_stage_output(context, OUT);
+    args[EW_ATTENTION_STATS] = ew_stage_output(context, OUT_STATS);
+    args[EW_ATTENTION_WEIGHTS] = ew_stage_output(context, WEIGHTS);
     problem.strides[EW_ATTENTION_STATS] = 2 * problem.heads;
     /* The weights are worked out afterwards, from the statistics. */
     if (call->outputs[WEIGHTS] && !call->outputs[OUT_STATS])
         args[EW_ATTENTION_STATS] = ew_context_workspace(
             context, ew_size_product(problem.rows.rows, problem.heads * 2 * 8));
-    context->backend->solvers->attention(context, &problem, args);
-    ew_stage_finish(context, call, FORWARD_OUTPUTS, outputs);
+    EW_SOLVE(context, attention, &problem, args);
     return EW_OK;
 }
 
@@ -129,44 +132,46 @@ static ew_status declare_backward(ew_context *context, const ew_call *call) {
     if (call->outputs[SRC] || call->outputs[VALUE])
         EW_TRY(ew_stage_layout(context, call->graph, EW_SRC, gathered_bytes(call),
                                &problem.source_rows, &args[EW_ATTENTION_SOURCE_ROWS]));
-    ew_stage_outputs(context, call, GRADIENTS, &args[EW_ATTENTION_GRAD_SRC]);
-    context->backend->solvers->attention_backward(context, &problem, args);
-    ew_stage_finish(context, call, GRADIENTS, &args[EW_ATTENTION_GRAD_SRC]);
+    for (int i = 0; i < GRADIENTS; i++)
+        args[EW_ATTENTION_GRAD_SRC + i] = ew_stage_output(context, i);
+    EW_SOLVE(context, attention_backward, &problem, args);
     return EW_OK;
 }
 
+#define ATTENTION(factor) .on_graph = true, .attrs = "ff", .attr_names = {factor, "dropout"}
 #define INPUTS(src, dst) src, dst, "value", "attn", "edge_feat", "bias", "seed"
-#define FORWARD(name, src, dst)                                                                    \
-    {                                                                                              \
-        name, true, "ff", {INPUTS(src, dst)}, {"out", "stats", "weights"}, 1, infer_forward,       \
-            declare_forward, .optional_inputs = OPTIONAL                                           \
-    }
-#define BACKWARD(name, src, dst)                                                                   \
-    {                                                                                              \
-        name "_backward", true, "ff", {INPUTS(src, dst), "stats", "grad_out", "grad_weights"},     \
-            {"grad_" src, "grad_" dst, "grad_value", "grad_attn", "grad_edge_feat", "grad_bias"},  \
-            0, infer_backward, declare_backward, .optional_inputs = OPTIONAL | 1 << GRAD_WEIGHTS   \
-    }
+#define FORWARD(src, dst)                                                                          \
+    .inputs = {INPUTS(src, dst)}, .optional_inputs = OPTIONAL,                                     \
+    .outputs = {"out", "stats", "weights"}, .required_outputs = 1,                                 \
+    .saved_outputs = 1 << OUT_STATS, .infer = infer_forward, .declare = declare_forward
+#define BACKWARD(src, dst)                                                                         \
+    .inputs = {INPUTS(src, dst), "stats", "grad_out", "grad_weights"},                             \
+    .optional_inputs = OPTIONAL | 1 << GRAD_WEIGHTS, .outputs = {"grad_" src,      "grad_" dst,    \
+                                                                 "grad_value",     "grad_attn",    \
+                                                                 "grad_edge_feat", "grad_bias"},   \
+    .infer = infer_backward, .declare = declare_backward
 
-const ew_operator ew_attention_operators[3] = {
-    FORWARD("gat_attention", "el", "er"),
-    FORWARD("gatv2_attention", "x_src", "x_dst"),
-    FORWARD("dot_attention", "key", "query"),
-};
-const ew_operator ew_attention_backward_operators[3] = {
-    BACKWARD("gat_attention", "el", "er"),
-    BACKWARD("gatv2_attention", "x_src", "x_dst"),
-    BACKWARD("dot_attention", "key", "query"),
-};
+const ew_operator ew_gat_attention_operator = {
+    .name = "gat_attention", ATTENTION("negative_slope"), FORWARD("el", "er")};
+const ew_operator ew_gatv2_attention_operator = {
+    .name = "gatv2_attention", ATTENTION("negative_slope"), FORWARD("x_src", "x_dst")};
+const ew_operator ew_dot_attention_operator = {
+    .name = "dot_attention", ATTENTION("scale"), FORWARD("key", "query")};
+const ew_operator ew_gat_attention_backward_operator = {
+    .name = "gat_attention_backward", ATTENTION("negative_slope"), BACKWARD("el", "er")};
+const ew_operator ew_gatv2_attention_backward_operator = {
+    .name = "gatv2_attention_backward", ATTENTION("negative_slope"), BACKWARD("x_src", "x_dst")};
+const ew_operator ew_dot_attention_backward_operator = {
+    .name = "dot_attention_backward", ATTENTION("scale"), BACKWARD("key", "query")};
 
-static ew_status call_of(const ew_operator *by_kind, const ew_graph *graph,
+static ew_status call_of(const ew_operator *const *by_kind, const ew_graph *graph,
                          const ew_attention_inputs *inputs, ew_call *call) {
     EW_REQUIRE(inputs);
     if ((unsigned)inputs->kind > EW_ATTENTION_DOT)
         return EW_FAIL(EW_ERROR_ARGUMENT, "kind must be an ew_attention_kind, got %d",
                        (int)inputs->kind);
     double factor = inputs->kind == EW_ATTENTION_DOT ? inputs->scale : inputs->negative_slope;
-    *call = (ew_call){.op = &by_kind[inputs->kind],
+    *call = (ew_call){.op = by_kind[inputs->kind],
                       .graph = graph,
                       .attrs = {{.f = factor}, {.f = inputs->dropout}},
                       .inputs = {inputs->src, inputs->dst, inputs->value, inputs->attn,
@@ -178,7 +183,7 @@ ew_status ew_attention(const ew_runtime *runtime, const ew_graph *graph,
                        const ew_attention_inputs *inputs, const ew_tensor *out,
                        const ew_tensor *stats, const ew_tensor *weights) {
     ew_call call;
-    EW_TRY(call_of(ew_attention_operators, graph, inputs, &call));
+    EW_TRY(call_of(forwards, graph, inputs, &call));
     call.outputs[OUT] = out;
     call.outputs[OUT_STATS] = stats;
     call.outputs[WEIGHTS] = weights;
@@ -191,7 +196,7 @@ ew_status ew_attention_backward(const ew_runtime *runtime, const ew_graph *graph
                                 const ew_attention_grads *grads) {
     EW_REQUIRE(grads);
     ew_call call;
-    EW_TRY(call_of(ew_attention_backward_operators, graph, inputs, &call));
+    EW_TRY(call_of(backwards, graph, inputs, &call));
     call.inputs[STATS] = stats;
     call.inputs[GRAD_OUT] = grad_out;
     call.inputs[GRAD_WEIGHTS] = grad_weights;

@@ -33,9 +33,8 @@ static ew_status declare_linear(ew_context *context, const ew_call *call) {
     ew_linear_problem problem = {x->dtype, x->shape[0], x->shape[1], out->shape[1]};
     ew_ref args[EW_LINEAR_ARGS];
     for (int i = X; i <= BIAS; i++) args[i] = ew_stage_dense(context, call->inputs[i]);
-    ew_stage_outputs(context, call, 1, &args[EW_LINEAR_OUT]);
+    args[EW_LINEAR_OUT] = ew_stage_output(context, 0);
     context->backend->solvers->linear(context, &problem, args);
-    ew_stage_finish(context, call, 1, &args[EW_LINEAR_OUT]);
     return EW_OK;
 }
 
@@ -106,9 +105,8 @@ static ew_status declare_activation(ew_context *context, const ew_call *call) {
                                      call->attrs[SECOND].f};
     if (problem.count == 0) return EW_OK;
     ew_ref args[EW_ACTIVATION_ARGS] = {ew_stage_dense(context, x)};
-    ew_stage_outputs(context, call, 1, &args[EW_ACTIVATION_OUT]);
-    context->backend->solvers->activation(context, &problem, args);
-    ew_stage_finish(context, call, 1, &args[EW_ACTIVATION_OUT]);
+    args[EW_ACTIVATION_OUT] = ew_stage_output(context, 0);
+    EW_SOLVE(context, activation, &problem, args);
     return EW_OK;
 }
 
@@ -131,8 +129,7 @@ static ew_status infer_concat(const ew_call *call, ew_tensor *outputs) {
 static ew_status declare_concat(ew_context *context, const ew_call *call) {
     const ew_tensor *out = call->outputs[0], *parts = call->inputs[0];
     if (ew_tensor_elements(out) == 0) return EW_OK;
-    ew_ref whole;
-    ew_stage_outputs(context, call, 1, &whole);
+    ew_ref whole = ew_stage_output(context, 0);
     ew_tensor place = ew_tensor_view(NULL, out->dtype, out->rank, out->shape);
     int64_t axis = call->attrs[0].i, start = 0;
     for (int32_t p = 0; p < call->input_counts[0]; p++) {
@@ -141,25 +138,32 @@ static ew_status declare_concat(ew_context *context, const ew_call *call) {
         ew_stage_copy(context, &parts[p], ew_stage_raw(context, &parts[p]), &place, rest);
         start += place.shape[axis] * place.strides[axis] * ew_dtype_size(out->dtype);
     }
-    ew_stage_finish(context, call, 1, &whole);
     return EW_OK;
 }
 
-const ew_operator ew_linear_operator = {"linear",
-                                        false,
-                                        "",
-                                        {"x", "weight", "bias"},
-                                        {"out"},
-                                        1,
-                                        infer_linear,
-                                        declare_linear,
-                                        .optional_inputs = 1 << BIAS};
-const ew_operator ew_bias_operator = {
-    "bias", false, "", {"x", "bias"}, {"out"}, 1, infer_elementwise, declare_elementwise};
-const ew_operator ew_elementwise_operator = {
-    "elementwise", false, "i", {"lhs", "rhs"}, {"out"}, 1, infer_elementwise, declare_elementwise};
-const ew_operator ew_activation_operator = {
-    "activation", false, "iff", {"x"}, {"out"}, 1, infer_activation, declare_activation};
-const ew_operator ew_concat_operator = {"concat",     false,          "i",
-                                        {"parts"},    {"out"},        1,
-                                        infer_concat, declare_concat, .variadic_inputs = 1};
+#define DENSE(kind)                                                                                \
+    .outputs = {"out"}, .required_outputs = 1, .inference_only = true, .infer = infer_##kind,      \
+    .declare = declare_##kind
+
+const ew_operator ew_linear_operator = {.name = "linear",
+                                        .inputs = {"x", "weight", "bias"},
+                                        .optional_inputs = 1 << BIAS,
+                                        DENSE(linear)};
+const ew_operator ew_elementwise_operator = {.name = "elementwise",
+                                             .attrs = "i",
+                                             .attr_names = {"op"},
+                                             .inputs = {"lhs", "rhs"},
+                                             DENSE(elementwise)};
+/* Another name for an elementwise addition, which plans store. */
+const ew_operator ew_bias_operator = {.name = "bias", .inputs = {"x", "bias"}, DENSE(elementwise)};
+const ew_operator ew_activation_operator = {.name = "activation",
+                                            .attrs = "iff",
+                                            .attr_names = {"kind", "a", "b"},
+                                            .inputs = {"x"},
+                                            DENSE(activation)};
+const ew_operator ew_concat_operator = {.name = "concat",
+                                        .attrs = "i",
+                                        .attr_names = {"axis"},
+                                        .inputs = {"parts"},
+                                        .variadic_inputs = 1,
+                                        DENSE(concat)};

@@ -1,6 +1,6 @@
 #include "ops/message.h"
 
-#include "ops/broadcast.h"
+#include "launch/broadcast.h"
 
 ew_status ew_infer_reduction(int64_t reduce, const ew_tensor *select, ew_tensor *outputs) {
     if (reduce < EW_REDUCE_SUM || reduce > EW_REDUCE_MIN)
@@ -33,8 +33,8 @@ void ew_declare_message(ew_context *context, const ew_call *call, ew_message_ten
     args[EW_MESSAGE_A] = ew_stage_input(context, tensors.a, &problem->a.stride);
     args[EW_MESSAGE_B] = ew_stage_input(context, tensors.b, &problem->b.stride);
     args[EW_MESSAGE_SELECT] = ew_stage_input(context, tensors.select, &problem->select.stride);
-    ew_stage_outputs(context, call, 2, &args[EW_MESSAGE_OUT]);
+    args[EW_MESSAGE_OUT] = ew_stage_output(context, 0);
+    args[EW_MESSAGE_WINNERS] = ew_stage_output(context, 1);
     const ew_solvers *solvers = context->backend->solvers;
     (per_edge ? solvers->sddmm : solvers->spmm)(context, problem, args);
-    ew_stage_finish(context, call, 2, &args[EW_MESSAGE_OUT]);
 }

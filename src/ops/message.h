@@ -2,7 +2,7 @@
 #ifndef EW_OPS_MESSAGE_H
 #define EW_OPS_MESSAGE_H
 
-#include "ops/stage.h"
+#include "ops/operator.h"
 
 /* The inputs of every such operator, after any of its own. Its outputs are out and winners. */
 typedef struct ew_message_tensors {

@@ -1,5 +1,5 @@
 /* SpMM and SDDMM on a graph, as one operator. */
-#include "ops/broadcast.h"
+#include "launch/broadcast.h"
 #include "ops/message.h"
 
 enum { OP, REDUCE, TARGET, LHS_TARGET, RHS_TARGET, SELECT_SIDE };
@@ -33,7 +33,7 @@ static ew_status infer_message(const ew_call *call, ew_tensor *message) {
     if (lhs->dtype != rhs->dtype)
         return EW_FAIL(EW_ERROR_DTYPE, "rhs must be %s, as lhs is, got %s",
                        ew_dtype_name(lhs->dtype), ew_dtype_name(rhs->dtype));
-    if (op == EW_OP_DOT && last_size(lhs) != last_size(rhs))
+    if (op == EW_OP_DOT && !ew_sizes_agree(last_size(lhs), last_size(rhs)))
         return EW_FAIL(EW_ERROR_SHAPE,
                        "lhs and rhs of a dot must have the same last dimension, got %s and %s",
                        ew_tensor_shape_text(lhs).text, ew_tensor_shape_text(rhs).text);
@@ -110,15 +110,19 @@ static ew_status declare(ew_context *context, const ew_call *call) {
     return EW_OK;
 }
 
-const ew_operator ew_propagate_operator = {"propagate",
-                                           true,
-                                           "iiiiii",
-                                           {"lhs", "rhs", "select"},
-                                           {"out", "winners"},
-                                           1,
-                                           infer,
-                                           declare,
-                                           .optional_inputs = 1 << LHS | 1 << RHS | 1 << SELECT};
+const ew_operator ew_propagate_operator = {
+    .name = "propagate",
+    .on_graph = true,
+    .attrs = "iiiiii",
+    .attr_names = {"op", "reduce", "target", "lhs_target", "rhs_target", "select_side"},
+    .inputs = {"lhs", "rhs", "select"},
+    .optional_inputs = 1 << LHS | 1 << RHS | 1 << SELECT,
+    .outputs = {"out", "winners"},
+    .required_outputs = 1,
+    .saved_outputs = 1 << 1,
+    .infer = infer,
+    .declare = declare,
+};
 
 ew_status ew_propagate(const ew_runtime *runtime, const ew_graph *graph, const ew_message *message,
                        ew_reduce reduce, ew_target target, const ew_tensor *out,

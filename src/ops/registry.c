@@ -1,33 +1,14 @@
 /* The operators by name: the built-in ones, and those that users register or load. */
 #include <ctype.h>
-#include <dlfcn.h>
 #include <stdlib.h>
 
+#include "base/library.h"
 #include "ops/operator.h"
 
-/* Saved plans store these names, and the order of each one's attributes, inputs and outputs. */
-static const ew_operator *const built_in[] = {
-    &ew_propagate_operator,
-    &ew_scatter_operator,
-    &ew_gather_operator,
-    &ew_segment_reduce_operator,
-    &ew_segment_expand_operator,
-    &ew_edge_softmax_operator,
-    &ew_edge_softmax_backward_operator,
-    &ew_segment_softmax_operator,
-    &ew_segment_softmax_backward_operator,
-    &ew_attention_operators[EW_ATTENTION_GAT],
-    &ew_attention_operators[EW_ATTENTION_GATV2],
-    &ew_attention_operators[EW_ATTENTION_DOT],
-    &ew_attention_backward_operators[EW_ATTENTION_GAT],
-    &ew_attention_backward_operators[EW_ATTENTION_GATV2],
-    &ew_attention_backward_operators[EW_ATTENTION_DOT],
-    &ew_linear_operator,
-    &ew_bias_operator,
-    &ew_elementwise_operator,
-    &ew_activation_operator,
-    &ew_concat_operator,
-};
+#define OPERATOR(name) &ew_##name##_operator,
+const ew_operator *const ew_built_in_operators[] = {
+#include "tables/operators.inc"
+    NULL};
 
 /* Entries are only ever put in front, so readers need no lock. */
 typedef struct entry {
@@ -38,8 +19,8 @@ static _Atomic(entry *) registered;
 
 const ew_operator *ew_operator_find(const char *name) {
     if (!name) return NULL;
-    for (int i = 0; i < EW_COUNT_OF(built_in); i++)
-        if (strcmp(built_in[i]->name, name) == 0) return built_in[i];
+    for (const ew_operator *const *op = ew_built_in_operators; *op; op++)
+        if (strcmp((*op)->name, name) == 0) return *op;
     for (const entry *e = registered; e; e = e->next)
         if (strcmp(e->op->name, name) == 0) return e->op;
     return NULL;
@@ -104,27 +85,13 @@ ew_status ew_operator_register(const ew_operator *op) {
     return EW_FAIL(EW_ERROR_ARGUMENT, "another operator is already registered as %s", op->name);
 }
 
-/* Python loads its extensions with their symbols kept local, where a library cannot find them. */
-static void share_own_symbols(void) {
-    Dl_info self;
-    if (dladdr((const void *)&registered, &self))
-        (void)dlopen(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
-}
-
 ew_status ew_operator_load(const char *path) {
     EW_REQUIRE(path);
-    share_own_symbols();
-    void *library = *path ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : NULL;
-    if (!library)
-        return EW_FAIL(EW_ERROR_FILE, "cannot load operators: %s",
-                       *path ? dlerror() : "the path is empty");
-    void *symbol = dlsym(library, "ew_register_operators");
-    if (!symbol) {
-        dlclose(library);
-        return EW_FAIL(EW_ERROR_FORMAT, "%s must define ew_register_operators, but does not", path);
-    }
+    void *library = NULL;
+    EW_TRY(ew_library_open_plugin(path, &library));
     ew_status (*register_all)(void) = NULL;
-    memcpy(&register_all, &symbol, sizeof symbol);
+    if (!ew_library_find(library, "ew_register_operators", &register_all))
+        return EW_FAIL(EW_ERROR_FORMAT, "%s must define ew_register_operators, but does not", path);
     uint32_t errors = ew_error_count();
     return ew_blame(register_all(), errors, "the library", path);
 }

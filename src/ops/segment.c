@@ -7,13 +7,12 @@ enum { VALUE, GROUPS, SELECT };
 
 static ew_status check_inputs(const ew_call *call) {
     EW_TRY(ew_tensor_expect_float("value", call->inputs[VALUE]));
-    EW_TRY(ew_tensor_expect_ids(call->op->inputs[GROUPS], call->inputs[GROUPS]));
-    return ew_check_count("num_rows", call->attrs[ROWS].i);
+    return ew_tensor_expect_ids(call->op->inputs[GROUPS], call->inputs[GROUPS]);
 }
 
 static ew_status expect_one_each(const ew_call *call) {
     int64_t rows = call->inputs[VALUE]->shape[0], entries = call->inputs[GROUPS]->shape[0];
-    if (rows == entries) return EW_OK;
+    if (ew_sizes_agree(rows, entries)) return EW_OK;
     return EW_FAIL(EW_ERROR_SHAPE,
                    "%s must have %" PRId64 " entries, one for each row of value, got %" PRId64,
                    call->op->inputs[GROUPS], rows, entries);
@@ -59,21 +58,21 @@ static ew_rows group_by_index(ew_context *context, const ew_tensor *index, int64
     return (ew_rows){groups, group.items, group.items};
 }
 
-static void declare_tally(ew_context *context, const ew_call *call) {
+static void declare_scalar_scatter(ew_context *context, const ew_call *call) {
     const ew_tensor *value = call->inputs[VALUE], *index = call->inputs[GROUPS];
-    ew_tally_problem problem = {ew_id_list_of(index, call->attrs[ROWS].i), value->dtype,
-                                (ew_reduce)call->attrs[REDUCE].i};
-    ew_ref args[EW_TALLY_ARGS] = {ew_stage_raw(context, index)};
-    args[EW_TALLY_VALUE] = ew_stage_input(context, value, &problem.stride);
-    ew_stage_outputs(context, call, 2, &args[EW_TALLY_OUT]);
-    context->backend->solvers->tally(context, &problem, args);
-    ew_stage_finish(context, call, 2, &args[EW_TALLY_OUT]);
+    ew_scalar_scatter_problem problem = {ew_id_list_of(index, call->attrs[ROWS].i), value->dtype,
+                                         (ew_reduce)call->attrs[REDUCE].i};
+    ew_ref args[EW_SCALAR_SCATTER_ARGS] = {ew_stage_raw(context, index)};
+    args[EW_SCALAR_SCATTER_VALUE] = ew_stage_input(context, value, &problem.stride);
+    args[EW_SCALAR_SCATTER_OUT] = ew_stage_output(context, 0);
+    args[EW_SCALAR_SCATTER_WINNERS] = ew_stage_output(context, 1);
+    context->backend->solvers->scalar_scatter(context, &problem, args);
 }
 
 static ew_status declare_reduce(ew_context *context, const ew_call *call) {
-    if (call->op == &ew_scatter_operator && context->backend->solvers->tally &&
+    if (call->op == &ew_scatter_operator && context->backend->solvers->scalar_scatter &&
         ew_tensor_width(call->inputs[VALUE]) == 1 && !call->inputs[SELECT]) {
-        declare_tally(context, call);
+        declare_scalar_scatter(context, call);
         return EW_OK;
     }
     ew_message_tensors tensors = {.a = call->inputs[VALUE], .select = call->inputs[SELECT]};
@@ -103,19 +102,22 @@ static ew_status declare_spread(ew_context *context, const ew_call *call) {
     return EW_OK;
 }
 
-const ew_operator ew_scatter_operator = {
-    "scatter",    false,          "ii",       {"value", "index", "select"}, {"out", "winners"}, 1,
-    infer_reduce, declare_reduce, 1 << SELECT};
+#define GROUPED(groups)                                                                            \
+    .size_attrs = 1 << ROWS, .inputs = {"value", groups, "select"},                                \
+    .optional_inputs = 1 << SELECT, .required_outputs = 1
+#define REDUCING                                                                                   \
+    .attrs = "ii", .attr_names = {"num_rows", "reduce"}, .outputs = {"out", "winners"},            \
+    .saved_outputs = 1 << 1, .infer = infer_reduce, .declare = declare_reduce
+#define SPREADING                                                                                  \
+    .attrs = "i", .attr_names = {"num_rows"}, .outputs = {"out"}, .infer = infer_spread,           \
+    .declare = declare_spread
+
+const ew_operator ew_scatter_operator = {.name = "scatter", GROUPED("index"), REDUCING};
+const ew_operator ew_gather_operator = {.name = "gather", GROUPED("index"), SPREADING};
 const ew_operator ew_segment_reduce_operator = {
-    "segment_reduce",   false, "ii",         {"value", "lengths", "select"},
-    {"out", "winners"}, 1,     infer_reduce, declare_reduce,
-    1 << SELECT};
-const ew_operator ew_gather_operator = {
-    "gather",     false,          "i",        {"value", "index", "select"}, {"out"}, 1,
-    infer_spread, declare_spread, 1 << SELECT};
+    .name = "segment_reduce", GROUPED("lengths"), REDUCING};
 const ew_operator ew_segment_expand_operator = {
-    "segment_expand", false,          "i",        {"value", "lengths", "select"}, {"out"}, 1,
-    infer_spread,     declare_spread, 1 << SELECT};
+    .name = "segment_expand", GROUPED("lengths"), SPREADING};
 
 static ew_status invoke(const ew_runtime *runtime, const ew_operator *op, ew_reduce reduce,
                         const ew_tensor *value, const ew_tensor *groups, const ew_tensor *select,

@@ -1,5 +1,5 @@
 /* Softmax over a node's edges or over segments, forward and backward. */
-#include "ops/stage.h"
+#include "ops/operator.h"
 
 enum { SIDE };
 enum { IN, GRAD, LENGTHS }; /* forward has no GRAD, and its LENGTHS moves up */
@@ -40,26 +40,52 @@ static ew_status declare(ew_context *context, const ew_call *call) {
     args[EW_SOFTMAX_IN] = ew_stage_input(context, in, &problem.in_stride);
     args[EW_SOFTMAX_GRAD] = ew_stage_input(context, is_backward(call) ? call->inputs[GRAD] : NULL,
                                            &problem.grad_stride);
-    ew_stage_outputs(context, call, 1, &args[EW_SOFTMAX_OUT]);
-    context->backend->solvers->softmax(context, &problem, args);
-    ew_stage_finish(context, call, 1, &args[EW_SOFTMAX_OUT]);
+    args[EW_SOFTMAX_OUT] = ew_stage_output(context, 0);
+    EW_SOLVE(context, softmax, &problem, args);
     return EW_OK;
 }
 
-const ew_operator ew_edge_softmax_operator = {"edge_softmax", true, "i",   {"logits"},
-                                              {"out"},        1,    infer, declare};
+const ew_operator ew_edge_softmax_operator = {
+    .name = "edge_softmax",
+    .on_graph = true,
+    .attrs = "i",
+    .attr_names = {"side"},
+    .inputs = {"logits"},
+    .outputs = {"out"},
+    .required_outputs = 1,
+    .infer = infer,
+    .declare = declare,
+};
+
 const ew_operator ew_edge_softmax_backward_operator = {
-    "edge_softmax_backward", true, "i", {"out", "grad_out"}, {"grad_logits"}, 1, infer, declare};
+    .name = "edge_softmax_backward",
+    .on_graph = true,
+    .attrs = "i",
+    .attr_names = {"side"},
+    .inputs = {"out", "grad_out"},
+    .outputs = {"grad_logits"},
+    .required_outputs = 1,
+    .infer = infer,
+    .declare = declare,
+};
+
 const ew_operator ew_segment_softmax_operator = {
-    "segment_softmax", false, "", {"value", "lengths"}, {"out"}, 1, infer, declare};
-const ew_operator ew_segment_softmax_backward_operator = {"segment_softmax_backward",
-                                                          false,
-                                                          "",
-                                                          {"out", "grad_out", "lengths"},
-                                                          {"grad_logits"},
-                                                          1,
-                                                          infer,
-                                                          declare};
+    .name = "segment_softmax",
+    .inputs = {"value", "lengths"},
+    .outputs = {"out"},
+    .required_outputs = 1,
+    .infer = infer,
+    .declare = declare,
+};
+
+const ew_operator ew_segment_softmax_backward_operator = {
+    .name = "segment_softmax_backward",
+    .inputs = {"out", "grad_out", "lengths"},
+    .outputs = {"grad_logits"},
+    .required_outputs = 1,
+    .infer = infer,
+    .declare = declare,
+};
 
 ew_status ew_edge_softmax(const ew_runtime *runtime, const ew_graph *graph, ew_target side,
                           const ew_tensor *logits, const ew_tensor *out) {

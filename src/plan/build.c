@@ -191,7 +191,7 @@ ew_status ew_call_of_node(const ew_plan *plan, const ew_node *node, ew_node_call
 static ew_status draft_node(ew_plan *plan, const ew_call *call, ew_node *node) {
     ew_program *program = &plan->program;
     const ew_operator *op = call->op;
-    if (ew_operator_find(op->name) != op && !ew_is_stand_in(op))
+    if (ew_operator_find(op->name) != op && !ew_is_placeholder(op))
         return EW_FAIL(EW_ERROR_ARGUMENT, "an operator must be registered to be in a plan");
     *node = (ew_node){op, op->on_graph ? program->graphs.count - 1 : -1,
                       .first_use = program->uses.count, .first_result = program->storages.count};
@@ -278,4 +278,15 @@ const char *ew_plan_input(const ew_plan *plan, int32_t index, ew_tensor *like) {
 
 const char *ew_plan_output(const ew_plan *plan, int32_t index, ew_tensor *like) {
     return plan ? describe_port(&plan->program.outputs, index, like) : NULL;
+}
+
+void ew_launches_free(const ew_allocator *allocator, ew_launches *launches) {
+    EW_LIST_FREE(allocator, launches->all);
+    EW_LIST_FREE(allocator, launches->args);
+    EW_LIST_FREE(allocator, launches->kernels);
+    EW_LIST_FREE(allocator, launches->needs);
+    EW_LIST_FREE(allocator, launches->workspace_bytes);
+    EW_LIST_FREE(allocator, launches->keys);
+    EW_LIST_FREE(allocator, launches->data);
+    *launches = (ew_launches){0};
 }

@@ -1,6 +1,6 @@
 /* The checker. It steps through the tasks as a device might, with clocks of its own that learn of
  * order only from streams and events. What holds for those clocks holds for every possible run. */
-#include "plan/shadow.h"
+#include "plan/hazards.h"
 
 typedef struct lane {
     int64_t task, stream_end, stream; /* the next task, and the end and number of its stream */
@@ -10,7 +10,7 @@ typedef struct lane {
 
 typedef struct checker {
     const ew_plan *plan;
-    ew_shadow shadow;
+    ew_hazards hazards;
     struct stamp {
         int32_t lane, count; /* 0 until it has run */
     } * stamps;              /* by launch */
@@ -37,7 +37,7 @@ static ew_status step_launch(checker *c, lane *l, int64_t index) {
     EW_TRY(expect_done(c, index, l->last)); /* across a split, and it is what clocks rest on */
     for (int64_t n = 0; n < launch->needs; n++)
         EW_TRY(expect_done(c, index, c->plan->launches.needs.at[launch->first_need + n]));
-    EW_TRY(ew_shadow_enter(&c->shadow, index, is_done, c));
+    EW_TRY(ew_hazards_enter(&c->hazards, index, is_done, c));
     int32_t number = (int32_t)(l - c->lanes);
     l->clock[number] = (int32_t)++l->launched;
     c->stamps[index] = (struct stamp){number, l->clock[number]};
@@ -125,9 +125,9 @@ ew_status ew_plan_check(const ew_plan *plan) {
         plan, .stamps = ew_allocate_zeros(allocator, plan->launches.all.count, sizeof *c.stamps),
         .event_clocks =
             ew_allocate_zeros(allocator, plan->schedule.events * (1 + plan->schedule.lanes), 4)};
-    ew_status status = ew_shadow_create(plan, &c.shadow);
+    ew_status status = ew_hazards_create(plan, &c.hazards);
     if (status == EW_OK) status = c.stamps && c.event_clocks ? step_all(&c) : EW_ERROR_MEMORY;
-    ew_shadow_free(&c.shadow);
+    ew_hazards_free(&c.hazards);
     ew_release(allocator, c.stamps);
     ew_release(allocator, c.event_clocks);
     return status;

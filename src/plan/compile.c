@@ -49,9 +49,3 @@ ew_status ew_plan_compile(const ew_runtime *runtime, ew_plan *plan, const ew_pla
     *plan = draft;
     return EW_OK;
 }
-
-ew_status ew_expect_compiled(const ew_plan *plan) {
-    EW_REQUIRE(plan);
-    return plan->launches.backend ? EW_OK
-                                  : EW_FAIL(EW_ERROR_ARGUMENT, "plan must be compiled first");
-}

@@ -1,5 +1,5 @@
 /* Having each call declare its launches, and copying them out of the context. */
-#include "ops/resident.h"
+#include "call/resident.h"
 #include "plan/plan.h"
 
 typedef struct recorder {
@@ -85,25 +85,25 @@ static ew_status number_kernel(recorder *r, const ew_operator *op, const ew_kern
 
 /* Each workspace is a buffer of its own, which lives from its first launch to its last. */
 static ew_status number_buffers(recorder *r, const ew_context *context) {
-    EW_TRY(fill(r->allocator, &r->buffer_of_slot, context->slots.count, -1));
-    for (int64_t s = 0; s < context->slots.count; s++) {
-        const ew_slot *slot = &context->slots.at[s];
+    EW_TRY(fill(r->allocator, &r->buffer_of_slot, context->referents.count, -1));
+    for (int64_t s = 0; s < context->referents.count; s++) {
+        const ew_referent *referent = &context->referents.at[s];
         int64_t *buffer = &r->buffer_of_slot.at[s];
-        if (slot->space == EW_SPACE_INPUT || slot->space == EW_SPACE_OUTPUT) {
-            *buffer = slot->owner;
-        } else if (slot->space == EW_SPACE_WORKSPACE && slot->owner != s) {
-            *buffer = r->buffer_of_slot.at[slot->owner];
-        } else if (slot->space == EW_SPACE_WORKSPACE) {
-            if (slot->bytes >> 48)
+        if (referent->space == EW_SPACE_INPUT || referent->space == EW_SPACE_OUTPUT) {
+            *buffer = referent->owner;
+        } else if (referent->space == EW_SPACE_WORKSPACE && referent->owner != s) {
+            *buffer = r->buffer_of_slot.at[referent->owner];
+        } else if (referent->space == EW_SPACE_WORKSPACE) {
+            if (referent->bytes >> 48)
                 return EW_FAIL(EW_ERROR_LIMIT,
                                "operator %s asked for a workspace of 2^48 bytes or more",
                                context->call->op->name);
             *buffer = ew_buffer_count(r->plan);
-            EW_TRY(EW_LIST_ADD(r->allocator, r->launches->workspace_bytes, slot->bytes));
-        } else if (slot->space == EW_SPACE_VALUE) {
+            EW_TRY(EW_LIST_ADD(r->allocator, r->launches->workspace_bytes, referent->bytes));
+        } else if (referent->space == EW_SPACE_VALUE) {
             EW_TRY(ew_bytes_keep(r->allocator, &r->launches->data,
-                                 ew_context_copy_at(context, slot->buffer.offset),
-                                 (size_t)slot->bytes, buffer));
+                                 ew_context_copy_at(context, referent->buffer.offset),
+                                 (size_t)referent->bytes, buffer));
         }
     }
     return EW_OK;
@@ -111,23 +111,23 @@ static ew_status number_buffers(recorder *r, const ew_context *context) {
 
 static ew_arg arg_of(const recorder *r, const ew_context *context, const ew_node *node,
                      ew_ref ref) {
-    const ew_slot *slot = &context->slots.at[ref.slot];
-    int64_t buffer = r->buffer_of_slot.at[ref.slot], offset = slot->buffer.offset;
-    switch (slot->space) {
+    const ew_referent *referent = &context->referents.at[ref.slot];
+    int64_t buffer = r->buffer_of_slot.at[ref.slot], offset = referent->buffer.offset;
+    switch (referent->space) {
     case EW_SPACE_NONE: return (ew_arg){EW_ARG_NONE};
     case EW_SPACE_VALUE: return (ew_arg){EW_ARG_VALUE, 0, buffer};
     case EW_SPACE_GRAPH:
-        while (ew_graph_array_at(r->plan, node->graph, offset) != slot->buffer.handle) offset++;
+        while (ew_graph_array_at(r->plan, node->graph, offset) != referent->buffer.handle) offset++;
         return (ew_arg){EW_ARG_GRAPH, node->graph, offset};
-    case EW_SPACE_WORKSPACE: offset -= context->slots.at[slot->owner].buffer.offset; break;
+    case EW_SPACE_WORKSPACE: offset -= context->referents.at[referent->owner].buffer.offset; break;
     default: break;
     }
     return (ew_arg){EW_ARG_BUFFER,
                     buffer,
                     offset,
-                    slot->part ? offset : 0,
-                    slot->part ? offset + slot->bytes : ew_buffer_bytes(r->plan, buffer),
-                    slot->space != EW_SPACE_INPUT && !ref.read_only};
+                    referent->part ? offset : 0,
+                    referent->part ? offset + referent->bytes : ew_buffer_bytes(r->plan, buffer),
+                    referent->space != EW_SPACE_INPUT && !ref.read_only};
 }
 
 static ew_status need(recorder *r, int64_t launch) {
@@ -210,7 +210,7 @@ static ew_status record_all(const ew_runtime *runtime, recorder *r) {
     for (int64_t n = 0; n < program->nodes.count; n++) {
         ew_context context;
         EW_TRY(ew_call_of_node(r->plan, &program->nodes.at[n], &r->call));
-        EW_TRY(ew_context_begin(&context, runtime, &r->call.call));
+        ew_context_begin(&context, runtime, r->launches->backend, &r->call.call);
         ew_status status = record(r, &context, &program->nodes.at[n]);
         ew_context_end(&context);
         if (status != EW_OK) ew_prefix_error("call %" PRId64, n);
@@ -230,15 +230,4 @@ ew_status ew_plan_declare(const ew_runtime *runtime, ew_plan *plan) {
     for (int i = 0; i < EW_COUNT_OF(lists); i++) EW_LIST_FREE(r.allocator, *lists[i]);
     EW_LIST_FREE(r.allocator, r.call.inputs);
     return status;
-}
-
-void ew_launches_free(const ew_allocator *allocator, ew_launches *launches) {
-    EW_LIST_FREE(allocator, launches->all);
-    EW_LIST_FREE(allocator, launches->args);
-    EW_LIST_FREE(allocator, launches->kernels);
-    EW_LIST_FREE(allocator, launches->needs);
-    EW_LIST_FREE(allocator, launches->workspace_bytes);
-    EW_LIST_FREE(allocator, launches->keys);
-    EW_LIST_FREE(allocator, launches->data);
-    *launches = (ew_launches){0};
 }

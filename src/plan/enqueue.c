@@ -1,6 +1,6 @@
 #include "plan/enqueue.h"
 
-#include "ops/enqueue.h"
+#include "launch/readback.h"
 
 /* A task, and the stream that it is on. */
 typedef struct step {

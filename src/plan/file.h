@@ -53,8 +53,8 @@ ew_status ew_plan_decode(const ew_runtime *runtime, const char *body, int64_t by
                          ew_plan **plan);
 
 /* Sets `call->op` to an operator of the plan's own, which gives these outputs. */
-ew_status ew_add_stand_in(ew_plan *plan, const char *name, int32_t version, int attrs,
-                          const ew_tensor *outputs, ew_call *call);
+ew_status ew_add_placeholder(ew_plan *plan, const char *name, int32_t version, int attrs,
+                             const ew_tensor *outputs, ew_call *call);
 
 /* Builds the layouts that the tables refer to, and checks that every number in them is in range. */
 ew_status ew_plan_validate(const ew_runtime *runtime, const ew_plan *plan);

@@ -112,7 +112,7 @@ static ew_status get_call(reader *r) {
     EW_TRY(status_of(r));
     for (int64_t i = 0, use = 0; i < EW_MAX_INPUTS; use += call.input_counts[i++])
         if (call.input_counts[i]) call.inputs[i] = &r->views.at[use];
-    if (!call.op) EW_TRY(ew_add_stand_in(r->plan, name, (int32_t)version, attrs, saved, &call));
+    if (!call.op) EW_TRY(ew_add_placeholder(r->plan, name, (int32_t)version, attrs, saved, &call));
     EW_TRY(ew_plan_add_call(r->plan, &call, made, results));
     for (int i = 0; i < EW_MAX_OUTPUTS; i++)
         if (ew_tensor_expect("", &results[i], &saved[i]) != EW_OK)
@@ -154,7 +154,7 @@ static ew_status get_kernels(reader *r, const ew_backend *backend) {
         saved.device_code = get_bytes(r, &bytes);
         saved.device_code_bytes = (size_t)bytes;
         const ew_kernel *kernel = !op ? backend->find_kernel(backend, saved.name)
-                                  : ew_is_stand_in(op) && bytes && ew_is_plain_name(saved.name)
+                                  : ew_is_placeholder(op) && bytes && ew_is_plain_name(saved.name)
                                       ? ew_kernel_intern(&saved)
                                       : ew_kernel_among(op->kernels, op->kernel_count, saved.name);
         r->stale |= !kernel || (!kernel->host && !backend->accelerator) ||

@@ -48,7 +48,7 @@ typedef struct ew_program {
     EW_LIST(ew_node) nodes;
     EW_LIST(ew_graph *) graphs;
     ew_ports inputs, outputs;
-    EW_LIST(ew_operator *) stand_ins; /* see stand_in.c */
+    EW_LIST(ew_operator *) stand_ins; /* see placeholder.c */
 } ew_program;
 
 /* A plan's buffers are its storages, and then its workspaces. */
@@ -170,7 +170,7 @@ void *ew_graph_array_at(const ew_plan *plan, int64_t index, int64_t number);
 /* Readies the graphs for a device, which then needs no event to use them on any stream. */
 ew_status ew_plan_settle(const ew_runtime *runtime, const ew_plan *plan);
 
-bool ew_is_stand_in(const ew_operator *op);
+bool ew_is_placeholder(const ew_operator *op);
 
 /* Each fills its part of `plan`, which must be empty. */
 ew_status ew_plan_declare(const ew_runtime *runtime, ew_plan *plan);
@@ -181,7 +181,11 @@ void ew_schedule_free(const ew_allocator *allocator, ew_schedule *schedule);
 /* Proves a schedule right from the launches alone, trusting nothing of how it was made. */
 ew_status ew_plan_check(const ew_plan *plan);
 
-ew_status ew_expect_compiled(const ew_plan *plan);
+static inline ew_status ew_expect_compiled(const ew_plan *plan) {
+    EW_REQUIRE(plan);
+    return plan->launches.backend ? EW_OK
+                                  : EW_FAIL(EW_ERROR_ARGUMENT, "plan must be compiled first");
+}
 
 /* "launch 3 (kernel K of call 1, NAME)". */
 typedef struct ew_launch_text {

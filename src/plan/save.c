@@ -1,10 +1,7 @@
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <stdlib.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
+#include "base/file.h"
 #include "plan/file.h"
 
 /* Errors are left in the stream, and looked for at the end. */
@@ -130,13 +127,9 @@ static void put_compiled(writer *w, const ew_plan *plan) {
     EW_PLAN_TABLES(PUT_TABLE, plan);
 }
 
-/* Closes the descriptor. On failure errno says why. */
-static bool write_whole(int descriptor, const ew_plan *plan) {
-    writer w = {fdopen(descriptor, "wb"), {.format = EW_PLAN_FORMAT}};
-    if (!w.file) {
-        close(descriptor);
-        return false;
-    }
+static bool write_plan(FILE *file, const void *user) {
+    const ew_plan *plan = user;
+    writer w = {file, {.format = EW_PLAN_FORMAT}};
     memcpy(w.header.magic, EW_PLAN_MAGIC, sizeof w.header.magic);
     (void)fwrite(&w.header, sizeof w.header, 1, w.file);
     put(&w, plan->schedule.limits.streams);
@@ -144,32 +137,15 @@ static bool write_whole(int descriptor, const ew_plan *plan) {
     put(&w, plan->schedule.limits.launches_per_operator);
     put_program(&w, &plan->program);
     put_compiled(&w, plan);
-    bool written = fseek(w.file, 0, SEEK_SET) == 0 &&
-                   fwrite(&w.header, sizeof w.header, 1, w.file) == 1 && fflush(w.file) == 0 &&
-                   !ferror(w.file) && fsync(descriptor) == 0;
-    return (fclose(w.file) == 0) & written;
+    return fseek(file, 0, SEEK_SET) == 0 && fwrite(&w.header, sizeof w.header, 1, file) == 1;
 }
 
-/* Beside the file that the path leads to, and then renamed over it. */
 ew_status ew_plan_save(const ew_plan *plan, const char *path) {
-    static atomic_uint saves;
     EW_TRY(ew_expect_compiled(plan));
     EW_REQUIRE(path);
-    char resolved[PATH_MAX], draft[PATH_MAX + 48];
-    const char *target = realpath(path, resolved) ? resolved : path;
     struct stat old;
-    bool replaces = stat(target, &old) == 0;
-    if (replaces && !S_ISREG(old.st_mode))
+    if (stat(path, &old) == 0 && !S_ISREG(old.st_mode))
         return EW_FAIL(EW_ERROR_FILE, "cannot write %s: it is not a regular file", path);
-    int descriptor = -1;
-    do {
-        (void)snprintf(draft, sizeof draft, "%s.%ld-%u.part", target, (long)getpid(), saves++);
-        descriptor = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    } while (descriptor < 0 && errno == EEXIST);
-    if (descriptor >= 0 && replaces) (void)fchmod(descriptor, old.st_mode & 0777);
-    if (descriptor >= 0 && write_whole(descriptor, plan) && rename(draft, target) == 0)
-        return EW_OK;
-    ew_set_error("cannot write %s: %s", path, strerror(errno));
-    if (descriptor >= 0) unlink(draft);
-    return EW_ERROR_FILE;
+    if (ew_file_replace(path, write_plan, plan)) return EW_OK;
+    return EW_FAIL(EW_ERROR_FILE, "cannot write %s: %s", path, strerror(errno));
 }

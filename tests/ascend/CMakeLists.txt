@@ -45,7 +45,7 @@ add_custom_target(ascend_tests DEPENDS emulated_kernels emulated_mix wrong_kerne
 
 function(ascend_test name kernels)
   add_test(NAME ascend_${name} COMMAND ${ARGN})
-  # No folder can be made there, so no verdict of a check outlives its test.
+  # No folder can be made there, so no readback of a check outlives its test.
   set(environment EDGEWISE_CACHE=/dev/null EDGEWISE_ACL=$<TARGET_FILE:ascendcl>
       EDGEWISE_ASCEND_KERNELS=$<TARGET_FILE:${kernels}>)
   set_tests_properties(ascend_${name} PROPERTIES ENVIRONMENT "${environment}")

@@ -71,7 +71,7 @@ static void wide_rows(place *p, ew_dtype dtype, int64_t width) {
     CALL(p, "segment_softmax", {{0}}, {x, FILLED(p, SHAPED(EW_INT32, 2), 20, 4)});
 }
 
-/* The contract's hard cases, in hubs of so many pieces that their slots need several batches. */
+/* The contract's hard cases, in hubs of so many pieces that their partials need several batches. */
 static void extremes(place *p, ew_dtype dtype, int64_t width) {
     int64_t edges = p->graph->counts[EW_EDGE];
     const ew_tensor *zeros = FILLED(p, SHAPED(dtype, edges, width), 0);

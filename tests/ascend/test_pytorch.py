@@ -12,6 +12,7 @@ import torch
 
 import edgewise as ew
 from edgewise import _C, _devices
+from edgewise.ops._routes import DISPATCHER
 
 BUILD = Path(os.environ.get("EDGEWISE_BUILD", Path(__file__).parents[2] / "build/release"))
 NODES, WIDTH, HEADS, DEPTH = 40, 8, 4, 8
@@ -25,7 +26,25 @@ class Counts(ctypes.Structure):
     ]
 
 
-class Posing(_devices.Adapter):
+# The one internal format here has a tensor's rows in reverse.
+INTERNAL = []
+formats = torch.library.Library("npu", "DEF")
+formats.define("get_npu_format(Tensor x) -> int")
+formats.define("npu_format_cast(Tensor x, int format) -> Tensor")
+formats.impl(
+    "get_npu_format",
+    lambda x: 29 if any(x.data_ptr() == t.data_ptr() for t in INTERNAL) else 2,
+    "CompositeImplicitAutograd",
+)
+formats.impl("npu_format_cast", lambda x, format: x.flip(0), "CompositeImplicitAutograd")
+
+
+def internal(tensor):
+    INTERNAL.append(tensor.flip(0))
+    return INTERNAL[-1]
+
+
+class Posing(_devices.NpuAdapter):
     def index(self, device):
         return 1
 
@@ -52,6 +71,9 @@ class Npu:
         assert index == 1
         return types.SimpleNamespace(npu_stream=self.stream.value)
 
+    def is_current_stream_capturing(self):
+        return False
+
     def counts(self):
         counts = Counts()
         self.acl.acl_probe(ctypes.byref(counts))
@@ -76,11 +98,9 @@ def pose(npu, monkeypatch):
         monkeypatch.setattr(torch, "npu", npu, raising=False)
         monkeypatch.setitem(_devices.ADAPTERS, "cpu", Posing("ascend", "npu"))
         # The short path for CPU tensors would take them for what they are.
-        dispatch = _C.dispatch
+        route = _C.route
         monkeypatch.setattr(
-            _C,
-            "dispatch",
-            lambda op, place, *rest: isinstance(place, tuple) and dispatch(op, place, *rest),
+            _C, "route", lambda there, *inputs: route(True, *inputs) if there else DISPATCHER
         )
 
     return pose
@@ -176,3 +196,44 @@ def test_structure_is_that_of_the_cpu(pose):
     want = structure()
     pose()
     torch.testing.assert_close(structure(), want)
+
+
+def test_tensors_in_an_internal_format_are_converted(pose):
+    x, ends = torch.randn(5, 8), torch.tensor([[0, 1, 4], [1, 1, 0]])
+    want = ew.ops.copy_u_sum(ew.Graph(*ends, 5), x)
+    pose()
+    g = ew.Graph(internal(ends[0]), ends[1], 5)
+    for out in (
+        ew.ops.copy_u_sum(g, internal(x)),
+        torch.ops.edgewise.scatter(internal(x[ends[0]]), ends[1], None, 5, 0, 1)[0],
+        ew.plan.Operator("scatter")(x[ends[0]], internal(ends[1]), attrs=[5, 0])[0],
+    ):
+        torch.testing.assert_close(out, want)
+
+
+def test_the_queue_is_drained_after_the_last_allocation(npu, pose, monkeypatch):
+    """An allocation may queue a fill in torch_npu, and fetching the stream sends it."""
+    pose()
+    x, index, events = torch.randn(5, 8), torch.tensor([0, 1, 1, 2, 0]), []
+    ew.ops.scatter(x, index, 3)
+
+    def noted(owner, name, event):
+        original = getattr(owner, name)
+
+        def call(*args, **kwargs):
+            events.append((event, npu.counts().launches))
+            return original(*args, **kwargs)
+
+        monkeypatch.setattr(owner, name, call)
+
+    class Outputs(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            if function.__name__ in ("new_empty", "empty_like", "empty"):
+                events.append((function.__name__, npu.counts().launches))
+            return function(*args, **kwargs or {})
+
+    noted(npu, "current_stream", "drain")
+    with Outputs():
+        ew.ops.scatter(x, index, 3)
+    assert [event for event, _ in events] == ["new_empty", "drain", "empty", "drain"]
+    assert len({launches for _, launches in events}) == 1 < npu.counts().launches - events[0][1]

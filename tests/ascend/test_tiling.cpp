@@ -71,7 +71,8 @@ Offsets AnyGraph(int64_t rows, int64_t most_edges, const ew_ascend_walk &cuts) {
 // out.
 void CheckWalk(const Offsets &offsets, const ew_ascend_walk &cuts, int32_t blocks,
                ew::Visit visit) {
-    int64_t row = 0, position = 0, next_slot = 0, slots = ew_ascend_slots(&cuts, cuts.edges);
+    int64_t row = 0, position = 0, next_partial = 0,
+            partials = ew_ascend_partials(&cuts, cuts.edges);
     auto is_hub = [&](int64_t r) { return offsets[r + 1] - offsets[r] > cuts.piece; };
     auto pass_over = [&] {
         while (visit != ew::Visit::kAll && row < cuts.rows &&
@@ -86,8 +87,8 @@ void CheckWalk(const Offsets &offsets, const ew_ascend_walk &cuts, int32_t block
             CHECK(batch.row == row && batch.rows >= 1 && batch.rows <= cuts.depth &&
                   batch.count <= cuts.depth);
             int64_t begin = offsets[row], end = offsets[row + batch.rows], into = position - begin;
-            if (visit == ew::Visit::kSlots) {
-                CHECK(batch.hub == 2 * (begin / cuts.piece) && batch.slot == batch.hub);
+            if (visit == ew::Visit::kPartials) {
+                CHECK(batch.hub == 2 * (begin / cuts.piece) && batch.partial == batch.hub);
                 CHECK(batch.begin == batch.hub + into / cuts.piece && batch.opens == (into == 0));
                 CHECK(position + int64_t(batch.count - 1) * cuts.piece < end);
                 position = std::min(end, position + int64_t(batch.count) * cuts.piece);
@@ -103,9 +104,9 @@ void CheckWalk(const Offsets &offsets, const ew_ascend_walk &cuts, int32_t block
             }
             if (visit == ew::Visit::kPieces) {
                 CHECK(batch.hub == 2 * (begin / cuts.piece) &&
-                      batch.slot == batch.hub + into / cuts.piece);
-                CHECK(batch.slot >= next_slot && batch.slot < slots);
-                next_slot = batch.slot + batch.closes;
+                      batch.partial == batch.hub + into / cuts.piece);
+                CHECK(batch.partial >= next_partial && batch.partial < partials);
+                next_partial = batch.partial + batch.closes;
             }
             int64_t longest = batch.rows == 1 ? batch.count : 0;
             for (int32_t r = 0; batch.rows > 1 && r < batch.rows; r++)
@@ -114,8 +115,9 @@ void CheckWalk(const Offsets &offsets, const ew_ascend_walk &cuts, int32_t block
             cost += batch.count + (position == end ? 2 * batch.rows : 0);
             if (position == end) row += batch.rows;
         }
-        // No core has more than its share of edges and rows, give or take a piece. Slots are few.
-        CHECK(visit == ew::Visit::kSlots ||
+        // No core has more than its share of edges and rows, give or take a piece. Partials are
+        // few.
+        CHECK(visit == ew::Visit::kPartials ||
               cost <= (cuts.edges + 2 * cuts.rows) / blocks + cuts.piece + 4);
     }
     pass_over();
@@ -185,7 +187,7 @@ void CheckRows(ew_ascend_chip chip, ew_ascend_family family, ew_ascend_rows_tili
     CheckPanels(chip, family, t);
     if (family == EW_ASCEND_SDDMM || family == EW_ASCEND_DOT)
         return CheckWalk(offsets, t.walk, blocks, ew::Visit::kAll);
-    for (ew::Visit visit : {ew::Visit::kWhole, ew::Visit::kPieces, ew::Visit::kSlots})
+    for (ew::Visit visit : {ew::Visit::kWhole, ew::Visit::kPieces, ew::Visit::kPartials})
         CheckWalk(offsets, t.walk, blocks, visit);
 }
 

@@ -136,7 +136,7 @@ static ew_graph *prepared_twin(const ew_runtime *runtime, const ew_graph *graph)
     CHECK_OK(ew_graph_create(runtime, &there[EW_SRC], &there[EW_DST], graph->counts[EW_SRC],
                              graph->counts[EW_DST], &made));
     CHECK_OK(ew_graph_prepare(runtime, made));
-    CHECK(made->away);
+    CHECK(made->ends_on_device);
     for (int side = EW_SRC; side <= EW_DST; side++) {
         CHECK_OK(ew_graph_ends(made, side, &back));
         check_identical(&back, &ends[side], "the ends");

@@ -2,10 +2,10 @@
 #include "backends/cpu/walk.h"
 #include "harness.h"
 
-/* For any number of blocks: every row once, in order, in the same pieces, each with its own slot,
- * and no block far above its share. */
+/* For any number of blocks: every row once, in order, in the same pieces, each with its own
+ * partial, and no block far above its share. */
 static void walk_covers(const int32_t *offsets, const ew_rows *rows, int32_t blocks) {
-    char *taken = calloc((size_t)ew_slot_count(rows) + 1, 1);
+    char *taken = calloc((size_t)ew_partial_count(rows) + 1, 1);
     CHECK(taken);
     int64_t row = 0, position = 0, share = (rows->edges + EW_ROW_COST * rows->rows) / blocks;
     for (int32_t b = 0; b < blocks; b++) {
@@ -15,8 +15,9 @@ static void walk_covers(const int32_t *offsets, const ew_rows *rows, int32_t blo
             CHECK(piece.row == row && piece.begin == position &&
                   (position - offsets[row]) % EW_PIECE == 0);
             CHECK(piece.end == ew_min(position + EW_PIECE, offsets[row + 1]));
-            CHECK((piece.slot >= 0) == (ew_degree(offsets, row) > EW_PIECE));
-            CHECK(piece.slot < 0 || (piece.slot < ew_slot_count(rows) && !taken[piece.slot]++));
+            CHECK((piece.partial >= 0) == (ew_degree(offsets, row) > EW_PIECE));
+            CHECK(piece.partial < 0 ||
+                  (piece.partial < ew_partial_count(rows) && !taken[piece.partial]++));
             position = piece.end;
             row += position == offsets[row + 1];
         }

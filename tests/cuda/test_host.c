@@ -113,7 +113,7 @@ static void test_waits(void) {
     CHECK(fake_cuda.waits == waits + 1);
     CHECK_OK(ew_graph_prepare(runtime, graph));
     CHECK_OK(ew_graph_prepare(runtime, graph));
-    CHECK(fake_cuda.waits == waits + 2 && graph->away);
+    CHECK(fake_cuda.waits == waits + 2 && graph->ends_on_device);
     CHECK_OK(ew_invoke(runtime, &ids.there.call));
     CHECK(fake_cuda.waits == waits + 3 && fake_cuda.device_waits == device_waits);
     check_result(runtime, &ids);

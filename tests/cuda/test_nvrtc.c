@@ -14,7 +14,7 @@ typedef struct progress {
 
 static void compile(progress *p, const ew_bound_launch *launch) {
     const ew_kernel *kernel = launch->kernel;
-    if (kernel == &ew_verdict_kernel || kernel == &ew_gpu_product_kernel) return;
+    if (kernel == &ew_readback_kernel || kernel == &ew_gpu_product_kernel) return;
     for (int k = 0; k < p->count; k++)
         if (p->seen[k] == kernel) return;
     CHECK(p->count < EW_COUNT_OF(p->seen));
@@ -37,7 +37,7 @@ static void compile_case(progress *p, const call_spec *spec, ew_dtype dtype) {
     ew_sample sample;
     ew_context context;
     CHECK_OK(ew_sample_draw(&sample, spec, p->graph, dtype, 0));
-    CHECK_OK(ew_rehearse(&p->runtime, &sample, &context));
+    CHECK_OK(ew_dry_run(&p->runtime, &sample, &context));
     for (int64_t l = 0; l < context.launches.count; l++) {
         ew_buffer args[EW_MAX_ARGS];
         ew_bound_launch launch =

@@ -5,8 +5,8 @@ import hypothesis
 import pytest
 import torch
 
-from edgewise import _C
-from edgewise.ops._primitive import Primitive
+from edgewise import _C, _devices
+from edgewise.ops import _routes
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -31,17 +31,12 @@ def _seeded():
     torch.manual_seed(0)
 
 
-def _composed(self, graph, attrs, wanted, *inputs):
-    _C.check(self.native, graph and graph._native(), attrs, wanted, *inputs)
-    return self.compose(graph, attrs, wanted, inputs)
-
-
-@pytest.fixture(params=[*_C.backends(), "composed"])
+@pytest.fixture(params=[*_C.backends(), "decomposed"])
 def backend(request, monkeypatch):
-    """Each back end here, and the composition that a device with no back end gets."""
-    if request.param == "composed":
-        monkeypatch.setattr(Primitive, "__call__", _composed)
-        monkeypatch.setattr(_C, "dispatch", lambda *call: False)  # which closes the short paths
+    """Each back end here, and the decomposition that a device with no back end gets."""
+    if request.param == "decomposed":
+        monkeypatch.setattr(_C, "route", lambda *call: _routes.DISPATCHER)
+        monkeypatch.setattr(_devices, "must_decompose", lambda *device: True)
     else:
         _C.set_backend(request.param)
     yield request.param

@@ -15,6 +15,7 @@ import torch
 
 import edgewise as ew
 from edgewise import _C, _arrays, _devices
+from edgewise.ops import _routes
 
 FIELDS = (
     "calls launches compilations side_launches waits device_waits allocations streams events "
@@ -50,8 +51,8 @@ def pose():
     torch.cuda.current_device = lambda: 0
     torch.cuda.current_stream = lambda index: types.SimpleNamespace(cuda_stream=streams[index])
     _devices.ADAPTERS["cpu"] = Posing("cuda", "cuda")
-    dispatch = _C.dispatch
-    _C.dispatch = lambda op, place, *rest: isinstance(place, tuple) and dispatch(op, place, *rest)
+    route = _C.route
+    _C.route = lambda on_device, *inputs: route(True, *inputs) if on_device else _routes.DISPATCHER
 
 
 def step(layer, g, x):
@@ -78,7 +79,9 @@ def operators(ends, layer, x, want):
     assert {stream.cuda_stream for stream in shared} == {books.last_stream} == {streams[1]}
     if hasattr(torch.library, "register_autograd"):
         launches, want_sum = books.launches, torch.zeros_like(x).index_add(0, ends[1], x[ends[0]])
-        _arrays.export_from(device, g._handle, g._counts)  # whose end must not end the first
+        _arrays.export_from(
+            device, g._storage.handle, g._storage.counts()
+        )  # whose end must not end the first
         compiled = torch.compile(ew.ops.copy_u_sum, fullgraph=True, backend="aot_eager")
         torch.testing.assert_close(compiled(g, x), want_sum, atol=1e-4, rtol=1e-4)
         assert books.launches == launches + 3  # so the graph was found, not built again
@@ -93,7 +96,7 @@ def operators(ends, layer, x, want):
     assert made_inside[:, 0].tolist() == ends[0].bincount().tolist()
 
     moved = g.to("meta")
-    assert moved._handle is not g._handle
+    assert moved._storage.handle is not g._storage.handle
     interruptions = [signal.SIGINT]
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 

@@ -1,5 +1,7 @@
 """The rules of docs/contract.md that the property tests do not reach, with their values."""
 
+import re
+
 import pytest
 import torch
 
@@ -63,6 +65,41 @@ def test_extreme_logits(backend, logits, weights):
     by_value, by_logits = torch.autograd.grad(out.sum(), (value, logits))
     same(by_value.flatten(), weights)
     same(by_logits, [0 * w for w in weights])
+
+
+@pytest.mark.parametrize("degree", [2, 3, 2500])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float64])
+def test_attention_over_the_largest_values_is_finite(backend, dtype, degree):
+    large = 1.5e308 if dtype is torch.float64 else 3e38
+    g = ew.Graph([0] * degree + [1], [0] * degree + [1])
+    value = torch.tensor([[[large, -1, 0]], [[1, 2, 3]]], dtype=dtype, requires_grad=True)
+    terms, keys = leaf([[0.5], [0.5]], dtype), leaf([[[0.5]], [[0.5]]], dtype)
+    for out in (
+        ops.gat_attention(g, terms, terms, value),
+        ops.gatv2_attention(g, keys, keys, keys[0], value),
+        ops.dot_attention(g, keys, keys, value),
+    ):
+        torch.testing.assert_close(out, value, rtol=max(torch.finfo(dtype).eps, 1e-5), atol=0)
+        grads = torch.autograd.grad(out.sum(), (value, terms, keys), materialize_grads=True)
+        assert all(grad.isfinite().all() for grad in grads)
+
+
+@pytest.mark.parametrize(
+    ("dividend", "divisor", "grad"), [(3e38, 1e19, 2), (3e38, 4, 8), (1e-30, 1e-30, 1e-20)]
+)
+def test_a_quotients_gradient_stays_in_range(backend, dividend, divisor, grad):
+    g, slope = ew.Graph([0, 0], [0, 1]), -grad * dividend / divisor**2
+    a = torch.tensor([[dividend, 0], [0, 0]])
+    for quotient, shape, want in (
+        (ops.u_div_e_sum, (2, 1), [[slope], [slope]]),
+        (ops.u_div_e_max, (2, 2), [[slope, 0], [slope, 0]]),
+        (ops.u_div_v, (2, 2), [[slope, 0], [slope, 0]]),
+        (ops.e_div_v, (2,), [slope, 0]),
+    ):
+        b = torch.full(shape, float(divisor), requires_grad=True)
+        out = quotient(g, a, b)
+        (got,) = torch.autograd.grad(out, b, torch.full_like(out, grad))
+        torch.testing.assert_close(got, torch.tensor(want), rtol=1e-5, atol=0)
 
 
 def test_small_cases(backend):
@@ -227,6 +264,30 @@ IDS = torch.tensor([0, 1, 5])
 def test_bad_input_is_named(backend, call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda to: ops.copy_u_sum(G, to(X.long())),
+        lambda to: ops.copy_u_max(G, to(X.bool())),
+        lambda to: ops.copy_u_sum(G, to(X[:2])),
+        lambda to: ops.copy_u_sum(G, to(X[0, 0])),
+        lambda to: ops.u_mul_e_sum(G, to(X), to(X.double())),
+        lambda to: ops.u_mul_e_sum(G, to(X), to(E)),
+        lambda to: ops.edge_softmax(G, to(X.int())),
+        lambda to: ops.scatter(to(X), to(IDS.float()), 6),
+        lambda to: ops.gather(to(X.long()), to(IDS)),
+        lambda to: ops.segment_softmax(to(IDS.short()), to(X)),
+        lambda to: ops.gat_attention(G, to(X), to(X.half()), to(E)),
+        lambda to: ops.dot_attention(G, to(E), to(E), to(E), dropout=2),
+    ],
+)
+def test_fake_kernels_refuse_what_real_ones_do(call):
+    with pytest.raises((TypeError, ValueError)) as real:
+        call(lambda tensor: tensor)
+    with pytest.raises(real.type, match=re.escape(str(real.value))):
+        call(lambda tensor: tensor.to("meta"))
 
 
 def test_bad_places_are_named():

@@ -12,7 +12,7 @@ import torch
 import edgewise as ew
 import ranks
 from edgewise._train import RECIPES, Batching, Setup, fit, task_of
-from edgewise.distributed import FullGraph, Loader, _partition, _source, _team, open_part
+from edgewise.distributed import FullGraph, Loader, _communicator, _partition, _source, open_part
 
 WIDE = ranks.made_up(features=150)  # wider than any hidden layer, which changes what is exchanged
 DATA = ranks.made_up() | {"edge_weight": np.random.default_rng(0).integers(3, size=4000) / 2}
@@ -93,9 +93,9 @@ def _traffic(part):
 
     def epoch(features, rows):
         loader = Loader(part, range(part.num_nodes), [5, 5], 16, features=features, cache_rows=rows)
-        before = _team.current().received
+        before = _communicator.current().received
         assert len(list(loader)) == 25
-        return loader, _team.current().received - before
+        return loader, _communicator.current().received - before
 
     structure = epoch(None, 0)[1]
     runs = [epoch({"x": part.x}, rows) for rows in (0, 20, 1000)]
@@ -124,7 +124,8 @@ def _refusals(part):
 def _on_each_rank(root):
     ew.distributed.init(timeout=ranks.PATIENCE)
     parts = {
-        name: open_part(root / str(_team.current().rank) / name) for name in ("narrow", "wide")
+        name: open_part(root / str(_communicator.current().rank) / name)
+        for name in ("narrow", "wide")
     }
     part = parts["narrow"]
     full = FullGraph(part)
@@ -209,14 +210,14 @@ def test_one_ranks_mistake_is_raised_by_all(results):
 def test_the_device_chooses_the_transport(monkeypatch, kind, backend):
     asked = []
     monkeypatch.setenv("WORLD_SIZE", "2")
-    monkeypatch.setattr(_team, "device_of", lambda kind: kind)
+    monkeypatch.setattr(_communicator, "device_of", lambda kind: kind)
     monkeypatch.setattr(torch.distributed, "init_process_group", lambda b, **_: asked.append(b))
     assert (ew.distributed.init(kind), asked) == (kind, [backend])
 
 
 def test_no_job_follows_one_that_broke_off():
     ran = []
-    with _team._Worker() as worker:
+    with _communicator._Worker() as worker:
         jobs = [worker.submit(divmod, 1, 0), worker.submit(ran.append, 1)]
     assert [type(job.exception()) for job in jobs] == [ZeroDivisionError] * 2
     assert not ran

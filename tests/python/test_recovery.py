@@ -14,7 +14,7 @@ import torch
 
 import ranks
 from edgewise import _train, cli
-from edgewise.distributed import _team, partition
+from edgewise.distributed import _communicator, partition
 
 FIXTURES = Path(__file__).parent / "data"
 SAMPLED = ["--fanout", "4,3", "--batch-size", "32"]
@@ -91,14 +91,14 @@ def _sockets():
 
 def _train_and_count_sockets(*args):
     """How many more than at the start are open just before `leave`, and just after."""
-    leave, before, counts = _team.leave, _sockets(), []
+    leave, before, counts = _communicator.leave, _sockets(), []
 
     def counted():
         counts.append(_sockets() - before)
         leave()
         counts.append(_sockets() - before)
 
-    _team.leave = counted
+    _communicator.leave = counted
     gc.disable()
     ranks.train(*args)
     return counts

@@ -1,17 +1,19 @@
 """torch.ops.edgewise, torch.compile, torch.export, and the other things that watch a call."""
 
+import functools
 import io
 from pathlib import Path
 
 import pytest
 import torch
 import torch._dynamo.testing
-from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils import _pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import dense
 import edgewise as ew
+from operators import arguments, every_operator
 
 pytestmark = pytest.mark.skipif(
     not hasattr(torch.library, "register_autograd"), reason="needs PyTorch 2.4"
@@ -29,27 +31,6 @@ class Recorder(TorchDispatchMode):
         return op(*args, **kwargs or {})
 
 
-def every_operator(g, x, w, index, lengths):
-    return [
-        ew.ops.u_mul_e_mean(g, x, w[..., None]),
-        ew.ops.copy_u_max(g, x),
-        ew.ops.u_dot_v(g, x, x),
-        ew.ops.edge_softmax(g, w),
-        ew.ops.scatter(w, index, x.shape[0], "min"),
-        ew.ops.gather(x, index),
-        ew.ops.segment_reduce(lengths, w, "mean"),
-        ew.ops.segment_softmax(lengths, w),
-        *ew.ops.gat_attention(g, x[..., 0], x[..., 1], x, edge_feat=w, return_weights=True),
-        ew.ops.gatv2_attention(g, x, x, x[0], bias=w),
-        ew.ops.dot_attention(g, x, x, x),
-    ]
-
-
-def arguments():
-    g = dense.random_graph(5, 5, 13).prepare()
-    return g, dense.features(5, 2, 3), dense.features(13, 2), g.edges()[1], g.in_degrees()
-
-
 def with_gradients(function, args):
     outs = function(*args)
     return outs, torch.autograd.grad(outs, args[1:3], [out.detach() for out in outs])
@@ -60,6 +41,7 @@ def test_opcheck():
     with Recorder() as recorder:
         with_gradients(every_operator, args)
         ew.ops.dot_attention(args[0], args[1], args[1], args[1], dropout=0.5)
+        torch.ops.edgewise.graph_arrays(*args[0].edges(), 5, 5)
     registered = {
         name for name in torch._C._dispatch_get_all_op_names() if name.startswith("edgewise::")
     }
@@ -162,29 +144,49 @@ def test_fake_tensors():
     assert layer(g, torch.ones(2, 4)).isfinite().all()
 
 
-def test_torch_func_grad():
-    g, x, *rest = arguments()
+def test_a_wrong_dtype_is_refused_while_compiling():
+    def backend(module, inputs):
+        raise AssertionError("it was traced")
 
-    def loss(x, g):
-        return sum(out.square().sum() for out in every_operator(g, x, *rest))
-
-    torch.testing.assert_close(torch.func.grad(loss)(x, g), torch.autograd.grad(loss(x, g), x)[0])
-    keys = torch.randn_like(x)
-
-    def attend(query):
-        return ew.ops.dot_attention(g, query, keys, keys).square().sum()
-
-    torch.testing.assert_close(
-        torch.func.grad(lambda x: torch.func.grad(attend)(x).sum())(x),
-        torch.autograd.functional.hvp(attend, x, torch.ones_like(x))[1],
-    )
+    compiled = torch.compile(ew.ops.u_mul_e_sum, fullgraph=True, dynamic=True, backend=backend)
+    with pytest.raises(Exception, match="rhs must be float32, as lhs is, got float64"):
+        compiled(dense.random_graph(5, 5, 13).prepare(), torch.ones(5, 2), torch.ones(13).double())
 
 
-def test_a_forward_mode_tangent_is_refused_not_lost():
-    g = ew.Graph([0], [0])
-    for graph in (g, _pytree.tree_map(torch.clone, g)):
-        with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="jvp"):
-            ew.ops.copy_u_sum(graph, forward_ad.make_dual(torch.ones(1), torch.ones(1)))
+TRACERS = {
+    "real": make_fx,
+    "before autograd": functools.partial(make_fx, pre_dispatch=True),
+    "fake": functools.partial(make_fx, tracing_mode="fake"),
+    "symbolic": functools.partial(make_fx, tracing_mode="symbolic"),
+    "dynamo": lambda f: lambda *_: torch.compile(f, fullgraph=True, backend="aot_eager"),
+}
+
+
+@pytest.mark.parametrize("tracer", TRACERS)
+def test_a_graph_of_traced_ids_is_no_constant(tracer):
+    def program(ends, x):
+        g = ew.Graph(ends[0], ends[1], x.shape[0])
+        return ew.ops.copy_u_mean(g, x) * g.in_degrees()[:, None] + ew.ops.scatter(
+            ew.ops.copy_v(g, x), g.edges()[0], g.num_nodes
+        )
+
+    traced = TRACERS[tracer](program)(torch.randint(5, (2, 9)), torch.randn(5, 3))
+    nodes, edges = (7, 11) if tracer in ("symbolic", "dynamo") else (5, 9)
+    other = torch.randint(nodes, (2, edges)), torch.randn(nodes, 3)
+    torch.testing.assert_close(traced(*other), program(*other))
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        lambda ends: ew.Graph(ends[0], ends[1], 5).add_self_loops().edges(),
+        lambda ends: ew.Graph([0, 1], [4, 4]).in_edges(ends[0]),
+        lambda ends: ew.Graph.from_csr([0, 9], ends[0], 5).edges(),
+    ],
+)
+def test_what_would_be_a_constant_is_refused(program):
+    with pytest.raises(RuntimeError, match="outside the traced function"):
+        make_fx(program)(torch.randint(5, (2, 9)))
 
 
 def test_an_unprepared_graph_is_named():

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from edgewise import _storage
-from edgewise.distributed._team import Team
+from edgewise.distributed._communicator import Communicator
 
 FORMAT = 1
 _KIND = "edgewise checkpoint"
@@ -23,9 +23,9 @@ class Checkpoint:
     settings: dict[str, Any]  # whatever decides the result, by the name that a user knows it by
     state: dict[str, Any] | None  # what was there when the run began
 
-    def save(self, team: Team, state: dict[str, Any]) -> None:
-        with team.together():
-            if team.rank == 0:
+    def save(self, comm: Communicator, state: dict[str, Any]) -> None:
+        with comm.together():
+            if comm.rank == 0:
                 content = {"kind": _KIND, "format": FORMAT, "settings": self.settings, **state}
                 try:
                     with _storage.replacing(self.path) as file:
@@ -73,7 +73,9 @@ def _load(path: Path, settings: dict[str, Any]) -> dict[str, Any]:
     return state
 
 
-def open_checkpoint(team: Team, path: Path, every: int, settings: dict[str, Any]) -> Checkpoint:
-    with team.together():
-        state = _load(path, settings) if team.rank == 0 and path.exists() else None
-    return Checkpoint(path, every, settings, team.gather(state)[0])
+def open_checkpoint(
+    comm: Communicator, path: Path, every: int, settings: dict[str, Any]
+) -> Checkpoint:
+    with comm.together():
+        state = _load(path, settings) if comm.rank == 0 and path.exists() else None
+    return Checkpoint(path, every, settings, comm.gather(state)[0])

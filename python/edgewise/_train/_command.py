@@ -23,7 +23,7 @@ from edgewise._train._models import RECIPES, Recipe
 from edgewise._train._steps import Batching
 from edgewise._train._task import Task, task_of
 from edgewise.cli._options import whole_number
-from edgewise.distributed import Part, _folder, _team
+from edgewise.distributed import Part, _communicator, _folder
 from edgewise.io._predictions import check_format
 
 _BATCH_SIZE = 1024
@@ -60,7 +60,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--epochs", type=whole_number(1), metavar="N", help="at most; default: the model's recipe"
     )
     parser.add_argument("--dropout", type=_rate, metavar="P", help="default: the model's recipe")
-    parser.add_argument("--device", choices=_team.BACKENDS, default="cpu", help="default: cpu")
+    parser.add_argument(
+        "--device", choices=_communicator.BACKENDS, default="cpu", help="default: cpu"
+    )
     parser.add_argument(
         "--export", type=Path, metavar="FILE", help="save the trained model and the graph as a plan"
     )
@@ -94,7 +96,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--timeout",
         type=whole_number(1, 10**6),
-        default=_team.TIMEOUT_SECONDS,
+        default=_communicator.TIMEOUT_SECONDS,
         metavar="SECONDS",
         help="how long to wait for another rank; default: %(default)s",
     )
@@ -164,23 +166,25 @@ def _predict(data: io.GraphData, task: Task, trained: _train.Trained, target: Pa
     print(f"predictions: {target}")
 
 
-def _read_task(args: argparse.Namespace, team: _team.Team) -> tuple[io.GraphData | Part, Task]:
+def _read_task(
+    args: argparse.Namespace, comm: _communicator.Communicator
+) -> tuple[io.GraphData | Part, Task]:
     path = Path(args.data)
     in_parts = _folder.is_partition(path)
-    with team.together():
-        if team.size > 1 and not in_parts:
+    with comm.together():
+        if comm.size > 1 and not in_parts:
             raise ValueError(
-                f"{team.size} ranks need a folder from `edgewise partition DATA --parts "
-                f"{team.size} --out DIR`, and {path} is not one"
+                f"{comm.size} ranks need a folder from `edgewise partition DATA --parts "
+                f"{comm.size} --out DIR`, and {path} is not one"
             )
         if in_parts:
             _file_options.refuse(args, f"{path} is a folder")
             for option in sorted(_outputs(args).keys() - {"--checkpoint"}):
                 raise ValueError(f"{option} needs the whole graph; with parts, use --checkpoint")
     data = _folder.open_part(path) if in_parts else _file_options.read_for_training(path, args)
-    with team.together():
+    with comm.together():
         for option, target in _outputs(args).items():
-            if team.rank == 0:
+            if comm.rank == 0:
                 _check_target(option, target, args.data, args.nodes)
     try:
         task = task_of(data)
@@ -205,7 +209,7 @@ def _fingerprint(task: Task) -> str:
 def _open_checkpoint(args: argparse.Namespace, task: Task, recipe: Recipe) -> Checkpoint | None:
     """Also checks that every rank was given the same command."""
     settings: dict[str, Any] = {
-        "the world size": task.team.size,
+        "the world size": task.comm.size,
         "--model": args.model,
         "--seed": args.seed,
         "--dropout": recipe.dropout,
@@ -213,11 +217,11 @@ def _open_checkpoint(args: argparse.Namespace, task: Task, recipe: Recipe) -> Ch
         "--batch-size": args.fanout and (args.batch_size or _BATCH_SIZE),
     }
     every = args.checkpoint and (args.checkpoint_every or 1)
-    task.team.agree(settings | {"--epochs": recipe.epochs, "--checkpoint's interval": every})
+    task.comm.agree(settings | {"--epochs": recipe.epochs, "--checkpoint's interval": every})
     if not args.checkpoint:
         return None
     settings["the data's checksum"] = _fingerprint(task)
-    return open_checkpoint(task.team, args.checkpoint, every, settings)
+    return open_checkpoint(task.comm, args.checkpoint, every, settings)
 
 
 def _describe(task: Task, model: str) -> str:
@@ -225,7 +229,7 @@ def _describe(task: Task, model: str) -> str:
         nodes, edges = task.graph.total_nodes, task.graph.total_edges
     else:
         nodes, edges = task.graph.num_nodes, task.graph.num_edges
-    ranks = f", over {task.team.size} ranks" if task.team.size > 1 else ""
+    ranks = f", over {task.comm.size} ranks" if task.comm.size > 1 else ""
     return (
         f"{model} on {nodes:,} nodes, {edges:,} edges, {task.stored_x.shape[1]:,} features, "
         f"{len(task.labels)} classes{ranks}"
@@ -234,8 +238,8 @@ def _describe(task: Task, model: str) -> str:
 
 def _run(args: argparse.Namespace) -> None:
     _check_options(args)
-    device = _team.init(args.device, args.timeout)
-    data, task = _read_task(args, _team.current())
+    device = _communicator.init(args.device, args.timeout)
+    data, task = _read_task(args, _communicator.current())
     recipe = RECIPES[args.model]
     dropout = recipe.dropout if args.dropout is None else args.dropout
     recipe = dataclasses.replace(recipe, epochs=args.epochs or recipe.epochs, dropout=dropout)
@@ -244,14 +248,14 @@ def _run(args: argparse.Namespace) -> None:
         args.fanout, args.batch_size or _BATCH_SIZE, args.cache_rows
     )
     done = checkpoint.state["epoch"] if checkpoint and checkpoint.state else 0
-    speaks = task.team.rank == 0
+    speaks = task.comm.rank == 0
     if speaks:
         resuming = f"\nresuming from {args.checkpoint}, after epoch {done}" if done else ""
         print(_describe(task, args.model) + resuming, flush=True)
     with _progress(done, recipe.epochs, speaks) as advance:
         setup = _train.Setup(device, batching, checkpoint)
         trained = _train.fit(task, recipe, args.seed, advance, setup)
-    _team.leave()
+    _communicator.leave()
     if not speaks:
         return
     best = trained.best
@@ -267,7 +271,7 @@ def _run(args: argparse.Namespace) -> None:
 
 def run(args: argparse.Namespace) -> None:
     try:
-        with _team.in_contact():
+        with _communicator.in_contact():
             _run(args)
     except ConnectionError as error:
         if "WORLD_SIZE" not in os.environ:

@@ -61,7 +61,7 @@ class _Objective(torch.nn.Module):
 
 class Trainer:
     def __init__(self, task: Task, recipe: Recipe, seed: int, setup: Setup) -> None:
-        self._task, self._team, self._device = task, task.team, setup.device
+        self._task, self._comm, self._device = task, task.comm, setup.device
         torch.manual_seed(seed)
         self.model = recipe.build(task.stored_x.shape[1], len(task.labels), recipe.dropout)
         self.model.to(setup.device)
@@ -72,8 +72,8 @@ class Trainer:
         ]
         self._optimiser = torch.optim.Adam(groups, recipe.learning_rate)
         self._objective: torch.nn.Module = _Objective(self.model, task.y)
-        if self._team.size > 1:
-            torch.manual_seed(int(torch.randint(2**62, (self._team.size,))[self._team.rank]))
+        if self._comm.size > 1:
+            torch.manual_seed(int(torch.randint(2**62, (self._comm.size,))[self._comm.rank]))
             self._objective = DistributedDataParallel(self._objective)
             # DDP regroups the gradients after its first pass, which changes the order of its sums.
             # With that pass spent here, a resumed run's first step rounds as any other does.
@@ -93,7 +93,7 @@ class Trainer:
         for step in steps:
             self._optimiser.zero_grad()
             loss = self._objective(step)
-            (loss * self._team.size).backward()  # DDP takes the mean of the ranks' gradients
+            (loss * self._comm.size).backward()  # DDP takes the mean of the ranks' gradients
             self._optimiser.step()
             total += loss.detach() * step.total
         return float(total)
@@ -115,7 +115,7 @@ class Trainer:
     def run_epoch(self) -> Epoch:
         loss = torch.tensor([self.train(self.steps.training(self.epoch))], dtype=torch.float64)
         train, val, test = self._task.totals
-        sums = self._team.sum(torch.cat([loss, self._evaluate()]))
+        sums = self._comm.sum(torch.cat([loss, self._evaluate()]))
         self.epoch += 1
         epoch = Epoch(self.epoch, *(sums / torch.tensor([train, val, val, test])).tolist())
         if epoch.val_loss < self.best.val_loss:
@@ -140,7 +140,7 @@ class Trainer:
             "best_weights": self._best_weights,
             "weights": self.model.state_dict(),
             "optimiser": self._optimiser.state_dict(),
-            "random": self._team.gather([owner.get_rng_state() for owner in self._generators()]),
+            "random": self._comm.gather([owner.get_rng_state() for owner in self._generators()]),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -149,7 +149,7 @@ class Trainer:
         self._top_accuracy = state["top_accuracy"]
         self.model.load_state_dict(state["weights"])
         self._optimiser.load_state_dict(state["optimiser"])
-        for owner, saved in zip(self._generators(), state["random"][self._team.rank], strict=False):
+        for owner, saved in zip(self._generators(), state["random"][self._comm.rank], strict=False):
             owner.set_rng_state(saved)
 
 
@@ -167,7 +167,7 @@ def fit(
     while not finished():
         epoch = trainer.run_epoch()
         if checkpoint and (epoch.number % checkpoint.every == 0 or finished()):
-            checkpoint.save(task.team, trainer.state())
+            checkpoint.save(task.comm, trainer.state())
         on_epoch(epoch)
     trainer.take_best()
     graph = whole_graph(task.graph, recipe) if isinstance(task.graph, Graph) else None

@@ -13,8 +13,8 @@ from torch.nn.functional import elu, relu
 from edgewise import ops
 from edgewise.graph import Graph
 from edgewise.nn import GATConv, GraphConv, SAGEConv
-from edgewise.nn._conv import _scaled
 from edgewise.nn._layer import Features
+from edgewise.nn._steps import degree_factors
 
 
 @dataclass(frozen=True)
@@ -34,12 +34,16 @@ class View:
 class _SAGE(SAGEConv):
     def on(self, view: View, x: Tensor) -> Tensor:
         # Narrow rows are cheaper to exchange, but a block has too many sources to project them all.
-        if self._narrows and view.extend:
+        if self._in_src_feats > self._out_feats and view.extend:
             near = ops.copy_u_mean(view.graph, view.extend(self.fc_neigh(x)))
         else:
             near = self.fc_neigh(ops.copy_u_mean(view.graph, view.sources(x)))
         out: Tensor = near + self.fc_self(x[: view.graph.num_dst])
         return self.activation(out) if self.activation else out
+
+
+def _scaled(x: Tensor, degrees: Tensor, power: float) -> Tensor:
+    return x * degree_factors(degrees, power, x.dtype, x)
 
 
 class _GCN(GraphConv):
@@ -66,7 +70,7 @@ class _PaperGAT(GATConv):
         assert self.bias is not None
         value, el, er = self._logit_terms(view.graph, x, x, x[: view.graph.num_dst])
         el, value = view.sources(el), view.sources(value)
-        out: Tensor = ops.gat_attention(view.graph, el, er, value, **self._options())
+        out: Tensor = ops.gat_attention(view.graph, el, er, value, **self._fused_options() or {})
         out = out + self._by_head(self.bias)
         return self.activation(out) if self.activation else out
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from edgewise.distributed._communicator import Communicator, current
 from edgewise.distributed._folder import Part
-from edgewise.distributed._team import Team, current
 from edgewise.graph import Graph
 from edgewise.io import GraphData
 
@@ -23,7 +23,7 @@ _SPLITS = ("train_mask", "val_mask", "test_mask")
 class Task:
     """With a part for its graph, the rows and lists of nodes are that part's own."""
 
-    team: Team
+    comm: Communicator
     graph: Graph | Part
     stored_x: Tensor
     normalise: Callable[[Tensor], Tensor]
@@ -85,38 +85,38 @@ def _checked(data: GraphData | Part) -> tuple[Tensor, Tensor, list[Tensor]]:
 
 def task_of(data: GraphData | Part) -> Task:
     """Checks the data. Counts are scaled to sum to 1 a node, and other features standardised."""
-    team = current() if isinstance(data, Part) else Team(alone=True)
-    with team.together():
+    comm = current() if isinstance(data, Part) else Communicator(alone=True)
+    with comm.together():
         x, y, splits = _checked(data)
-    totals = team.sum(torch.tensor([len(nodes) for nodes in splits])).tolist()
+    totals = comm.sum(torch.tensor([len(nodes) for nodes in splits])).tolist()
     for name, total in zip(_SPLITS, totals, strict=True):
         if not total:
             raise ValueError(f"{name} must select at least one node, got none")
     used = torch.cat(splits)
-    names = torch.tensor(sorted(set().union(*team.gather(y[used].long().unique().tolist()))))  # type: ignore[no-untyped-call]
+    names = torch.tensor(sorted(set().union(*comm.gather(y[used].long().unique().tolist()))))  # type: ignore[no-untyped-call]
     classes = torch.zeros(len(y), dtype=torch.int64)
     classes[used] = torch.searchsorted(names, y[used].long())
     counts = torch.tensor([x.numel(), 0, 0])
     for _, piece in _pieces(x):
         counts[1:] += torch.stack([piece.count_nonzero(), piece.min() < 0])
-    numbers, non_zeros, negatives = team.sum(counts).tolist()
+    numbers, non_zeros, negatives = comm.sum(counts).tolist()
     sparse = non_zeros < _SPARSE_SHARE * numbers and not negatives
-    normalise = _to_shares if sparse else _standardiser(x, numbers // x.shape[1], team)
+    normalise = _to_shares if sparse else _standardiser(x, numbers // x.shape[1], comm)
     graph = data if isinstance(data, Part) else data.graph
     train, val, test = splits
-    return Task(team, graph, x, normalise, classes, names, train, val, test, tuple(totals), sparse)
+    return Task(comm, graph, x, normalise, classes, names, train, val, test, tuple(totals), sparse)
 
 
 def _to_shares(counts: Tensor) -> Tensor:
     return counts / counts.sum(1, keepdim=True).clamp(min=1e-12)
 
 
-def _standardiser(x: Tensor, rows: int, team: Team) -> Callable[[Tensor], Tensor]:
+def _standardiser(x: Tensor, rows: int, comm: Communicator) -> Callable[[Tensor], Tensor]:
     """A column that never changes becomes zeros."""
 
     def total(term: Callable[[Tensor], Tensor]) -> Tensor:
         start = torch.zeros(x.shape[1], dtype=torch.float64)
-        return team.sum(sum((term(piece).sum(0) for _, piece in _pieces(x)), start))
+        return comm.sum(sum((term(piece).sum(0) for _, piece in _pieces(x)), start))
 
     mean = total(Tensor.double) / rows
     centre = mean.float()

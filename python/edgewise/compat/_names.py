@@ -1,5 +1,6 @@
 """A stand-in package's names: its modules under the original's paths, and what it lacks."""
 
+import dis
 import sys
 from collections.abc import Container, Iterator
 from types import ModuleType
@@ -39,6 +40,10 @@ def declare_lacking(module: ModuleType, names: Container[str] | None) -> None:
     def find(name: str) -> Any:
         full_name = f"{module.__name__.removeprefix(_PREFIX)}.{name}"
         if name.startswith("_") if names is None else name not in names:
+            caller = sys._getframe(1)
+            # `from module import name` would put a bare message in place of an AttributeError's.
+            if dis.opname[caller.f_code.co_code[caller.f_lasti]] == "IMPORT_FROM":
+                raise ImportError(_lack(full_name))
             raise no_attribute(full_name)
         return _Placeholder(name, (), {"_stands_for": full_name})
 

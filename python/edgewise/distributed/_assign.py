@@ -47,7 +47,7 @@ def _undirected(source: Source) -> tuple[Array, Array, Array]:
         np.concatenate(src), np.concatenate(dst), source.num_nodes
     ).coalesce()
     repeats = np.bincount(merged_into.numpy(), minlength=graph.num_edges)
-    return offsets_of(graph.out_degrees().numpy()), graph._end(DST).numpy(), repeats
+    return offsets_of(graph.out_degrees().numpy()), graph._storage.end(DST).numpy(), repeats
 
 
 def by_metis(source: Source, parts: int) -> Array:

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from edgewise import _storage
-from edgewise.distributed import _team
+from edgewise.distributed import _communicator
 from edgewise.sampling._tables import Array
 
 FORMAT = 1
@@ -155,10 +155,10 @@ def read_part(root: Path, index: int, ranks: int) -> Part:
 
 def open_part(path: str | os.PathLike[str]) -> Part:
     """Check and map this rank's part. Every rank calls it, and all raise if one finds a fault."""
-    team = _team.current()
-    with team.together():
-        part = read_part(Path(path), team.rank, team.size)
-    team.agree({"the partition's checksum": part._checksum})
+    comm = _communicator.current()
+    with comm.together():
+        part = read_part(Path(path), comm.rank, comm.size)
+    comm.agree({"the partition's checksum": part._checksum})
     return part
 
 

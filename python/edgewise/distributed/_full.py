@@ -10,7 +10,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from edgewise import _C, ops
-from edgewise.distributed import _team
+from edgewise.distributed import _communicator
 from edgewise.distributed._folder import Part, expect_part
 from edgewise.distributed._loader import as_array
 from edgewise.distributed._remote import boundary, route
@@ -25,7 +25,7 @@ class _Exchange(torch.autograd.Function):
     def forward(ctx: Any, rows: Tensor, sent: list[int], expected: list[int]) -> Tensor:
         ctx.counts = expected, sent
         arrived = rows.new_empty((sum(expected), *rows.shape[1:]))
-        with _team.in_contact():
+        with _communicator.in_contact():
             dist.all_to_all_single(arrived, rows.contiguous(), expected, sent)
         return arrived
 
@@ -43,8 +43,8 @@ class FullGraph:
     """
 
     def __init__(self, part: Part, *, self_loops: bool = False) -> None:
-        team = _team.current()
-        with team.together():
+        comm = _communicator.current()
+        with comm.together():
             expect_part(part)
         own = np.arange(part.first, part.first + part.num_nodes, dtype=np.int32)
         offsets, columns = part._arrays["offsets"], part._arrays["columns"]
@@ -58,7 +58,7 @@ class FullGraph:
         self.graph = as_block(_C.build_block(sources, offsets, columns, part.total_nodes)[0])
         way = route(part, outside)
         self._expected = way.counts()
-        asked, self._sent = team.worker.submit(team.ask, way.rows, self._expected).result()
+        asked, self._sent = comm.worker.submit(comm.ask, way.rows, self._expected).result()
         self._asked = torch.from_numpy(asked)
 
     def extend(self, x: Tensor) -> Tensor:

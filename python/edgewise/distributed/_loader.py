@@ -12,7 +12,7 @@ from torch import Tensor
 
 from edgewise import _C, _arrays
 from edgewise._arrays import Ids, as_count
-from edgewise.distributed import _team
+from edgewise.distributed import _communicator
 from edgewise.distributed._folder import Part, expect_part
 from edgewise.distributed._remote import boundary, route
 from edgewise.sampling._loader import Epochs
@@ -56,8 +56,8 @@ class Loader(Epochs):
         edge_ids: bool = False,
         prefetch: int = 2,
     ) -> None:
-        self._team, self._part = _team.current(), part
-        with self._team.together():
+        self._comm, self._part = _communicator.current(), part
+        with self._comm.together():
             expect_part(part)
             super().__init__(part.num_nodes, batch_size, shuffle, seed, prefetch)
             self._rule = Rule(as_fanouts(fanouts), replace, self_loops, edge_ids)
@@ -70,27 +70,27 @@ class Loader(Epochs):
             cache_rows = as_count("cache_rows", cache_rows)
         shapes = {name: (table.dtype, table.shape) for name, table in self._tables.items()}
         given = {"batch_size": batch_size, "shuffle": shuffle, "seed": seed, "weighted": weighted}
-        self._team.agree(given | vars(self._rule) | {"prefetch": prefetch, "features": shapes})
+        self._comm.agree(given | vars(self._rule) | {"prefetch": prefetch, "features": shapes})
         self._choose(nodes)
         self._cached, self._cache = np.empty(0, np.int32), dict[str, Array]()
         hot = self._cached
         if cache_rows and self._tables:
             outside, uses = boundary(part)
             hot = np.sort(outside[np.argsort(-uses, kind="stable")[:cache_rows]])
-        self._cache = self._team.worker.submit(self._fetch, hot).result()
+        self._cache = self._comm.worker.submit(self._fetch, hot).result()
         self._cached = hot
 
     def _choose(self, nodes: Ids) -> None:
         """Everyone's nodes are listed by their ids in the data, so no partition changes a step."""
-        with self._team.together():
+        with self._comm.together():
             self._nodes = self._checked(nodes)
         ids = take(self._part._arrays["node_ids"], self._nodes)
-        everyone = np.sort(np.concatenate(self._team.gather(ids)))
+        everyone = np.sort(np.concatenate(self._comm.gather(ids)))
         self._places, self._total = np.searchsorted(everyone, ids), len(everyone)
 
     def _worker(self) -> contextlib.AbstractContextManager[Executor]:
         """Jobs are never cancelled: after a `break`, other ranks may have begun the same ones."""
-        return contextlib.nullcontext(self._team.worker)
+        return contextlib.nullcontext(self._comm.worker)
 
     def _draw_here(self, nodes: Array, layer: int, seed: int) -> _Drawn:
         arrays = self._part._arrays
@@ -111,36 +111,36 @@ class Loader(Epochs):
         return as_array(offsets), as_array(neighbours), edge_ids
 
     def _draw_anywhere(self, nodes: Array, layer: int, seed: int) -> _Drawn:
-        team, way = self._team, route(self._part, nodes)
-        asked, askers = team.ask(way.rows, way.counts())
+        comm, way = self._comm, route(self._part, nodes)
+        asked, askers = comm.ask(way.rows, way.counts())
         offsets, neighbours, edge_ids = self._draw_here(asked + self._part.first, layer, seed)
         sent = np.diff(offsets[np.cumsum([0, *askers])]).tolist()
-        sizes = team.swap(np.diff(offsets), askers, way.counts())
+        sizes = comm.swap(np.diff(offsets), askers, way.counts())
         offsets = np.concatenate([[0], np.cumsum(sizes)]).astype(np.int32)
         expected = np.diff(offsets[way.offsets[:-1]]).tolist()
-        neighbours = team.swap(neighbours, sent, expected)
+        neighbours = comm.swap(neighbours, sent, expected)
         # The answers are grouped by rank. Drawing all of each row in turn puts them in order.
         rows = np.empty_like(way.order)
         rows[way.order] = np.arange(len(nodes), dtype=np.int32)
         rule = (0, False, False, edge_ids is not None)
         ordered = _C.draw(offsets, neighbours, None, None, rows, rule, (0, 0, -1))
         if edge_ids is not None and ordered[2] is not None:
-            edge_ids = take(team.swap(edge_ids, sent, expected), as_array(ordered[2]))
+            edge_ids = take(comm.swap(edge_ids, sent, expected), as_array(ordered[2]))
         return as_array(ordered[0]), as_array(ordered[1]), edge_ids
 
     def _fetch(self, nodes: Array) -> dict[str, Array]:
         if not self._tables:
             return {}
-        team, way = self._team, route(self._part, nodes, self._cached)
-        own, cached = way.group(team.rank), way.group(team.size)
+        comm, way = self._comm, route(self._part, nodes, self._cached)
+        own, cached = way.group(comm.rank), way.group(comm.size)
         away = np.r_[: own.start, own.stop : cached.start]
         counts = way.counts()
-        counts[team.rank] = 0
-        asked, askers = team.ask(way.rows[away], counts)
+        counts[comm.rank] = 0
+        asked, askers = comm.ask(way.rows[away], counts)
         found = {}
         for name, table in self._tables.items():
             rows = found[name] = table.blank(len(nodes))
-            arrived = team.swap(take(table.bytes, asked), askers, counts)
+            arrived = comm.swap(take(table.bytes, asked), askers, counts)
             _C.copy_rows(rows, way.order[away], arrived, None)
             _C.copy_rows(rows, way.order[own], table.bytes, way.rows[own])
             if len(self._cached):

@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
 
 from edgewise import ops
 from edgewise.graph import Graph
@@ -18,13 +17,17 @@ from edgewise.nn._layer import (
     feature_pair,
     size_pair,
 )
-from edgewise.nn._projection import folded, is_plain
-from edgewise.ops._primitive import per_row
+from edgewise.nn._steps import add_bias, can_fold, folded_terms
+from edgewise.nn._stock import is_stock
+from edgewise.ops._operands import per_row
 
 
 class _MultiHead(NeedsInEdges):
-    def __init__(self, out_feats: int, num_heads: int, allow_zero_in_degree: bool) -> None:
+    def __init__(
+        self, in_feats: Sizes, out_feats: int, num_heads: int, allow_zero_in_degree: bool
+    ) -> None:
         super().__init__(allow_zero_in_degree)
+        self._in_src_feats, self._in_dst_feats = size_pair(in_feats)
         self._out_feats, self._num_heads = out_feats, num_heads
 
     def _projection(self, in_feats: int, *, bias: bool = False) -> nn.Linear:
@@ -59,16 +62,16 @@ class _GraphAttention(_MultiHead):
     activation: Activation
 
     def _add_common(
-        self, in_dst: int, drops: tuple[float, float], slope: float, residual: bool, bias: bool
+        self, drops: tuple[float, float], slope: float, residual: bool, bias: bool
     ) -> None:
         self.feat_drop, self.attn_drop = nn.Dropout(drops[0]), nn.Dropout(drops[1])
         self.leaky_relu = nn.LeakyReLU(slope)
         if not residual:
             self.res_fc = None
-        elif in_dst == self._num_heads * self._out_feats:
+        elif self._in_dst_feats == self._num_heads * self._out_feats:
             self.res_fc = nn.Identity()
         else:
-            self.res_fc = self._projection(in_dst, bias=bias)
+            self.res_fc = self._projection(self._in_dst_feats, bias=bias)
 
     def reset_parameters(self) -> None:
         for name, parameter in self.named_parameters():
@@ -77,9 +80,24 @@ class _GraphAttention(_MultiHead):
             elif name.startswith(("attn", "fc", "res_fc")):
                 nn.init.xavier_normal_(parameter, nn.init.calculate_gain("relu"))
 
-    def _options(self) -> dict[str, Any]:
-        rate = self.attn_drop.p if self.attn_drop.training else 0.0
+    def _fused_options(self) -> dict[str, Any] | None:
+        """None if `leaky_relu` or `attn_drop` has to be called, for it is hooked or replaced."""
+        drop = self.attn_drop
+        if not is_stock(self.leaky_relu, nn.LeakyReLU) or not (
+            is_stock(drop, nn.Dropout) or is_stock(drop, nn.Identity)
+        ):
+            return None
+        rate = getattr(drop, "p", 0.0) if drop.training else 0.0
         return {"negative_slope": self.leaky_relu.negative_slope, "dropout": rate}
+
+    def _by_steps(
+        self, graph: Graph, logits: Tensor, value: Tensor, edge_weight: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        weights = self.attn_drop(ops.edge_softmax(graph, logits))
+        if edge_weight is not None:
+            weights = weights * per_row(edge_weight, weights)
+        weights = weights.to(value.dtype)
+        return ops.u_mul_e_sum(graph, value, weights), weights
 
     def _finish(self, out: Tensor, dst: Tensor, weights: Tensor | None) -> Any:
         if self.res_fc is not None:
@@ -107,14 +125,13 @@ class GATConv(_GraphAttention):
         allow_zero_in_degree: bool = False,
         bias: bool = True,
     ) -> None:
-        super().__init__(out_feats, num_heads, allow_zero_in_degree)
+        super().__init__(in_feats, out_feats, num_heads, allow_zero_in_degree)
         self._add_projections(in_feats)
         self.attn_l = nn.Parameter(torch.empty(1, num_heads, out_feats))
         self.attn_r = nn.Parameter(torch.empty(1, num_heads, out_feats))
-        self._add_common(
-            size_pair(in_feats)[1], (feat_drop, attn_drop), negative_slope, residual, bias
-        )
-        own_bias = bias and not isinstance(self.res_fc, nn.Linear)
+        self._add_common((feat_drop, attn_drop), negative_slope, residual, bias)
+        self.has_linear_res = isinstance(self.res_fc, nn.Linear)
+        self.has_explicit_bias = own_bias = bias and not self.has_linear_res
         self.bias = nn.Parameter(torch.empty(num_heads * out_feats)) if own_bias else None
         self.activation = activation
         self.reset_parameters()
@@ -124,14 +141,14 @@ class GATConv(_GraphAttention):
     ) -> tuple[Tensor, ...]:
         """The values, el and er."""
         fc_src, fc_dst = self._projections()
-        if not (is_plain(fc_src, nn.Linear) and is_plain(fc_dst, nn.Linear)):
+        if not (can_fold(fc_src, nn.Linear, src) and can_fold(fc_dst, nn.Linear, dst)):
             value, x_dst = self._project(graph, feat, src, dst)
             return value, (value * self.attn_l).sum(-1), (x_dst * self.attn_r).sum(-1)
-        left, right = folded(fc_src.weight, self.attn_l), folded(fc_dst.weight, self.attn_r)
-        if src is dst:
-            el, er = linear(src, torch.cat([left, right])).chunk(2, -1)
+        if src is dst and fc_src is fc_dst:
+            el, er = folded_terms(src, fc_src.weight, self.attn_l, self.attn_r)
         else:
-            el, er = linear(src, left), linear(dst, right)
+            (el,) = folded_terms(src, fc_src.weight, self.attn_l)
+            (er,) = folded_terms(dst, fc_dst.weight, self.attn_r)
         return self._by_head(fc_src(src)), el, er
 
     def forward(
@@ -144,25 +161,20 @@ class GATConv(_GraphAttention):
         self._check_in_edges(graph)
         src, dst = feature_pair(graph, feat, self.feat_drop)
         value, el, er = self._logit_terms(graph, feat, src, dst)
-        # Dimensions between the nodes and the features are so many more heads.
-        heads_shape, value = value.shape[1:], value.flatten(1, -2)
-        el, er, weights = el.flatten(1).to(value.dtype), er.flatten(1).to(value.dtype), None
-        if edge_weight is not None:
-            _, weights = ops.gat_attention(
-                graph, el, er, value[..., :0], return_weights=True, **self._options()
-            )
-            weights = weights * per_row(edge_weight.to(weights.dtype), weights)
-            out = ops.u_mul_e_sum(graph, value, weights.unsqueeze(-1))
-        elif get_attention:
-            out, weights = ops.gat_attention(
-                graph, el, er, value, return_weights=True, **self._options()
-            )
+        options = self._fused_options()
+        if options is None or edge_weight is not None:
+            logits = self.leaky_relu(ops.u_add_v(graph, el[..., None], er[..., None]))
+            out, weights = self._by_steps(graph, logits, value, edge_weight)
         else:
-            out = ops.gat_attention(graph, el, er, value, **self._options())
-        if len(heads_shape) > 2:
-            out = torch.unflatten(out, 1, heads_shape[:-1])
-        if self.bias is not None:
-            out = out.add_(self._by_head(self.bias))
+            # Dimensions between the nodes and the features are so many more heads.
+            heads_shape, value = value.shape[1:-1], value.flatten(1, -2)
+            el, er = el.flatten(1).to(value.dtype), er.flatten(1).to(value.dtype)
+            result = ops.gat_attention(
+                graph, el, er, value, return_weights=get_attention, **options
+            )
+            out, weights = result if get_attention else (result, None)
+            out = torch.unflatten(out, 1, heads_shape) if len(heads_shape) > 1 else out
+        out = add_bias(out, None if self.bias is None else self._by_head(self.bias))
         return self._finish(out, dst, weights if get_attention else None)
 
 
@@ -183,13 +195,14 @@ class GATv2Conv(_GraphAttention):
         bias: bool = True,
         share_weights: bool = False,
     ) -> None:
-        super().__init__(out_feats, num_heads, allow_zero_in_degree)
+        super().__init__(in_feats, out_feats, num_heads, allow_zero_in_degree)
         in_src, in_dst = size_pair(in_feats)
         self.fc_src = self._projection(in_src, bias=bias)
         shared = share_weights and not isinstance(in_feats, tuple)
         self.fc_dst = self.fc_src if shared else self._projection(in_dst, bias=bias)
+        self.share_weights, self.bias = share_weights, bias
         self.attn = nn.Parameter(torch.empty(1, num_heads, out_feats))
-        self._add_common(in_dst, (feat_drop, attn_drop), negative_slope, residual, bias)
+        self._add_common((feat_drop, attn_drop), negative_slope, residual, bias)
         self.activation = activation
         self.reset_parameters()
 
@@ -197,16 +210,15 @@ class GATv2Conv(_GraphAttention):
         self._check_in_edges(graph)
         src, dst = feature_pair(graph, feat, self.feat_drop)
         x_src, x_dst = self._project(graph, feat, src, dst)
-        result = ops.gatv2_attention(
-            graph,
-            x_src,
-            x_dst,
-            self.attn[0].to(x_src.dtype),
-            return_weights=get_attention,
-            **self._options(),
-        )
-        out, weights = result if get_attention else (result, None)
-        return self._finish(out, dst, weights)
+        options = self._fused_options()
+        if options is None:
+            joint = self.leaky_relu(ops.u_add_v(graph, x_src, x_dst))
+            out, weights = self._by_steps(graph, (joint * self.attn).sum(-1, keepdim=True), x_src)
+        else:
+            operands = x_src, x_dst, self.attn[0].to(x_src.dtype)
+            result = ops.gatv2_attention(graph, *operands, return_weights=get_attention, **options)
+            out, weights = result if get_attention else (result, None)
+        return self._finish(out, dst, weights if get_attention else None)
 
 
 class DotGatConv(_MultiHead):
@@ -215,7 +227,7 @@ class DotGatConv(_MultiHead):
     def __init__(
         self, in_feats: Sizes, out_feats: int, num_heads: int, allow_zero_in_degree: bool = False
     ) -> None:
-        super().__init__(out_feats, num_heads, allow_zero_in_degree)
+        super().__init__(in_feats, out_feats, num_heads, allow_zero_in_degree)
         self._add_projections(in_feats)
 
     def forward(self, graph: Graph, feat: Features, get_attention: bool = False) -> Any:

@@ -7,19 +7,11 @@ from edgewise import ops
 from edgewise._arrays import DST, SRC
 from edgewise.graph import Graph
 from edgewise.nn._layer import Activation, Features, NeedsInEdges, Sizes, feature_pair, size_pair
-from edgewise.ops._primitive import per_row
+from edgewise.nn._steps import add_bias, aggregate, degree_factors
 
 
-def _aggregate(graph: Graph, reduce: str, x: Tensor, edge_weight: Tensor | None) -> Tensor:
-    if edge_weight is None:
-        return ops.gspmm(graph, "copy_lhs", reduce, x, None)
-    return ops.gspmm(graph, "mul", reduce, x, edge_weight)
-
-
-def _scaled(x: Tensor, degrees: Tensor, power: float) -> Tensor:
-    """A degree may be too large for a 16-bit type, so its power is taken first."""
-    wide = degrees.to(torch.promote_types(x.dtype, torch.float32))
-    return x * per_row(wide.clamp(min=1).pow(power).to(x.dtype), x)
+def _scaled(x: Tensor, graph: Graph, side: int, power: float, dtype: torch.dtype) -> Tensor:
+    return x * degree_factors(graph._storage.degrees(side, x.device), power, dtype, x)
 
 
 def _choose(name: str, value: str, *choices: str) -> str:
@@ -71,20 +63,25 @@ class GraphConv(NeedsInEdges):
             raise ValueError("weight may only be passed to a layer made with weight=False")
         weight = self.weight if weight is None else weight
         x = feat[0] if isinstance(feat, tuple) else feat
+        dtype = x.dtype
         power = -0.5 if self._norm == "both" else -1.0
         # Everything sparse is done at the smaller of the two widths.
         narrows = self._in_feats > self._out_feats
         if weight is not None and narrows:
             x = x @ weight
         if self._norm in ("left", "both"):
-            x = _scaled(x, graph._degrees(SRC, x.device), power)
-        x = _aggregate(graph, "mean" if self._norm == "right" else "sum", x, edge_weight)
+            x = _scaled(x, graph, SRC, power, x.dtype)
+        x = aggregate(graph, "mean" if self._norm == "right" else "sum", x, edge_weight)
         if self._norm == "both":
-            x = _scaled(x, graph._degrees(DST, x.device), power)
+            x = _scaled(x, graph, DST, power, x.dtype)
         if weight is not None and not narrows:
             x = x @ weight
-        if self.bias is not None:
-            x = x.add_(self.bias)
+        if self._norm in (
+            "right",
+            "both",
+        ):  # whose factors, under autocast, DGL keeps as wide as feat
+            x = x.to(torch.promote_types(x.dtype, dtype))
+        x = add_bias(x, self.bias)
         return self._activation(x) if self._activation is not None else x
 
     def extra_repr(self) -> str:
@@ -105,17 +102,19 @@ class SAGEConv(nn.Module):
         activation: Activation = None,
     ) -> None:
         super().__init__()
-        self._kind = _choose("aggregator_type", aggregator_type, "mean", "gcn", "pool", "lstm")
-        in_src, in_dst = size_pair(in_feats)
-        self._narrows = in_src > out_feats and self._kind in ("mean", "gcn")
+        self._aggre_type = _choose(
+            "aggregator_type", aggregator_type, "mean", "gcn", "pool", "lstm"
+        )
+        self._in_src_feats, self._in_dst_feats = in_src, in_dst = size_pair(in_feats)
+        self._out_feats = out_feats
         self.feat_drop = nn.Dropout(feat_drop)
         self.norm, self.activation = norm, activation
-        if self._kind == "pool":
+        if self._aggre_type == "pool":
             self.fc_pool = nn.Linear(in_src, in_src)
-        if self._kind == "lstm":
+        if self._aggre_type == "lstm":
             self.lstm = nn.LSTM(in_src, in_src, batch_first=True)
         self.fc_neigh = nn.Linear(in_src, out_feats, bias=False)
-        if self._kind == "gcn":
+        if self._aggre_type == "gcn":
             self.bias = nn.Parameter(torch.zeros(out_feats)) if bias else None
         else:
             self.fc_self = nn.Linear(in_dst, out_feats, bias=bias)
@@ -125,7 +124,7 @@ class SAGEConv(nn.Module):
         for name in ("fc_pool", "fc_self", "fc_neigh"):
             if hasattr(self, name):
                 nn.init.xavier_uniform_(getattr(self, name).weight, nn.init.calculate_gain("relu"))
-        if self._kind == "lstm":
+        if self._aggre_type == "lstm":
             self.lstm.reset_parameters()
 
     def _read_in_order(self, graph: Graph, x: Tensor, edge_weight: Tensor | None) -> Tensor:
@@ -146,24 +145,24 @@ class SAGEConv(nn.Module):
 
     def forward(self, graph: Graph, feat: Features, edge_weight: Tensor | None = None) -> Tensor:
         src, dst = feature_pair(graph, feat, self.feat_drop)
-        if self._narrows:
+        dtype = dst.dtype
+        narrows = self._in_src_feats > self._out_feats and self._aggre_type in ("mean", "gcn")
+        if narrows:
             src = self.fc_neigh(src)
-        if self._kind == "mean":
-            near = _aggregate(graph, "mean", src, edge_weight)
-        elif self._kind == "pool":
-            near = _aggregate(graph, "max", self.fc_pool(src).relu(), edge_weight)
-        elif self._kind == "lstm":
+        if self._aggre_type == "mean":
+            near = aggregate(graph, "mean", src, edge_weight)
+        elif self._aggre_type == "pool":
+            near = aggregate(graph, "max", self.fc_pool(src).relu(), edge_weight)
+        elif self._aggre_type == "lstm":
             near = self._read_in_order(graph, src, edge_weight)
         else:
-            if self._narrows:
+            if narrows:
                 dst = self.fc_neigh(dst) if isinstance(feat, tuple) else feature_pair(graph, src)[1]
-            near = _scaled(
-                _aggregate(graph, "sum", src, edge_weight) + dst,
-                graph._degrees(DST, src.device) + 1,
-                -1,
-            )
-        out: Tensor = near if self._narrows else self.fc_neigh(near)
-        if self._kind != "gcn":
+            near = aggregate(graph, "sum", src, edge_weight) + dst
+            degrees = graph._storage.degrees(DST, src.device)
+            near = near * degree_factors(degrees + 1, -1, dtype, near)
+        out: Tensor = near if narrows else self.fc_neigh(near)
+        if self._aggre_type != "gcn":
             out = out + self.fc_self(dst)
         elif self.bias is not None:
             out = out + self.bias
@@ -186,7 +185,7 @@ class GINConv(nn.Module):
         activation: Activation = None,
     ) -> None:
         super().__init__()
-        self._reduce = _choose("aggregator_type", aggregator_type, "sum", "max", "mean")
+        self._aggregator_type = _choose("aggregator_type", aggregator_type, "sum", "max", "mean")
         self.apply_func, self.activation = apply_func, activation
         eps = torch.tensor([float(init_eps)])
         if learn_eps:
@@ -196,7 +195,9 @@ class GINConv(nn.Module):
 
     def forward(self, graph: Graph, feat: Features, edge_weight: Tensor | None = None) -> Tensor:
         src, dst = feature_pair(graph, feat)
-        out = torch.addcmul(_aggregate(graph, self._reduce, src, edge_weight), dst, 1 + self.eps)
+        out = torch.addcmul(
+            aggregate(graph, self._aggregator_type, src, edge_weight), dst, 1 + self.eps
+        )
         for last in (self.apply_func, self.activation):
             out = out if last is None else last(out)
         return out

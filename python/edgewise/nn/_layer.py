@@ -51,7 +51,7 @@ class NeedsInEdges(torch.nn.Module):
         expect_graph(graph)
         if self._allow_zero_in_degree or torch.compiler.is_compiling():
             return
-        if not graph._reaches_every_destination():
+        if not graph._storage.reaches_every_destination():
             node = int(graph.in_degrees().argmin())
             raise ValueError(
                 f"node {node} has no in-edge, so {type(self).__name__} would ignore its features: "

@@ -10,12 +10,15 @@ from torch import Tensor
 from torch.nn.functional import leaky_relu
 
 from edgewise.graph import Graph
-from edgewise.ops import _dropout, _library
+from edgewise.ops import _dropout
 from edgewise.ops._message import gsddmm, gspmm
-from edgewise.ops._primitive import Attrs, Primitive, Tensors, expect_tensor, promoted, widened
+from edgewise.ops._operands import promoted, widened
+from edgewise.ops._primitive import Attrs, Tensors, expect_tensor
+from edgewise.ops._routes import Differentiable
 from edgewise.ops._softmax import edge_softmax
+from edgewise.ops._transforms import pull_back
 
-_OUT, _STATS, _WEIGHTS = 1, 2, 4
+_OUT, _WEIGHTS = 1, 4
 _NUMBERS = (float, int, np.floating, np.integer)  # a tensor would lose its gradient
 _DIFFERENTIABLE = 6  # the inputs before the seed
 
@@ -45,121 +48,53 @@ def _unfused(kind: str, g: Graph, attrs: Attrs, inputs: Tensors) -> tuple[Tensor
     return out.to(inputs[0].dtype), weights.to(inputs[0].dtype)
 
 
-def _varies(tensor: Tensor | None) -> bool:
-    return tensor is not None and tensor.requires_grad
-
-
-def _grad(outputs: Tensors, grads: Tensors, inputs: Tensors, *, create_graph: bool) -> list[Any]:
-    """`autograd.grad`, with None allowed anywhere."""
-    pairs = [
-        (out, grad)
-        for out, grad in zip(outputs, grads, strict=True)
-        if grad is not None and _varies(out)
-    ]
-    present = [tensor for tensor in inputs if _varies(tensor)]
-    if not pairs:
-        return [None] * len(inputs)
-    found = iter(
-        torch.autograd.grad(
-            [out for out, _ in pairs],
-            present,
-            [grad for _, grad in pairs],
-            create_graph=create_graph,
-            allow_unused=True,
-        )
-    )
-    return [next(found) if _varies(tensor) else None for tensor in inputs]
-
-
-def _apart(tensor: Tensor | None, needed: bool) -> Tensor | None:
-    """A variable of its own, even if the same tensor came as another input too."""
-    if tensor is None or not (needed or tensor.requires_grad):
-        return tensor
-    return tensor.view_as(tensor) if tensor.requires_grad else tensor.detach().requires_grad_()
-
-
-class _Fused(Primitive):
-    def __init__(self, kind: str, suffix: str, inputs: str, outputs: int) -> None:
-        attrs = f"float {'scale' if kind == 'dot' else 'negative_slope'}, float dropout"
-        name = f"{kind}_attention{suffix}"
-        super().__init__(name, on_graph=True, attrs=attrs, inputs=inputs, outputs=outputs)
+class _Backward(Differentiable):
+    def __init__(self, kind: str) -> None:
+        super().__init__(f"{kind}_attention_backward")
         self.kind = kind
-        _library.register(self)
 
-
-class _Backward(_Fused):
-    required_outputs = 0
-
-    def allocate(self, graph: Any, attrs: Attrs, inputs: Tensors) -> Tensors:
-        return tuple(None if t is None else t.new_empty(t.shape) for t in inputs[:_DIFFERENTIABLE])
-
-    def keep(self, attrs: Attrs, inputs: Tensors, outputs: Tensors) -> tuple[Tensors, Any]:
-        return inputs, None
+    def decompose(self, graph: Any, attrs: Attrs, inputs: Tensors) -> Tensors:
+        operands, grads = inputs[: _DIFFERENTIABLE + 1], inputs[-2:]
+        return pull_back(lambda *t: _unfused(self.kind, graph, attrs, t), operands, grads)[:-1]
 
     def backward(
-        self, graph: Any, attrs: Attrs, kept: Tensors, note: Any, grads: Tensors, needs: Attrs
+        self, graph: Any, attrs: Attrs, saved: Tensors, note: Any, grads: Tensors, needs: Attrs
     ) -> Tensors:
         """Second derivatives come from differentiating the unfused operators twice."""
-        deeper = torch.is_grad_enabled()
-        with torch.enable_grad():
-            inputs = tuple(
-                _apart(t, grad is not None) for t, grad in zip(kept, grads, strict=False)
-            )
-            seeds = tuple(_apart(tensor, False) for tensor in kept[-2:])
-            outputs = _unfused(self.kind, graph, attrs, (*inputs, kept[_DIFFERENTIABLE]))
-            first = _grad(outputs, seeds, inputs, create_graph=True)
-            second = _grad(tuple(first), grads, inputs + seeds, create_graph=deeper)
-        return *second[:_DIFFERENTIABLE], None, None, *second[_DIFFERENTIABLE:]
+        inputs = (*saved[:-3], None, *saved[-2:])  # which need no statistics
+        return pull_back(lambda *t: self.decompose(graph, attrs, t), inputs, grads)
 
 
-class _Attention(_Fused):
-    kept_outputs = _STATS
+class _Attention(Differentiable):
+    def __init__(self, kind: str) -> None:
+        super().__init__(f"{kind}_attention")
+        self.kind, self.gradient = kind, _Backward(kind)
 
-    def __init__(self, kind: str, src: str, dst: str) -> None:
-        inputs = (
-            f"Tensor {src}, Tensor {dst}, Tensor value, Tensor? attn, Tensor? edge_feat, "
-            "Tensor? bias, Tensor? seed"
-        )
-        super().__init__(kind, "", inputs, 3)
-        inputs += ", Tensor stats, Tensor grad_out, Tensor? grad_weights"
-        self.gradient = _Backward(kind, "_backward", inputs, _DIFFERENTIABLE)
-
-    def allocate(self, graph: Any, attrs: Attrs, inputs: Tensors) -> Tensors:
-        value, heads = inputs[2], inputs[2].shape[1]
-        wide = torch.promote_types(value.dtype, torch.float32)
-        return (
-            value.new_empty((graph.num_dst, *value.shape[1:])),
-            value.new_empty((graph.num_dst, 2, heads), dtype=wide),
-            value.new_empty((graph.num_edges, heads)),
-        )
-
-    def compose(self, graph: Any, attrs: Attrs, wanted: int, inputs: Tensors) -> Tensors:
+    def decompose(self, graph: Any, attrs: Attrs, inputs: Tensors) -> Tensors:
         out, weights = _unfused(self.kind, graph, attrs, inputs)
         return out, None, weights
 
-    def keep(self, attrs: Attrs, inputs: Tensors, outputs: Tensors) -> tuple[Tensors, Any]:
+    def save(self, attrs: Attrs, inputs: Tensors, outputs: Tensors) -> tuple[Tensors, Any]:
         return (*inputs, outputs[1]), None
 
     def backward(
-        self, graph: Any, attrs: Attrs, kept: Tensors, note: Any, grads: Tensors, needs: Attrs
+        self, graph: Any, attrs: Attrs, saved: Tensors, note: Any, grads: Tensors, needs: Attrs
     ) -> Tensors:
         grad_out, _, grad_weights = grads
         if grad_out is None:
-            grad_out = kept[2].new_zeros(()).expand(graph.num_dst, *kept[2].shape[1:])
+            grad_out = saved[2].new_zeros(()).expand(graph.num_dst, *saved[2].shape[1:])
         wanted = sum(1 << i for i in range(_DIFFERENTIABLE) if needs[i])
         found = self.gradient(
-            graph, attrs, wanted, *kept[:-1], kept[-1].detach(), grad_out, grad_weights
+            graph, attrs, *saved[:-1], saved[-1].detach(), grad_out, grad_weights, wanted=wanted
         )
         return *(grad if need else None for grad, need in zip(found, needs, strict=False)), None
 
     def attend(
         self, g: Graph, inputs: Tensors, mask: Tensor | None, attrs: Attrs, return_weights: bool
     ) -> Any:
-        for declared, number in zip(self.attr_schema, attrs, strict=True):
+        for name, number in zip(self.descriptor.attr_names, attrs, strict=True):
             if not isinstance(number, _NUMBERS):
-                raise TypeError(
-                    f"{declared.split()[1]} must be a number, got {type(number).__name__}"
-                )
+                raise TypeError(f"{name} must be a number, got {type(number).__name__}")
         attrs = float(attrs[0]), float(attrs[1])
         *operands, bias = promoted(inputs)
         if bias is not None or mask is not None:
@@ -168,7 +103,8 @@ class _Attention(_Fused):
         if attrs[1] > 0:
             expect_tensor("value", operands[2])
             seed = _dropout.draw_seed(operands[2].device)
-        outputs = self(g, attrs, _OUT | _WEIGHTS if return_weights else _OUT, *operands, bias, seed)
+        wanted = _OUT | _WEIGHTS if return_weights else _OUT
+        outputs = self(g, attrs, *operands, bias, seed, wanted=wanted)
         return (outputs[0], outputs[2]) if return_weights else outputs[0]
 
 
@@ -199,9 +135,9 @@ def _full_bias(value: Tensor, bias: Tensor | None, mask: Tensor | None) -> Tenso
     return for_each_head("bias", bias).where(mask, -torch.inf)
 
 
-_gat = _Attention("gat", "el", "er")
-_gatv2 = _Attention("gatv2", "x_src", "x_dst")
-_dot = _Attention("dot", "key", "query")
+_gat = _Attention("gat")
+_gatv2 = _Attention("gatv2")
+_dot = _Attention("dot")
 
 
 def gat_attention(

@@ -1,4 +1,4 @@
-"""Attention's dropout mask in PyTorch's operations: the twin of src/ops/dropout.h."""
+"""Attention's dropout mask in PyTorch's operations: the twin of src/launch/dropout.h."""
 
 import torch
 from torch import Tensor

@@ -11,32 +11,34 @@ from typing import Any
 
 import torch
 
-from edgewise import _C, _arrays, _devices
+from edgewise import _C, _adjacency, _arrays, _devices
 from edgewise.graph import Graph
-from edgewise.ops._primitive import Attrs, Primitive, Tensors, differentiate
+from edgewise.ops._primitive import Attrs, Primitive, Tensors
 
 _GRAPH_ARRAYS = 8
-# Inductor would give a captured call copies of the graph's arrays, and checking those has to wait.
-_TAGS = tuple(
-    getattr(torch.Tag, tag)
-    for tag in ("pt2_compliant_tag", "cudagraph_unsafe")
-    if hasattr(torch.Tag, tag)
-)
-_library = torch.library.Library("edgewise", "DEF")  # type: ignore[no-untyped-call]
+
+
+def _graph_of(arrays: Any) -> Graph | None:
+    return Graph._over(_adjacency.TensorStorage(arrays)) if arrays else None
 
 
 class _Registration:
     def __init__(self, primitive: Primitive) -> None:
-        self.primitive = primitive
-        self.first_input = int(primitive.on_graph)
-        self.first_attr = self.first_input + len(primitive.input_schema)
+        self.primitive, descriptor = primitive, primitive.descriptor
+        self.first_input = int(descriptor.on_graph)
+        self.first_attr = self.first_input + len(descriptor.inputs)
+        self.required = (1 << descriptor.required_outputs) - 1
 
     def schema(self) -> str:
-        primitive = self.primitive
+        d = self.primitive.descriptor
         arguments = ["Tensor[] graph"] * self.first_input
-        arguments += [*primitive.input_schema, *primitive.attr_schema, "int wanted"]
-        returns = ", ".join(["Tensor"] * primitive.output_count)
-        return f"{primitive.name}({', '.join(arguments)}) -> ({returns})"
+        for at, name in enumerate(d.inputs):
+            arguments.append(f"Tensor{'?' * (d.optional_inputs >> at & 1)} {name}")
+        for at, (letter, name) in enumerate(zip(d.attrs, d.attr_names, strict=True)):
+            kind = "float" if letter == "f" else "SymInt" if d.size_attrs >> at & 1 else "int"
+            arguments.append(f"{kind} {name}")
+        returns = ", ".join(["Tensor"] * len(d.outputs))
+        return f"{self.primitive.name}({', '.join(arguments)}, int wanted) -> ({returns})"
 
     def split(self, args: Attrs) -> tuple[Any, Tensors, Attrs, int]:
         arrays = args[0] if self.first_input else None
@@ -55,57 +57,62 @@ class _Registration:
     def real(self, *args: Any) -> Any:
         arrays, inputs, attrs, wanted = self.split(args)
         device = next(tensor.device for tensor in inputs if tensor is not None)
+        inputs = _devices.strided(inputs)
         handle = _devices.place_of(device, arrays and _arrays.handle_of(arrays, device))
         return self.pack(_C.run(self.primitive.native, handle, attrs, wanted, *inputs), inputs)
 
     def fake(self, *args: Any) -> Any:
         arrays, inputs, attrs, wanted = self.split(args)
-        outputs = self.primitive.allocate(arrays and Graph._of_tensors(arrays), attrs, inputs)
-        wanted |= self.primitive.required_outputs
-        return self.pack(
-            tuple(o if wanted >> i & 1 else None for i, o in enumerate(outputs)), inputs
+        device = self.primitive.device_of(inputs)
+        outputs = tuple(
+            torch.empty(spec[0], dtype=spec[1], device=device)
+            if spec and (wanted | self.required) >> at & 1
+            else None
+            for at, spec in enumerate(self.primitive.infer(_graph_of(arrays), attrs, inputs))
         )
+        return self.pack(outputs, inputs)
 
     def setup_context(self, ctx: Any, inputs: Attrs, output: Any) -> None:
-        primitive = self.primitive
+        primitive, extra = self.primitive, self.primitive.saved_outputs
         arrays, tensors, attrs, wanted = self.split(inputs)
         outputs = output if isinstance(output, tuple) else (output,)
-        wanted |= primitive.required_outputs
-        ctx.mark_non_differentiable(
-            *(o for i, o in enumerate(outputs) if not (wanted & ~primitive.kept_outputs) >> i & 1)
-        )
-        if primitive.kept_outputs & ~wanted:
+        wanted |= self.required
+        ctx.attrs, ctx.varying = attrs, wanted & ~extra
+        ctx.mark_non_differentiable(*(o for i, o in enumerate(outputs) if not ctx.varying >> i & 1))
+        if extra & ~wanted:
             with torch.no_grad():
-                graph = arrays and Graph._of_tensors(arrays)
-                again = primitive(graph, attrs, wanted | primitive.kept_outputs, *tensors)
+                again = getattr(torch.ops.edgewise, primitive.name)(*inputs[:-1], wanted | extra)
             outputs = tuple(o if wanted >> i & 1 else again[i] for i, o in enumerate(outputs))
-        ctx.call = (primitive, None, None, attrs, wanted)
-        kept, ctx.note = primitive.keep(attrs, tensors, outputs)
-        ctx.save_for_backward(*(arrays or ()), *kept)
+        saved, ctx.note = primitive.save(attrs, tensors, outputs)
+        ctx.save_for_backward(*(arrays or ()), *saved)
 
     def backward(self, ctx: Any, *grads: Any) -> Tensors:
-        primitive, _, _, attrs, wanted = ctx.call
         saved, arrays = ctx.saved_tensors, _GRAPH_ARRAYS * self.first_input
-        graph = Graph._of_tensors(saved[:arrays]) if arrays else None
-        meant = tuple(
-            grad if (wanted & ~primitive.kept_outputs) >> i & 1 else None
-            for i, grad in enumerate(grads)
-        )
+        grads = tuple(grad if ctx.varying >> i & 1 else None for i, grad in enumerate(grads))
         needs = ctx.needs_input_grad[self.first_input : self.first_attr]
-        results = differentiate(ctx, meant, saved[arrays:], graph, needs)
-        return (*[[None] * arrays] * self.first_input, *results, *[None] * (len(attrs) + 1))
+        results: Tensors = (None,) * len(needs)
+        if any(grad is not None for grad in grads):
+            graph = _graph_of(saved[:arrays])
+            results = self.primitive.backward(
+                graph, ctx.attrs, saved[arrays:], ctx.note, grads, needs
+            )
+        return (*[[None] * arrays] * self.first_input, *results, *[None] * (len(ctx.attrs) + 1))
 
 
-def register(primitive: Primitive) -> None:
-    """Needs PyTorch 2.4. Before that, every call takes the eager route."""
+def register(primitive: Primitive) -> Any:
+    """The operator in `torch.ops.edgewise`, or None before PyTorch 2.4."""
     if not hasattr(torch.library, "register_autograd"):
-        return
-    entry, name = _Registration(primitive), f"edgewise::{primitive.name}"
-    _library.define(entry.schema(), tags=_TAGS)  # type: ignore[no-untyped-call]
-    for key in ("CPU", "CUDA", "PrivateUse1"):
-        _library.impl(primitive.name, entry.real, key)  # type: ignore[no-untyped-call]
-    torch.library.register_fake(name, entry.fake, lib=_library)
-    torch.library.register_autograd(
-        name, entry.backward, setup_context=entry.setup_context, lib=_library
+        return None
+    entry, name, library = (
+        _Registration(primitive),
+        f"edgewise::{primitive.name}",
+        _adjacency.library,
     )
-    primitive.torch_op = getattr(torch.ops.edgewise, primitive.name).default
+    library.define(entry.schema(), tags=_adjacency.TAGS)  # type: ignore[no-untyped-call]
+    for key in ("CPU", "CUDA", "PrivateUse1"):
+        library.impl(primitive.name, entry.real, key)  # type: ignore[no-untyped-call]
+    torch.library.register_fake(name, entry.fake, lib=library)
+    torch.library.register_autograd(
+        name, entry.backward, setup_context=entry.setup_context, lib=library
+    )
+    return getattr(torch.ops.edgewise, primitive.name).default

@@ -8,34 +8,25 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.compiler import is_dynamo_compiling
 
-from edgewise import _C
+from edgewise import _C, _tracing
 from edgewise._arrays import DST, EDGE, SRC
 from edgewise.graph import Graph
-from edgewise.ops import _compose, _library
-from edgewise.ops._compose import MAX, MEAN, REDUCERS, SUM
-from edgewise.ops._primitive import (
-    Attrs,
-    Primitive,
-    Tensors,
-    bare_apply,
-    lookup,
-    per_row,
-    promoted,
-    widened,
-)
+from edgewise.ops import _decompose
+from edgewise.ops._decompose import MAX, MEAN, REDUCERS, SUM
+from edgewise.ops._operands import lookup, per_row, promoted, widened
+from edgewise.ops._primitive import Attrs, Tensors
+from edgewise.ops._routes import Differentiable
 
-COPY_LHS, COPY_RHS, ADD, SUB, MUL, DIV, DOT = range(7)  # ew_op
+COPY_LHS, COPY_RHS, DOT = _C.OP_COPY_LHS, _C.OP_COPY_RHS, _C.OP_DOT
+ADD, SUB, MUL, DIV = _C.OP_ADD, _C.OP_SUB, _C.OP_MUL, _C.OP_DIV
 _SPMM_OPS = {
-    "copy_lhs": COPY_LHS,
-    "copy_rhs": COPY_RHS,
-    "add": ADD,
-    "sub": SUB,
-    "mul": MUL,
-    "div": DIV,
+    name: getattr(_C, f"OP_{name.upper()}")
+    for name in ("copy_lhs", "copy_rhs", "add", "sub", "mul", "div")
 }
 _SDDMM_OPS = {**_SPMM_OPS, "dot": DOT}
+# Dividing twice by less would bring a product that has underflowed back into sight.
+_SMALL_DIVISOR = 2.0**-32
 _TARGETS = {"u": SRC, "v": DST, "e": EDGE}
 
 
@@ -56,24 +47,15 @@ def _sum_to(tensor: Tensor, trailing: Sequence[int]) -> Tensor:
     return tensor.sum(dims, keepdim=True) if dims else tensor
 
 
-class _Propagate(Primitive):
-    kept_outputs = 2
+class _Propagate(Differentiable):
+    columnwise = ("lhs", "rhs", "select")
 
-    def allocate(self, graph: Any, attrs: Attrs, inputs: Tensors) -> Tensors:
-        op, reduce, target = attrs[:3]
-        used = [t for i, t in enumerate(inputs[:2]) if op != (COPY_RHS, COPY_LHS)[i]]
-        trailing = list(torch.broadcast_shapes(*(t.shape[1:] for t in used)))  # type: ignore[no-untyped-call]
-        if op == DOT and trailing:
-            trailing[-1] = 1
-        out = used[0].new_empty((graph._count(target), *trailing))
-        return out, torch.empty_like(out, dtype=torch.int32) if reduce >= MAX else None
-
-    def compose(self, graph: Any, attrs: Attrs, wanted: int, inputs: Tensors) -> Tensors:
+    def decompose(self, graph: Any, attrs: Attrs, inputs: Tensors) -> Tensors:
         op, reduce, target, *targets, side = attrs
         used = [(t, at) for t, at in zip(inputs, targets, strict=False) if t is not None]
         like, rank = used[0][0], max(t.dim() for t, _ in used)
-        ends = graph._ends_on(like.device)
-        rows = [widened(t) if at == EDGE else _compose.spread(t, ends[at]) for t, at in used]
+        ends = graph._storage.ends_on(like.device)
+        rows = [widened(t) if at == EDGE else _decompose.spread(t, ends[at]) for t, at in used]
         rows = [t.reshape(_padded(t.shape, rank)) for t in rows]
         combine: dict[int, Callable[..., Tensor]] = {
             ADD: torch.add,
@@ -84,14 +66,16 @@ class _Propagate(Primitive):
         }
         message = combine[op](*rows) if op in combine else rows[0]
         if inputs[2] is not None:
-            message = message.where(_compose.won(inputs[2], ends[side]), 0)
+            message = message.where(_decompose.won(inputs[2], ends[side]), 0)
         if target == EDGE:
             summed = message.sum(-1, keepdim=True) if op == DOT and rank > 1 else message
             return summed.to(like.dtype, copy=op <= COPY_RHS), None
-        out, winners = _compose.reduce(message, ends[target], graph._count(target), reduce)
+        out, winners = _decompose.reduce(
+            message, ends[target], graph._storage.count(target), reduce
+        )
         return out.to(like.dtype), winners
 
-    def keep(self, attrs: Attrs, inputs: Tensors, outputs: Tensors) -> tuple[Tensors, Any]:
+    def save(self, attrs: Attrs, inputs: Tensors, outputs: Tensors) -> tuple[Tensors, Any]:
         lhs, rhs, select = inputs
         if attrs[1] >= MAX:
             select = outputs[1]
@@ -100,36 +84,34 @@ class _Propagate(Primitive):
         return (select, lhs, rhs) if attrs[0] >= MUL else (select,), (lhs.shape, rhs.shape)
 
     def backward(
-        self, graph: Any, attrs: Attrs, kept: Tensors, note: Any, grads: Tensors, needs: Attrs
+        self, graph: Any, attrs: Attrs, saved: Tensors, note: Any, grads: Tensors, needs: Attrs
     ) -> Tensors:
         op, reduce, target, lhs_target, rhs_target, side = attrs
         grad = grads[0]
-        dtype, select = grad.dtype, kept[0] if kept else None
+        if op == COPY_LHS and reduce == SUM and not saved:  # by far the commonest message
+            return sum_of_copies(graph, grad, target, lhs_target), None, None
+        dtype, select = grad.dtype, saved[0] if saved else None
         if reduce == MEAN or op == DIV:
             grad = widened(grad)
         if reduce == MEAN:
-            grad = grad / per_row(graph._degrees(target, grad.device).clamp(min=1), grad)
+            grad = grad / per_row(graph._storage.degrees(target, grad.device).clamp(min=1), grad)
         pull = _Pullback(
             graph, _Placed(grad, target), _Placed(select, target if reduce >= MAX else side)
         )
         lhs_shape, rhs_shape = note or (None, None)
-        lhs, rhs = kept[1:] or (None, None)
+        lhs, rhs = saved[1:] or (None, None)
         by_lhs = by_rhs = None
         if needs[0] and op != COPY_RHS:
             by_lhs = pull(
                 DIV if op == DIV else MUL, _Placed(rhs, rhs_target), lhs_target, lhs_shape
             )
         if needs[1] and op != COPY_LHS:
-            by_rhs = pull(MUL, _Placed(lhs, lhs_target), rhs_target, rhs_shape)
+            dividend = _Placed(lhs, lhs_target)
             if op == DIV:
-                divisor = widened(rhs)
-                if rhs_target != EDGE:  # a node with no edge divides nothing, and may hold 0
-                    divisor = divisor.where(
-                        per_row(graph._degrees(rhs_target, grad.device) > 0, divisor), 1
-                    )
-                by_rhs = by_rhs / divisor / divisor
-            if op in (SUB, DIV):
-                by_rhs = -by_rhs
+                by_rhs = pull.by_divisor(dividend, _Placed(widened(rhs), rhs_target))
+            else:
+                by_rhs = pull(MUL, dividend, rhs_target, rhs_shape)
+            by_rhs = -by_rhs if op == SUB else by_rhs
         return *(
             g if g is None or g.dtype is dtype else g.to(dtype) for g in (by_lhs, by_rhs)
         ), None
@@ -171,6 +153,24 @@ class _Pullback:
         result = _sum_to(result, trailing)
         return result if result.dim() == len(shape) and tail < 2 else result.reshape(shape)
 
+    def by_divisor(self, a: _Placed, b: _Placed) -> Tensor:
+        """The sum of -grad a / b / b. Dividing after the sum stores no row per edge, but the sum
+        alone can leave the dtype's range. Where that cannot be ruled out, each edge divides."""
+        divisor, shape = b.tensor, b.tensor.shape
+        full = b.target == EDGE and shape[1:] == self.grad.tensor.shape[1:]
+        if not full and _tracing.can_branch_on(self.grad.tensor) and divisor.numel():
+            if b.target != EDGE:  # a node with no edge divides nothing, and may hold 0
+                degrees = self.graph._storage.degrees(b.target, divisor.device)
+                divisor = divisor.where(per_row(degrees > 0, divisor), 1)
+            result = (self(MUL, a, b.target, shape) / divisor).div_(divisor).neg_()
+            if result.detach().sum().isfinite() and divisor.detach().abs().amin() > _SMALL_DIVISOR:
+                return result
+        slope = widened(a.tensor)
+        for target in (a.target, EDGE):
+            attrs = (DIV, SUM, EDGE, target, b.target, DST)
+            slope = propagate(self.graph, attrs, slope, b.tensor, None)[0]
+        return -self(MUL, _Placed(slope, EDGE), b.target, shape)
+
     def _carry(
         self, op: int, partner_target: int, target: int, grad: Tensor, partner: Any, select: Any
     ) -> Tensor:
@@ -179,62 +179,29 @@ class _Pullback:
         if partner is not None and partner.dtype is not grad.dtype:
             partner = partner.to(grad.dtype)
         attrs = (op, SUM, target, self.grad.target, partner_target, self.select.target)
-        result: Tensor = propagate(self.graph, attrs, 1, grad, partner, select)[0]
+        result: Tensor = propagate(self.graph, attrs, grad, partner, select)[0]
         return result
 
 
-propagate = _Propagate(
-    "propagate",
-    on_graph=True,
-    attrs="int op, int reduce, int target, int lhs_target, int rhs_target, int select_side",
-    inputs="Tensor? lhs, Tensor? rhs, Tensor? select",
-    outputs=2,
-)
-_library.register(propagate)
+propagate = _Propagate("propagate")
 
 
-class _SumOfCopies(torch.autograd.Function):
-    """By far the commonest message. It keeps no tensor, and its gradient is the same sum the other
-    way, so on a small graph it can do without most of a primitive's cost."""
-
-    @staticmethod
-    def forward(ctx: Any, call: Attrs, x: Tensor) -> Any:
-        ctx.call = call
-        ctx.set_materialize_grads(False)
-        return _C.run(propagate.native, call[0]._handle, call[1], 1, x)[0]
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Any) -> Tensors:
-        if grads[0] is None:
-            return None, None
-        graph, (_, _, target, origin, _, side) = ctx.call
-        return None, _sum_copies(graph, (COPY_LHS, SUM, origin, target, EDGE, side), grads[0])
-
-
-_apply_sum: Callable[..., Tensor] = bare_apply(_SumOfCopies)
-
-
-def _sum_copies(g: Graph, attrs: Attrs, x: Tensor) -> Tensor:
-    if not is_dynamo_compiling():
-        outputs = _C.dispatch(propagate.native, getattr(g, "_handle", False), attrs, 1, x)
-        if outputs:
-            return outputs[0]  # type: ignore[no-any-return]
-        if outputs is None:
-            return _apply_sum((g, attrs), x)
-    out: Tensor = propagate(g, attrs, 1, x, None, None)[0]
+def sum_of_copies(g: Graph, x: Tensor, origin: int, target: int) -> Tensor:
+    """Along the edges, from rows that belong to `origin` to rows that belong to `target`."""
+    if origin == target == EDGE:
+        return x
+    out: Tensor = propagate(g, (COPY_LHS, SUM, target, origin, EDGE, DST), x, None, None)[0]
     return out
 
 
 def _send(g: Graph, attrs: Attrs, lhs: Any, rhs: Any) -> Tensor:
     if attrs[0] == COPY_LHS:
-        if attrs[1] == SUM:
-            return _sum_copies(g, attrs, lhs)
         rhs = None
     elif attrs[0] == COPY_RHS:
         lhs = None
     elif getattr(lhs, "dtype", None) is not getattr(rhs, "dtype", None):
         lhs, rhs = promoted((lhs, rhs))
-    out: Tensor = propagate(g, attrs, 1, lhs, rhs, None)[0]
+    out: Tensor = propagate(g, attrs, lhs, rhs, None)[0]
     return out
 
 
@@ -275,17 +242,12 @@ def gsddmm(
 
 def _named(name: str, attrs: Attrs, summary: str) -> Callable[..., Tensor]:
     def of_lhs(g: Graph, x: Tensor) -> Tensor:
-        return _send(g, attrs, x, None)
-
-    def summed(g: Graph, x: Tensor) -> Tensor:
-        return _sum_copies(g, attrs, x)
+        return propagate(g, attrs, x, None, None)[0]  # type: ignore[no-any-return]
 
     def of_both(g: Graph, x: Tensor, y: Tensor) -> Tensor:
         return _send(g, attrs, x, y)
 
-    function: Callable[..., Tensor] = of_both
-    if attrs[0] == COPY_LHS:
-        function = summed if attrs[1] == SUM else of_lhs
+    function: Callable[..., Tensor] = of_lhs if attrs[0] == COPY_LHS else of_both
     function.__name__ = function.__qualname__ = name
     function.__module__, function.__doc__ = "edgewise.ops", summary
     return function

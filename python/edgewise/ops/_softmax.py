@@ -8,24 +8,19 @@ from torch import Tensor
 
 from edgewise._arrays import EDGE, Ids
 from edgewise.graph import Graph, expect_graph, side_of
-from edgewise.ops import _compose, _library
-from edgewise.ops._compose import SUM
-from edgewise.ops._message import COPY_LHS, propagate
-from edgewise.ops._primitive import Attrs, Primitive, Tensors, widened
+from edgewise.ops import _decompose
+from edgewise.ops._decompose import SUM
+from edgewise.ops._message import sum_of_copies
+from edgewise.ops._operands import widened
+from edgewise.ops._primitive import Attrs, Tensors
+from edgewise.ops._routes import Differentiable
 from edgewise.ops._segment import expand_segments, group_of_rows, reduce_segments
 
 
-class _Rowwise(Primitive):
+class _Rowwise(Differentiable):
     """On a graph the one attribute is the side. On segments the last input is the lengths."""
 
-    def __init__(self, name: str, inputs: str, *, on_graph: bool) -> None:
-        inputs += "" if on_graph else ", Tensor lengths"
-        attrs = "int side" if on_graph else ""
-        super().__init__(name, on_graph=on_graph, attrs=attrs, inputs=inputs, outputs=1)
-        _library.register(self)
-
-    def allocate(self, graph: Any, attrs: Attrs, inputs: Tensors) -> Tensors:
-        return (inputs[0].new_empty(inputs[0].shape),)
+    columnwise = ("logits", "value", "out", "grad_out")
 
 
 class _Backward(_Rowwise):
@@ -33,57 +28,53 @@ class _Backward(_Rowwise):
 
     def total(self, graph: Any, attrs: Attrs, lengths: Tensors, rows: Tensor) -> Any:
         if self.on_graph:
-            (side,) = attrs
-            sums = propagate(graph, (COPY_LHS, SUM, side, EDGE, EDGE, side), 1, rows, None, None)[0]
-            return propagate(graph, (COPY_LHS, SUM, EDGE, side, EDGE, side), 1, sums, None, None)[0]
-        sums = reduce_segments(None, (0, SUM), 1, rows, *lengths, None)[0]
-        return expand_segments(None, (rows.shape[0],), 1, sums, *lengths, None)[0]
-
-    def keep(self, attrs: Attrs, inputs: Tensors, outputs: Tensors) -> tuple[Tensors, Any]:
-        return inputs, None
+            return sum_of_copies(graph, sum_of_copies(graph, rows, EDGE, attrs[0]), attrs[0], EDGE)
+        sums = reduce_segments(None, (0, SUM), rows, *lengths, None)[0]
+        return expand_segments(None, (rows.shape[0],), sums, *lengths, None)[0]
 
     def backward(
-        self, graph: Any, attrs: Attrs, kept: Tensors, note: Any, grads: Tensors, needs: Attrs
+        self, graph: Any, attrs: Attrs, saved: Tensors, note: Any, grads: Tensors, needs: Attrs
     ) -> Tensors:
-        lengths = kept[2:]
+        lengths = saved[2:]
         by_out = by_grad = None
         if needs[0]:
-            y, g, h = widened(kept[0]), widened(kept[1]), widened(grads[0])
+            y, g, h = widened(saved[0]), widened(saved[1]), widened(grads[0])
             by_out = h * (g - self.total(graph, attrs, lengths, y * g))
-            by_out = (by_out - g * self.total(graph, attrs, lengths, y * h)).to(kept[0].dtype)
+            by_out = (by_out - g * self.total(graph, attrs, lengths, y * h)).to(saved[0].dtype)
         if needs[1]:
-            (by_grad,) = self(graph, attrs, 1, kept[0], grads[0], *lengths)
+            (by_grad,) = self(graph, attrs, saved[0], grads[0], *lengths)
         return by_out, by_grad, *[None] * len(lengths)
 
 
 class _Softmax(_Rowwise):
-    def __init__(self, name: str, *, on_graph: bool) -> None:
-        super().__init__(name, "Tensor logits" if on_graph else "Tensor value", on_graph=on_graph)
-        self.gradient = _Backward(
-            f"{name}_backward", "Tensor out, Tensor grad_out", on_graph=on_graph
-        )
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.gradient = _Backward(f"{name}_backward")
 
-    def compose(self, graph: Any, attrs: Attrs, wanted: int, inputs: Tensors) -> Tensors:
+    def decompose(self, graph: Any, attrs: Attrs, inputs: Tensors) -> Tensors:
         logits = inputs[0]
         if self.on_graph:
-            group, count = graph._ends_on(logits.device)[attrs[0]], graph._count(attrs[0])
+            group, count = (
+                graph._storage.ends_on(logits.device)[attrs[0]],
+                graph._storage.count(attrs[0]),
+            )
         else:
             count = inputs[1].shape[0]
             group = group_of_rows(inputs[1], False, count, logits.shape[0])
-        return (_compose.softmax(logits, group, count),)
+        return (_decompose.softmax(logits, group, count),)
 
-    def keep(self, attrs: Attrs, inputs: Tensors, outputs: Tensors) -> tuple[Tensors, Any]:
+    def save(self, attrs: Attrs, inputs: Tensors, outputs: Tensors) -> tuple[Tensors, Any]:
         return outputs + inputs[1:], None
 
     def backward(
-        self, graph: Any, attrs: Attrs, kept: Tensors, note: Any, grads: Tensors, needs: Attrs
+        self, graph: Any, attrs: Attrs, saved: Tensors, note: Any, grads: Tensors, needs: Attrs
     ) -> Tensors:
-        lengths = kept[1:]
-        return *self.gradient(graph, attrs, 1, kept[0], grads[0], *lengths), *[None] * len(lengths)
+        lengths = saved[1:]
+        return *self.gradient(graph, attrs, saved[0], grads[0], *lengths), *[None] * len(lengths)
 
 
-_edge_softmax = _Softmax("edge_softmax", on_graph=True)
-_segment_softmax = _Softmax("segment_softmax", on_graph=False)
+_edge_softmax = _Softmax("edge_softmax")
+_segment_softmax = _Softmax("segment_softmax")
 
 
 def edge_softmax(g: Graph, logits: Tensor, eids: Ids | None = None, norm_by: str = "dst") -> Tensor:
@@ -95,11 +86,11 @@ def edge_softmax(g: Graph, logits: Tensor, eids: Ids | None = None, norm_by: str
     if eids is not None:
         expect_graph(g)
         g = g.edge_subgraph(eids)
-    out: Tensor = _edge_softmax(g, (side_of("norm_by", norm_by),), 1, logits)[0]
+    out: Tensor = _edge_softmax(g, (side_of("norm_by", norm_by),), logits)[0]
     return out
 
 
 def segment_softmax(lengths: Tensor, value: Tensor) -> Tensor:
     """Softmax over each consecutive run of rows."""
-    out: Tensor = _segment_softmax(None, (), 1, value, lengths)[0]
+    out: Tensor = _segment_softmax(None, (), value, lengths)[0]
     return out

@@ -12,12 +12,14 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor
 
-from edgewise.ops._compose import MAX, MEAN, MIN, SUM
+from edgewise import _C
+from edgewise.ops._decompose import MAX, MEAN, MIN, SUM
 from edgewise.ops._message import ADD, DIV, MUL, SUB
 
 Emit: TypeAlias = Callable[..., Tensor]  # an operator's name, its attributes, and then its inputs
 
-RELU, LEAKY_RELU, ELU, SIGMOID, TANH, CLAMP = range(6)  # ew_activation
+RELU, LEAKY_RELU, ELU = _C.ACTIVATION_RELU, _C.ACTIVATION_LEAKY_RELU, _C.ACTIVATION_ELU
+SIGMOID, TANH, CLAMP = _C.ACTIVATION_SIGMOID, _C.ACTIVATION_TANH, _C.ACTIVATION_CLAMP
 
 # Views that do not say so, and factories that take only a dtype or shape from their argument.
 READS_ONLY_SHAPE = frozenset(
@@ -53,9 +55,7 @@ def _binary(
         for t in (lhs, rhs)
     )
     shape = torch.broadcast_shapes(lhs.shape, rhs.shape)  # type: ignore[no-untyped-call]
-    lhs, rhs = _ranked(lhs), _ranked(rhs)
-    out = emit("bias", (), lhs, rhs) if op == ADD else emit("elementwise", (op,), lhs, rhs)
-    return out.view(shape)
+    return emit("elementwise", (op,), _ranked(lhs), _ranked(rhs)).view(shape)
 
 
 def _addcmul(emit: Emit, x: Tensor, a: Tensor, b: Tensor, *, value: float = 1) -> Tensor:

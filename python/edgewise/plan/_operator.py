@@ -11,7 +11,8 @@ from torch.utils._pytree import tree_leaves
 
 from edgewise import _C, _devices
 from edgewise.graph import Graph, expect_graph
-from edgewise.ops._primitive import Attrs, Tensors, expect_tensor, plan_recorder
+from edgewise.ops._primitive import Attrs, Descriptor, Tensors, expect_tensor
+from edgewise.ops._routes import plan_recorder
 
 Input: TypeAlias = Tensor | Sequence[Tensor] | None
 
@@ -38,7 +39,10 @@ class Operator:
     def __init__(self, name: str) -> None:
         self.name = name
         self._native = _C.operator(name)
-        self._on_graph, self._attrs, self._inputs, self._several = _C.signature(self._native)
+        d = Descriptor(*_C.describe(self._native))
+        self._on_graph, self._attrs = d.on_graph, d.attrs
+        self._inputs = [(name, d.variadic_inputs >> at & 1) for at, name in enumerate(d.inputs)]
+        self._several = d.variadic_output or len(d.outputs) > 1
 
     def __repr__(self) -> str:
         return f"Operator({self.name!r})"
@@ -72,7 +76,8 @@ class Operator:
         if len(devices) > 1:
             raise ValueError(f"the inputs must be on one device, got {sorted(map(str, devices))}")
         device = devices.pop() if devices else torch.device("cpu")
-        place = _devices.place_of(device, graph and graph._native())
+        inputs = _devices.strided(inputs)
+        place = _devices.place_of(device, graph and graph._storage.native())
         return tuple(
             _C.invoke(self._native, place, attrs, inputs, lambda spec: allocate(spec, device))
         )

@@ -84,7 +84,7 @@ class _Recorder(TorchDispatchMode):  # type: ignore[no-untyped-call]
     def _number_of(self, graph: Any) -> int:
         if graph is None:
             return -1
-        native = graph._native()
+        native = graph._storage.native()
         if id(native) not in self._graphs:
             self._graphs[id(native)] = _C.plan_add_graph(self.handle, native), native
         return self._graphs[id(native)][0]

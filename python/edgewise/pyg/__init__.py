@@ -22,7 +22,7 @@ def accelerate(model: M) -> M:
         from torch_geometric.nn import MessagePassing
     except ModuleNotFoundError as error:
         raise ImportError("edgewise.pyg needs PyG: pip install torch_geometric") from error
-    from edgewise.pyg import _attention, _conv
+    from edgewise.pyg import _attention, _cache, _conv
     from edgewise.pyg._layer import Accelerated
 
     ours = {kind.__bases__[-1]: kind for kind in (*_conv.LAYERS, *_attention.LAYERS)}
@@ -36,6 +36,9 @@ def accelerate(model: M) -> M:
                 layer.__class__ = kind
             else:
                 left.append(f"{name or 'the model'} ({type(layer).__name__}: {reason})")
+    if _cache.enter_model not in model._forward_pre_hooks.values():
+        model.register_forward_pre_hook(_cache.enter_model)
+        model.register_forward_hook(_cache.leave_model, always_call=True)
     if left:
         warnings.warn(f"edgewise left on PyG's own code: {'; '.join(left)}", stacklevel=2)
     return model

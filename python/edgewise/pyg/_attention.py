@@ -5,13 +5,13 @@ from typing import Any
 import torch
 import torch_geometric
 from torch import Tensor
-from torch.nn.functional import linear
 from torch_geometric import nn as pyg
 from torch_geometric.utils import add_self_loops, remove_self_loops
 
 from edgewise import ops
 from edgewise.graph import Graph
-from edgewise.nn._projection import folded, is_plain
+from edgewise.nn._steps import can_fold, folded_terms
+from edgewise.ops._operands import autocasting
 from edgewise.pyg._cache import Edges
 from edgewise.pyg._layer import Accelerated, pair
 
@@ -23,13 +23,15 @@ class _MultiHead(Accelerated):
     _reducers = ("sum",)
 
     def _edges(self: Any, x: Any, edge_index: Any, size: Any = None) -> Edges | None:
-        if pair(x)[0].dim() != 2:
+        if isinstance(x, Tensor | tuple | list) and pair(x)[0].dim() != 2:
             self._decline("x does not have two dimensions")
             return None
         return super()._edges(x, edge_index, size)
 
     def _by_head(self: Any, rows: Tensor) -> Tensor:
-        return rows.reshape(len(rows), self.heads, self.out_channels)
+        rows = rows.reshape(len(rows), self.heads, self.out_channels)
+        # On some devices autocast widens the exp in PyG's softmax, and so the result.
+        return rows.to(rows[:0].exp().dtype) if autocasting(rows.device.type) else rows
 
     def _merged(self: Any, out: Tensor) -> Tensor:
         return out.flatten(1) if self.concat else out.squeeze(1) if self.heads == 1 else out.mean(1)
@@ -72,8 +74,8 @@ class _GraphAttention(_MultiHead):
 class GATConv(_GraphAttention, pyg.GATConv):  # type: ignore[misc]
     def _term(self, lin: Any, att: Tensor, x: Tensor, projected: Tensor | None = None) -> Tensor:
         """att . lin(x) for each head."""
-        if is_plain(lin, pyg.Linear):
-            return linear(x, folded(lin.weight, att))
+        if can_fold(lin, pyg.Linear, x):
+            return folded_terms(x, lin.weight, att)[0]
         return ((self._by_head(lin(x)) if projected is None else projected) * att).sum(-1)
 
     def forward(
@@ -97,7 +99,7 @@ class GATConv(_GraphAttention, pyg.GATConv):  # type: ignore[misc]
         if dst is None:
             er = el.new_zeros(graph.num_dst, self.heads)
         else:
-            same = dst is src and lin_dst is lin_src
+            same = isinstance(x, Tensor) and self.lin is not None
             er = self._term(lin_dst, self.att_dst, dst, value if same else None)
         by_edge = None if edge_attr is None else self._term(self.lin_edge, self.att_edge, edge_attr)
         options = self._options(return_attention_weights)
@@ -120,7 +122,7 @@ class GATv2Conv(_GraphAttention, pyg.GATv2Conv):  # type: ignore[misc]
             return super().forward(x, edge_index, edge_attr, return_attention_weights)
         graph, edge_attr = self._graph(edges, edge_attr)
         left = self._by_head(self.lin_l(src))
-        right = left if self.share_weights and dst is src else self._by_head(self.lin_r(dst))
+        right = left if self.share_weights and x is src else self._by_head(self.lin_r(dst))
         by_edge = None if edge_attr is None else self._by_head(self.lin_edge(edge_attr))
         options = self._options(return_attention_weights)
         result = ops.gatv2_attention(graph, left, right, self.att[0], edge_feat=by_edge, **options)

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
+import sys
 import threading
 import weakref
+from types import FrameType
 
 import numpy as np
 import torch
@@ -19,15 +22,38 @@ _KEPT = 2
 _GLANCE = 64
 
 
-def _stamp(edge_index: Tensor) -> tuple[object, ...] | None:
-    """What changes when PyTorch writes to the tensor. One from inference mode has no counter."""
-    if edge_index.is_inference():
-        return None
-    return edge_index._version, edge_index.data_ptr(), edge_index.stride()
+class _ModelCall(threading.local):
+    """The call of an accelerated model that this thread is in, and the tensors compared in it."""
+
+    def __init__(self) -> None:
+        self.frame: FrameType | None = None
+        self.compared: dict[Edges, tuple[Tensor, int]] = {}
+
+    def is_running(self) -> bool:
+        """Asked of the stack, for PyTorch skips the closing hook after a Ctrl-C."""
+        frame = inspect.currentframe()
+        while frame is not None and frame is not self.frame:
+            frame = frame.f_back
+        return frame is not None
+
+
+_call = _ModelCall()
+
+
+def enter_model(model: object, args: object) -> None:
+    if not torch.compiler.is_compiling() and not _call.is_running():
+        _call.frame, _call.compared = sys._getframe(1), {}
+
+
+def leave_model(model: object, args: object, output: object) -> None:
+    if not torch.compiler.is_compiling() and (
+        _call.frame is sys._getframe(1) or not _call.is_running()
+    ):
+        _call.frame, _call.compared = None, {}
 
 
 def _readable(edge_index: Tensor) -> bool:
-    """Whether comparing contents is cheap. On a device it would wait for all queued work."""
+    """Whether comparing contents is cheap. On a device it waits for all queued work."""
     return edge_index.device.type == "cpu"
 
 
@@ -36,23 +62,29 @@ class Edges:
 
     def __init__(self, edge_index: Tensor, num_src: int, num_dst: int) -> None:
         self.graph = Graph(edge_index[0], edge_index[1], num_src=num_src, num_dst=num_dst)
-        self._origin, self._stamp = weakref.ref(edge_index), _stamp(edge_index)
         self._looped: Graph | None = None
+        self._note(edge_index)
 
-    def matches(self, edge_index: Tensor, num_src: int, num_dst: int) -> bool:
-        graph = self.graph
-        if (graph._counts, graph.device) != (
-            (num_src, num_dst, edge_index.shape[1]),
-            edge_index.device,
-        ):
-            return False
+    def _note(self, edge_index: Tensor) -> None:
+        """A tensor from inference mode has no version counter, and is compared every time."""
+        if not _readable(edge_index) and not edge_index.is_inference() and _call.is_running():
+            _call.compared[self] = edge_index, edge_index._version
+
+    def is_known_to_match(self, edge_index: Tensor) -> bool:
+        seen, version = _call.compared.get(self, (None, 0))
+        return seen is edge_index and version == edge_index._version and _call.is_running()
+
+    def matches(self, edge_index: Tensor) -> bool:
+        """By contents, for the version counter misses writes through NumPy or `.data`."""
+        storage = self.graph._storage
         if not _readable(edge_index):
-            unwritten = self._stamp is not None and self._stamp == _stamp(edge_index)
-            return unwritten and self._origin() is edge_index
-        # The version counter misses what is written through NumPy.
+            ends = torch.stack(storage.arrays("ends")).to(edge_index.device)
+            if same := bool((edge_index == ends).all()):
+                self._note(edge_index)
+            return same
         given = _arrays.on_host(edge_index).numpy()
         return all(
-            np.array_equal(given[side, :stop], graph._end(side).numpy()[:stop])
+            np.array_equal(given[side, :stop], storage.end(side).numpy()[:stop])
             for stop in (_GLANCE, None)
             for side in (SRC, DST)
         )
@@ -61,13 +93,12 @@ class Edges:
         """In PyG's order: the edges that are not loops, then a loop at each node of both sides."""
         if self._looped is None:
             graph = self.graph
-            src, dst = graph._end(SRC), graph._end(DST)
+            src, dst = graph._storage.end(SRC), graph._storage.end(DST)
             loops = torch.arange(min(graph.num_src, graph.num_dst), dtype=src.dtype, device="cpu")
             others = src != dst
             src, dst = (torch.cat([ids[others], loops]) for ids in (src, dst))
             looped = Graph(src, dst, num_src=graph.num_src, num_dst=graph.num_dst).to(graph.device)
-            looped._idtype = graph.idtype
-            self._looped = looped
+            self._looped = looped._replace(idtype=graph.idtype)
         return self._looped
 
 
@@ -81,11 +112,14 @@ def edges_for(layer: object, edge_index: Tensor, num_src: int, num_dst: int) -> 
     with _lock:
         own = _recent.get(layer, [])
         known = dict.fromkeys([*own, *(edges for kept in _recent.values() for edges in kept)])
+    shape = (num_src, num_dst, edge_index.shape[1]), edge_index.device
+    alike = [e for e in known if (e.graph._storage.counts(), e.graph.device) == shape]
     with _arrays.ordinary():
-        found = next(
-            (edges for edges in known if edges.matches(edge_index, num_src, num_dst)), None
+        found = (
+            next((edges for edges in alike if edges.is_known_to_match(edge_index)), None)
+            or next((edges for edges in alike if edges.matches(edge_index)), None)
+            or Edges(edge_index, num_src, num_dst)
         )
-        found = found or Edges(edge_index, num_src, num_dst)
     with _lock:
         _recent[layer] = [found, *(edges for edges in own if edges is not found)][:_KEPT]
     return found

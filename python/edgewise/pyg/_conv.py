@@ -8,20 +8,18 @@ from torch.nn.functional import normalize
 from torch_geometric import nn as pyg
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
-from edgewise import ops
 from edgewise._arrays import DST
 from edgewise.graph import Graph
-from edgewise.ops._primitive import per_row, widened
+from edgewise.nn._steps import aggregate, degree_factors
 from edgewise.pyg._layer import REDUCERS, Accelerated, pair
 
 
 def _aggregate(layer: Any, graph: Graph, x: Tensor, weight: Tensor | None = None) -> Tensor:
     reduce, x = REDUCERS[type(layer.aggr_module)], x.movedim(layer.node_dim, 0)
-    if weight is None:
-        out = ops.gspmm(graph, "copy_lhs", reduce, x, None)
-    else:
+    if weight is not None:
         dtype = torch.promote_types(x.dtype, weight.dtype)
-        out = ops.gspmm(graph, "mul", reduce, x.to(dtype), weight.reshape(-1).to(dtype))
+        x, weight = x.to(dtype), weight.reshape(-1).to(dtype)
+    out = aggregate(graph, reduce, x, weight)
     return out.movedim(0, layer.node_dim).contiguous()
 
 
@@ -40,7 +38,7 @@ class GCNConv(Accelerated, pyg.GCNConv):  # type: ignore[misc]
         elif not self.normalize:
             out = _aggregate(self, graph, self.lin(x), edge_weight)
         elif edge_weight is None and not (self.improved or self.cached):
-            out = self._by_degrees(graph, self.lin(x))
+            out = self._by_degrees(graph, self.lin(x), x.dtype)
         else:
             options = graph.num_dst, self.improved, self.add_self_loops, self.flow, x.dtype
             weighted = gcn_norm(edge_index, edge_weight, *options)
@@ -49,11 +47,13 @@ class GCNConv(Accelerated, pyg.GCNConv):  # type: ignore[misc]
             out = _aggregate(self, graph, self.lin(x), weighted[1])
         return out if self.bias is None else out + self.bias
 
-    def _by_degrees(self, graph: Graph, x: Tensor) -> Tensor:
+    def _by_degrees(self, graph: Graph, x: Tensor, dtype: torch.dtype) -> Tensor:
         """An edge's weight is a product of its ends' factors, so those scale the nodes instead."""
-        degrees = graph._degrees(DST, x.device).to(widened(x[:0]).dtype)
-        factors = degrees.rsqrt().masked_fill(degrees == 0, 0).to(x.dtype)
-        factors = per_row(factors, x).movedim(0, self.node_dim)
+        degrees = graph._storage.degrees(DST, x.device)
+        factors = degree_factors(degrees, -0.5, dtype, x)
+        if not self.add_self_loops:
+            factors = factors.masked_fill(degrees.view_as(factors) == 0, 0)
+        factors = factors.movedim(0, self.node_dim)
         return _aggregate(self, graph, x * factors) * factors
 
 

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from edgewise import _C, _arrays
+from edgewise._adjacency import NativeStorage
 from edgewise._arrays import MAX_COUNT, Ids, as_ids, on_host
 from edgewise.graph import Graph, expect_graph
 from edgewise.ops._primitive import expect_tensor
@@ -63,10 +64,7 @@ def as_seed(seed: int) -> int:
 
 
 def as_block(made: _C._Made) -> Graph:
-    block = Graph.__new__(Graph)
-    block._handle, block._counts = made
-    block._bipartite = True
-    return block
+    return Graph._over(NativeStorage(made, torch.device("cpu")), bipartite=True)
 
 
 class Sampler:
@@ -82,7 +80,7 @@ class Sampler:
     def __call__(self, seeds: Tensor, seed: int, *, threaded: bool) -> Batch:
         fanouts, rule = np.array(self._rule.fanouts, np.int64), self._rule.native(seed)
         layers, nodes = _C.sample(
-            self._graph._native(), seeds, self._weights, fanouts, rule, threaded
+            self._graph._storage.native(), seeds, self._weights, fanouts, rule, threaded
         )
         blocks = [as_block(made) for made, _ in layers]
         edge_ids = [_arrays.view(ids) for _, ids in layers if ids is not None]

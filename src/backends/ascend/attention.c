@@ -4,7 +4,7 @@
  * It is kept in the order of the walk, so that it moves in whole tiles, unless a pass by source
  * needs it too. Backward works the weights out again, to the bit. */
 #include "backends/ascend/launch.h"
-#include "ops/dropout.h"
+#include "launch/dropout.h"
 
 typedef struct job {
     ew_context *context;
@@ -136,7 +136,7 @@ static job job_of(ew_context *context, const ew_attention_problem *p, const ew_r
     ew_copy_problem copy = {
         2, (int32_t)size, {p->heads, p->depth}, {stride * size, size}, {p->depth * size, size}};
     j.attn = ew_context_workspace(context, p->heads * p->depth * size);
-    ew_ascend_solvers.copy(context, &copy, (ew_ref[]){args[EW_ATTENTION_ATTN], j.attn});
+    context->backend->solvers->copy(context, &copy, (ew_ref[]){args[EW_ATTENTION_ATTN], j.attn});
     return j;
 }
 

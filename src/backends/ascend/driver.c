@@ -10,7 +10,7 @@
 #include "backends/ascend/launch.h"
 #include "backends/ascend/pool.h"
 #include "base/library.h"
-#include "ops/enqueue.h"
+#include "launch/readback.h"
 
 #define KERNEL_LIBRARY "libedgewise_ascend.so"
 
@@ -62,7 +62,7 @@ static bool is_supported(const char *model) {
 static const ew_kernel *find_kernel(const ew_backend *backend, const char *name) {
     (void)backend;
     const ew_kernel *own = ew_kernel_among(ew_ascend_kernels, EW_ASCEND_KEYS, name);
-    return own ? own : ew_kernel_among(&ew_verdict_kernel, 1, name);
+    return own ? own : ew_kernel_among(&ew_readback_kernel, 1, name);
 }
 
 static void describe(ew_accelerator *device, const char *model, int64_t cores, int64_t buffer) {

@@ -116,11 +116,13 @@ static ew_ascend_pass bare(const ew_ascend_pass *pass) {
     return copy;
 }
 
-/* Workspace with a row like `like`'s for each slot. */
-static ew_ascend_view slots_like(const ew_ascend_pass *pass, ew_ascend_view like, int64_t slots) {
-    like.ref = ew_context_workspace(pass->context, ew_size_product(slots, 4 * like.array.stride));
+/* Workspace with a row like `like`'s for each partial. */
+static ew_ascend_view partials_like(const ew_ascend_pass *pass, ew_ascend_view like,
+                                    int64_t partials) {
+    like.ref =
+        ew_context_workspace(pass->context, ew_size_product(partials, 4 * like.array.stride));
     like.array.dtype = EW_FLOAT32;
-    like.array.by = EW_ASCEND_BY_SLOT;
+    like.array.by = EW_ASCEND_BY_PARTIAL;
     return like;
 }
 
@@ -140,14 +142,14 @@ void ew_ascend_to_rows(ew_ascend_pass *pass, ew_reduce reduce, ew_ascend_view ou
     set_target(pass, 1, ids);
     pass->tiling.mode = reduce;
     int32_t blocks = tile(pass, EW_ASCEND_SPMM);
-    int64_t slots = ew_ascend_slots(&pass->tiling.walk, pass->max_degree);
-    if (slots == 0) {
+    int64_t partials = ew_ascend_partials(&pass->tiling.walk, pass->max_degree);
+    if (partials == 0) {
         launch(pass, ew_ascend_key_spmm_whole, blocks, EW_MAIN_STREAM, NO_TOKEN);
         return;
     }
     ew_ascend_pass split = *pass, merge = bare(pass);
     for (int i = 0; i < (reduce >= EW_REDUCE_MAX ? 2 : 1); i++) {
-        ew_ascend_view parts = slots_like(pass, out, slots);
+        ew_ascend_view parts = partials_like(pass, out, partials);
         set_target(&split, i, parts);
         set_operand(&merge, i, ew_ascend_seen_by(parts, EW_ASCEND_BY_POSITION));
     }
@@ -168,12 +170,13 @@ void ew_ascend_normalise(ew_ascend_pass *pass, ew_ascend_softmax mode, ew_ascend
     set_target(pass, EW_ASCEND_SOFTMAX_STATS, pairs);
     pass->tiling.mode = mode;
     int32_t blocks = tile(pass, EW_ASCEND_SOFTMAX);
-    int64_t slots = ew_ascend_slots(&pass->tiling.walk, pass->max_degree);
-    if (slots == 0) {
+    int64_t partials = ew_ascend_partials(&pass->tiling.walk, pass->max_degree);
+    if (partials == 0) {
         launch(pass, ew_ascend_key_softmax_whole, blocks, EW_MAIN_STREAM, NO_TOKEN);
         return;
     }
-    ew_ascend_view parts = slots_like(pass, pairs, slots), totals = slots_like(pass, pairs, slots);
+    ew_ascend_view parts = partials_like(pass, pairs, partials),
+                   totals = partials_like(pass, pairs, partials);
     ew_ascend_pass split = *pass, merge = bare(pass), apply = *pass;
     split.args[EW_ASCEND_TARGET + EW_ASCEND_SOFTMAX_OUT] = (ew_ref){0};
     set_target(&split, EW_ASCEND_SOFTMAX_STATS, parts);

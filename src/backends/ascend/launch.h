@@ -3,7 +3,7 @@
 #define EW_ASCEND_LAUNCH_H
 
 #include "backends/ascend/tiling.h"
-#include "ops/problems.h"
+#include "launch/problems.h"
 
 /* By key. */
 extern const ew_kernel ew_ascend_kernels[EW_ASCEND_KEYS];

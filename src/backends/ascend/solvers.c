@@ -1,6 +1,6 @@
 /* The problems, as launches. Attention is in attention.c. */
 #include "backends/ascend/launch.h"
-#include "ops/enqueue.h"
+#include "launch/readback.h"
 
 _Static_assert((int)EW_ASCEND_OPERAND == EW_ROWS_ARGS && (int)EW_ASCEND_BY_EDGE == EW_BY_EDGE,
                "rows and lookups are passed on as they are");
@@ -32,7 +32,7 @@ static void ids(ew_context *context, const ew_ids_problem *p, const ew_ref *args
     ew_ref narrow[] = {ew_read_only(args[EW_IDS_IN]), narrowed, findings};
     ew_ascend_launch_plain(context, ew_ascend_key_ids_narrow, blocks, &t, narrow,
                            EW_COUNT_OF(narrow));
-    ew_declare_verdict(context, p, findings, blocks);
+    ew_declare_readback(context, p, findings, blocks);
     ew_ref scan[] = {ew_read_only(narrowed), args[EW_IDS_OUT], ew_read_only(findings)};
     if (p->lengths)
         ew_ascend_launch_plain(context, ew_ascend_key_ids_scan, blocks, &t, scan,

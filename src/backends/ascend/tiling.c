@@ -63,7 +63,7 @@ int32_t ew_ascend_tile_rows(ew_ascend_chip chip, ew_ascend_family family,
     return blocks_for(chip, ew_max(t->walk.edges, t->walk.rows), t->walk.depth);
 }
 
-int64_t ew_ascend_slots(const ew_ascend_walk *walk, int64_t max_degree) {
+int64_t ew_ascend_partials(const ew_ascend_walk *walk, int64_t max_degree) {
     return max_degree > walk->piece ? 2 * (walk->edges / walk->piece) : 0;
 }
 

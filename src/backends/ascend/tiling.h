@@ -32,8 +32,8 @@ typedef enum ew_ascend_family {
  * graph nor the cores nor the strides, and so the bits of a result do not either. */
 int32_t ew_ascend_tile_rows(ew_ascend_chip chip, ew_ascend_family family, ew_ascend_rows_tiling *t);
 
-/* Hub slots that the walk may use; 0 if no row can be a hub. */
-int64_t ew_ascend_slots(const ew_ascend_walk *walk, int64_t max_degree);
+/* Hub partials that the walk may use; 0 if no row can be a hub. */
+int64_t ew_ascend_partials(const ew_ascend_walk *walk, int64_t max_degree);
 
 /* These complete a tiling whose sizes are set. */
 int32_t ew_ascend_tile_activation(ew_ascend_chip chip, ew_ascend_activation_tiling *t);

@@ -14,15 +14,7 @@ int64_t ew_cpu_near_bytes(const ew_backend *backend);
 const ew_kernel *ew_cpu_find_kernel(const ew_backend *backend, const char *name);
 
 /* A back end's `kernels` are a table of these for each dtype. A tiling says which phase to run. */
-enum {
-    EW_CPU_SPMM,
-    EW_CPU_SDDMM,
-    EW_CPU_SOFTMAX,
-    EW_CPU_ATTENTION,
-    EW_CPU_ATTENTION_BACKWARD,
-    EW_CPU_TALLY,
-    EW_CPU_ACTIVATION,
-    EW_CPU_KERNELS
-};
+#define EW_CPU_KERNEL(name, type, count) EW_CPU_##name,
+enum { EW_PROBLEM_LIST(EW_CPU_KERNEL) EW_CPU_scalar_scatter, EW_CPU_KERNELS };
 
 #endif

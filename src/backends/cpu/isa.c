@@ -1,4 +1,4 @@
-/* The instruction sets that this build has, whether this processor has them, and how it differs. */
+/* The instruction sets that this build has, and whether this processor has them. */
 #include "backends/cpu/cpu.h"
 
 #define BACKEND(isa, test, bytes)                                                                  \
@@ -37,13 +37,3 @@ BACKEND(neon, ew_host_always, 16);
 #if defined(EW_HAVE_PORTABLE)
 BACKEND(portable, ew_host_always, 16);
 #endif
-
-/* On Zen 5 that is what fits the last cache. On Zen 3 it is the reach of the TLB's small pages, and
- * on Ice Lake, whose last cache is slow, about the same. */
-int64_t ew_cpu_near_bytes(const ew_backend *backend) {
-#if defined(EW_HAVE_AVX512) && !defined(EW_EMULATE_AVX512)
-    if (backend == &ew_cpu_avx512 && __builtin_cpu_is("amd")) return 24 << 20;
-#endif
-    (void)backend;
-    return 4 << 20;
-}

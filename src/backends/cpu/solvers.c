@@ -17,6 +17,16 @@ const ew_kernel *ew_cpu_find_kernel(const ew_backend *backend, const char *name)
     return found;
 }
 
+/* On Zen 5 that is what fits the last cache. On Zen 3 it is the reach of the TLB's small pages, and
+ * on Ice Lake, whose last cache is slow, about the same. */
+int64_t ew_cpu_near_bytes(const ew_backend *backend) {
+#if defined(EW_HAVE_AVX512) && !defined(EW_EMULATE_AVX512)
+    if (backend->vector_bytes == 64 && __builtin_cpu_is("amd")) return 24 << 20;
+#endif
+    (void)backend;
+    return 4 << 20;
+}
+
 /* The tiling's common part gives the launch its scratch, and its blocks if it has 0. */
 static void add_phase(ew_context *context, ew_launch launch, ew_cpu_common *common,
                       ew_cpu_phase phase) {
@@ -32,9 +42,9 @@ static void spmm(ew_context *context, const ew_message_problem *problem, const e
         ew_ref_present(args[EW_MESSAGE_SELECT]), ew_ref_present(args[EW_MESSAGE_WINNERS]));
     ew_ref all[EW_MESSAGE_CPU_ARGS];
     memcpy(all, args, EW_MESSAGE_ARGS * sizeof *args);
-    all[EW_MESSAGE_SLOTS] = ew_context_workspace(context, t.common.slots_bytes);
+    all[EW_MESSAGE_PARTIALS] = ew_context_workspace(context, t.common.partials_bytes);
     all[EW_MESSAGE_SLICES] = ew_context_workspace(context, t.slices_bytes);
-    ew_launch launch = {kernel_for(context, problem->dtype, EW_CPU_SPMM), EW_TILING(t),
+    ew_launch launch = {kernel_for(context, problem->dtype, EW_CPU_spmm), EW_TILING(t),
                         EW_ARGS(all)};
     if (t.slices) {
         add_phase(context, launch, &t.common, EW_PHASE_PACK);
@@ -51,17 +61,17 @@ static void spmm(ew_context *context, const ew_message_problem *problem, const e
 static void sddmm(ew_context *context, const ew_message_problem *problem, const ew_ref *args) {
     ew_message_tiling t =
         ew_tile_sddmm(problem, &context->capabilities, ew_ref_present(args[EW_MESSAGE_SELECT]));
-    ew_launch launch = {kernel_for(context, problem->dtype, EW_CPU_SDDMM), EW_TILING(t), args,
+    ew_launch launch = {kernel_for(context, problem->dtype, EW_CPU_sddmm), EW_TILING(t), args,
                         EW_MESSAGE_ARGS};
     add_phase(context, launch, &t.common, EW_PHASE_ROWS);
 }
 
 static void softmax(ew_context *context, const ew_softmax_problem *problem, const ew_ref *args) {
     ew_softmax_tiling t = ew_tile_softmax(problem, &context->capabilities);
-    ew_ref all[EW_SOFTMAX_SLOTS + 1];
+    ew_ref all[EW_SOFTMAX_PARTIALS + 1];
     memcpy(all, args, EW_SOFTMAX_ARGS * sizeof *args);
-    all[EW_SOFTMAX_SLOTS] = ew_context_workspace(context, t.common.slots_bytes);
-    ew_launch launch = {kernel_for(context, problem->dtype, EW_CPU_SOFTMAX), EW_TILING(t),
+    all[EW_SOFTMAX_PARTIALS] = ew_context_workspace(context, t.common.partials_bytes);
+    ew_launch launch = {kernel_for(context, problem->dtype, EW_CPU_softmax), EW_TILING(t),
                         EW_ARGS(all)};
     add_phase(context, launch, &t.common, EW_PHASE_ROWS);
     if (!ew_has_hubs(&problem->rows)) return;
@@ -74,8 +84,8 @@ static void attention(ew_context *context, const ew_attention_problem *problem,
     ew_attention_tiling t = ew_tile_attention(problem, &context->capabilities, false);
     ew_ref all[EW_ATTENTION_CPU_ARGS] = {0};
     memcpy(all, args, EW_ATTENTION_ARGS * sizeof *args);
-    all[EW_ATTENTION_SLOTS] = ew_context_workspace(context, t.common.slots_bytes);
-    ew_launch launch = {kernel_for(context, problem->dtype, EW_CPU_ATTENTION), EW_TILING(t),
+    all[EW_ATTENTION_PARTIALS] = ew_context_workspace(context, t.common.partials_bytes);
+    ew_launch launch = {kernel_for(context, problem->dtype, EW_CPU_attention), EW_TILING(t),
                         EW_ARGS(all)};
     add_phase(context, launch, &t.common, EW_PHASE_ROWS);
     if (ew_has_hubs(&problem->rows)) add_phase(context, launch, &t.common, EW_PHASE_MERGE);
@@ -89,10 +99,10 @@ static void attention_backward(ew_context *context, const ew_attention_problem *
     bool attn = ew_ref_present(args[EW_ATTENTION_GRAD_ATTN]);
     ew_ref all[EW_ATTENTION_CPU_ARGS] = {0};
     memcpy(all, args, EW_ATTENTION_ARGS * sizeof *args);
-    all[EW_ATTENTION_SLOTS] = ew_context_workspace(context, t.common.slots_bytes);
+    all[EW_ATTENTION_PARTIALS] = ew_context_workspace(context, t.common.partials_bytes);
     all[EW_ATTENTION_RECORDS] = ew_context_workspace(context, t.records_bytes);
     if (attn) all[EW_ATTENTION_ATTN_TERMS] = ew_context_workspace(context, t.attn_terms_bytes);
-    ew_launch launch = {kernel_for(context, problem->dtype, EW_CPU_ATTENTION_BACKWARD),
+    ew_launch launch = {kernel_for(context, problem->dtype, EW_CPU_attention_backward),
                         EW_TILING(t), EW_ARGS(all)};
     if (ew_has_hubs(&problem->rows)) {
         add_phase(context, launch, &t.common, EW_PHASE_HUB_MEANS);
@@ -110,18 +120,19 @@ static void attention_backward(ew_context *context, const ew_attention_problem *
         add_phase(context, launch, &t.common, EW_PHASE_MERGE_SOURCES);
 }
 
-static void tally(ew_context *context, const ew_tally_problem *problem, const ew_ref *args) {
-    ew_tally_tiling t = ew_tile_tally(problem, &context->capabilities);
-    ew_ref all[EW_TALLY_CPU_ARGS];
-    memcpy(all, args, EW_TALLY_ARGS * sizeof *args);
-    all[EW_TALLY_TABLES] =
+static void scalar_scatter(ew_context *context, const ew_scalar_scatter_problem *problem,
+                           const ew_ref *args) {
+    ew_scalar_scatter_tiling t = ew_tile_scalar_scatter(problem, &context->capabilities);
+    ew_ref all[EW_SCALAR_SCATTER_CPU_ARGS];
+    memcpy(all, args, EW_SCALAR_SCATTER_ARGS * sizeof *args);
+    all[EW_SCALAR_SCATTER_TABLES] =
         ew_context_workspace(context, t.table_size * t.tables * (int64_t)sizeof(double));
-    all[EW_TALLY_SOUND] = ew_context_workspace(context, t.tables);
-    ew_launch launch = {kernel_for(context, problem->dtype, EW_CPU_TALLY), t.tables, EW_TILING(t),
-                        EW_ARGS(all)};
+    all[EW_SCALAR_SCATTER_SOUND] = ew_context_workspace(context, t.tables);
+    ew_launch launch = {kernel_for(context, problem->dtype, EW_CPU_scalar_scatter), t.tables,
+                        EW_TILING(t), EW_ARGS(all)};
     add_phase(context, launch, &t.common, EW_PHASE_ROWS);
     launch.blocks = 1;
-    add_phase(context, launch, &t.common, EW_PHASE_JUDGE);
+    add_phase(context, launch, &t.common, EW_PHASE_REPORT);
     launch.blocks = 0;
     add_phase(context, launch, &t.common, EW_PHASE_MERGE);
 }
@@ -129,11 +140,14 @@ static void tally(ew_context *context, const ew_tally_problem *problem, const ew
 static void activation(ew_context *context, const ew_activation_problem *problem,
                        const ew_ref *args) {
     ew_context_add(context,
-                   &(ew_launch){kernel_for(context, problem->dtype, EW_CPU_ACTIVATION),
+                   &(ew_launch){kernel_for(context, problem->dtype, EW_CPU_activation),
                                 ew_block_count(context->capabilities.workers, problem->count),
                                 EW_TILING(*problem), args, EW_ACTIVATION_ARGS});
 }
 
-const ew_solvers ew_cpu_solvers = {ew_host_copy,   ew_host_ids, ew_host_group, spmm,
-                                   sddmm,          softmax,     attention,     attention_backward,
-                                   ew_host_linear, activation,  tally};
+const ew_solvers ew_cpu_solvers = {.copy = ew_host_copy,
+                                   .ids = ew_host_ids,
+                                   .group = ew_host_group,
+                                   .linear = ew_host_linear,
+                                   .scalar_scatter = scalar_scatter,
+                                   EW_PROBLEM_LIST(EW_SOLVER_NAMED)};

@@ -9,8 +9,8 @@ enum {
     DENSE_DEGREE = 40,
     MOST_SLICES = 256,
     SLICES_AHEAD = 32,
-    /* A tally's table must be cleared and joined, so it needs this many items, and as many for
-     * each of its rows as the second says. */
+    /* A scalar scatter's table must be cleared and joined, so it needs this many items, and as many
+     * for each of its rows as the second says. */
     TABLE_ITEMS = 8 << 10,
     TABLE_DEGREE = 2,
     CYCLES_PER_EDGE = 2,
@@ -56,9 +56,10 @@ static bool streams(int64_t rows, int64_t width, int64_t run, ew_dtype dtype) {
     return run * size % EW_CACHE_LINE == 0 && ew_size_product(rows, width * size) > STREAM_BYTES;
 }
 
-static void reserve_slots(ew_cpu_common *common, int64_t slots, int64_t reals, ew_dtype dtype) {
-    common->slot = reals;
-    common->slots_bytes = ew_size_product(slots, ew_size_product(reals, real_bytes(dtype)));
+static void reserve_partials(ew_cpu_common *common, int64_t partials, int64_t reals,
+                             ew_dtype dtype) {
+    common->partial = reals;
+    common->partials_bytes = ew_size_product(partials, ew_size_product(reals, real_bytes(dtype)));
 }
 
 static int64_t last_size(const ew_broadcast *broadcast) {
@@ -99,9 +100,9 @@ ew_message_tiling ew_tile_spmm(const ew_message_problem *problem, const ew_capab
                            spmm_key(problem, select, winners)};
     t.common.stream =
         streams(problem->rows.rows, problem->width, last_size(&problem->broadcast), dtype);
-    /* A slot holds values and then winners, each with room for a whole vector at its end. */
+    /* A partial holds values and then winners, each with room for a whole vector at its end. */
     int64_t half = whole_lines(problem->width + lanes_of(device, dtype) - 1, dtype);
-    reserve_slots(&t.common, ew_slot_count(&problem->rows), 2 * half, dtype);
+    reserve_partials(&t.common, ew_partial_count(&problem->rows), 2 * half, dtype);
     int64_t lanes = lanes_of(device, dtype), run = last_size(&problem->broadcast);
     bool halved = t.key == EW_KEY_GENERAL || t.key == EW_KEY_COPY_WINNERS || run < lanes;
     t.panel = halved ? EW_HALF_PANEL : EW_PANEL;
@@ -135,11 +136,12 @@ ew_message_tiling ew_tile_sddmm(const ew_message_problem *problem, const ew_capa
     return t;
 }
 
-ew_tally_tiling ew_tile_tally(const ew_tally_problem *problem, const ew_capabilities *device) {
+ew_scalar_scatter_tiling ew_tile_scalar_scatter(const ew_scalar_scatter_problem *problem,
+                                                const ew_capabilities *device) {
     int64_t rows = problem->index.bound, least = ew_max(TABLE_ITEMS, TABLE_DEGREE * rows);
     bool doubles = problem->dtype == EW_FLOAT64, mean = problem->reduce == EW_REDUCE_MEAN;
     int64_t fields = problem->reduce >= EW_REDUCE_MAX ? 2 : 1 + doubles + mean;
-    ew_tally_tiling t = {
+    ew_scalar_scatter_tiling t = {
         .problem = *problem, .tables = 1, .table_size = whole_lines(rows * fields, EW_FLOAT64)};
     while (t.tables < EW_MAX_THREADS && least * 2 * t.tables <= problem->index.count) t.tables *= 2;
     t.common.blocks = ew_block_count(device->workers, rows * (t.tables + 1) * fields);
@@ -163,8 +165,8 @@ ew_softmax_tiling ew_tile_softmax(const ew_softmax_problem *problem,
     ew_softmax_tiling t = {common_of(&problem->rows, device, dtype, problem->width,
                                      (int64_t)groups.count * CYCLES_PER_EXP),
                            *problem, groups};
-    reserve_slots(&t.common, ew_slot_count(&problem->rows),
-                  2 * lanes_of(device, dtype) * groups.count, dtype);
+    reserve_partials(&t.common, ew_partial_count(&problem->rows),
+                     2 * lanes_of(device, dtype) * groups.count, dtype);
     t.common.scratch_bytes = 2 * groups.tile * real_bytes(dtype);
     return t;
 }
@@ -182,10 +184,11 @@ ew_attention_tiling ew_tile_attention(const ew_attention_problem *problem,
     t.common.stream = streams(p->rows.rows, p->heads * p->value_depth, p->value_depth, p->dtype);
     t.sums = whole_lines(groups.size * depth + lanes, p->dtype);
     t.panels = ew_ceil_div(groups.size * ew_ceil_div(depth, lanes), EW_PANEL);
-    /* A group's share of a slot is two vectors of statistics and two sets of sums. */
+    /* A group's share of a partial is two vectors of statistics and two sets of sums. */
     int64_t share = 2 * lanes + 2 * t.sums;
-    reserve_slots(&t.common, ew_max(ew_slot_count(&p->rows), ew_slot_count(&p->source_rows)),
-                  share * groups.count, p->dtype);
+    reserve_partials(&t.common,
+                     ew_max(ew_partial_count(&p->rows), ew_partial_count(&p->source_rows)),
+                     share * groups.count, p->dtype);
     /* The tiles, one share for whole rows, attn, and the panels of both depths. */
     int64_t tiles = backward ? EW_BACKWARD_TILES : EW_FORWARD_TILES;
     t.common.scratch_bytes =

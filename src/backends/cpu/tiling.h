@@ -40,17 +40,17 @@ typedef enum ew_cpu_phase {
     EW_PHASE_MERGE_SOURCES,
     EW_PHASE_ATTN_RUNS, /* GATv2 backward: the gradient of attn */
     EW_PHASE_ATTN_TOTAL,
-    EW_PHASE_JUDGE, /* tally: report a bad index */
+    EW_PHASE_REPORT, /* scalar_scatter: report a bad index */
 } ew_cpu_phase;
 
 /* What every tiling has. */
 typedef struct ew_cpu_common {
     ew_cpu_phase phase;
     int32_t blocks;
-    int32_t ahead; /* prefetch the operands of the edge this many further on; 0 for none */
-    bool stream;   /* outputs are too large for the cache, and their rows are whole cache lines */
-    int64_t slot;  /* the size of a hub's partial result */
-    int64_t slots_bytes, scratch_bytes;
+    int32_t ahead;   /* prefetch the operands of the edge this many further on; 0 for none */
+    bool stream;     /* outputs are too large for the cache, and their rows are whole cache lines */
+    int64_t partial; /* the size of a hub's partial result */
+    int64_t partials_bytes, scratch_bytes;
 } ew_cpu_common;
 
 /* The combinations that have kernels of their own. */
@@ -73,15 +73,19 @@ typedef struct ew_message_tiling {
     int32_t slices; /* 0 if the operand is read where it is */
     int64_t slices_bytes;
 } ew_message_tiling;
-enum { EW_MESSAGE_SLOTS = EW_MESSAGE_ARGS, EW_MESSAGE_SLICES, EW_MESSAGE_CPU_ARGS };
+enum { EW_MESSAGE_PARTIALS = EW_MESSAGE_ARGS, EW_MESSAGE_SLICES, EW_MESSAGE_CPU_ARGS };
 
-typedef struct ew_tally_tiling {
+typedef struct ew_scalar_scatter_tiling {
     ew_cpu_common common; /* its blocks are those that join the tables */
-    ew_tally_problem problem;
+    ew_scalar_scatter_problem problem;
     int32_t tables;
     int64_t table_size; /* in doubles */
-} ew_tally_tiling;
-enum { EW_TALLY_TABLES = EW_TALLY_ARGS, EW_TALLY_SOUND, EW_TALLY_CPU_ARGS };
+} ew_scalar_scatter_tiling;
+enum {
+    EW_SCALAR_SCATTER_TABLES = EW_SCALAR_SCATTER_ARGS,
+    EW_SCALAR_SCATTER_SOUND,
+    EW_SCALAR_SCATTER_CPU_ARGS
+};
 
 /* Softmax and attention hold a piece's numbers in tiles of [edges][pitch], for a group of heads at
  * a time. The pitch is a power of two, so with few heads a vector holds several edges. */
@@ -95,7 +99,7 @@ typedef struct ew_softmax_tiling {
     ew_softmax_problem problem;
     ew_head_groups groups;
 } ew_softmax_tiling;
-enum { EW_SOFTMAX_SLOTS = EW_SOFTMAX_ARGS };
+enum { EW_SOFTMAX_PARTIALS = EW_SOFTMAX_ARGS };
 
 typedef struct ew_attention_tiling {
     ew_cpu_common common;
@@ -106,7 +110,7 @@ typedef struct ew_attention_tiling {
     int64_t records_bytes, attn_terms_bytes;
 } ew_attention_tiling;
 enum {
-    EW_ATTENTION_SLOTS = EW_ATTENTION_ARGS,
+    EW_ATTENTION_PARTIALS = EW_ATTENTION_ARGS,
     EW_ATTENTION_RECORDS,    /* [destinations][groups][EW_RECORD_FIELDS][pitch] */
     EW_ATTENTION_ATTN_TERMS, /* [destinations][heads * depth] */
     EW_ATTENTION_CPU_ARGS
@@ -120,7 +124,8 @@ ew_message_tiling ew_tile_spmm(const ew_message_problem *problem, const ew_capab
                                int64_t near_bytes, bool select, bool winners);
 ew_message_tiling ew_tile_sddmm(const ew_message_problem *problem, const ew_capabilities *device,
                                 bool select);
-ew_tally_tiling ew_tile_tally(const ew_tally_problem *problem, const ew_capabilities *device);
+ew_scalar_scatter_tiling ew_tile_scalar_scatter(const ew_scalar_scatter_problem *problem,
+                                                const ew_capabilities *device);
 ew_softmax_tiling ew_tile_softmax(const ew_softmax_problem *problem, const ew_capabilities *device);
 ew_attention_tiling ew_tile_attention(const ew_attention_problem *problem,
                                       const ew_capabilities *device, bool backward);

@@ -37,6 +37,6 @@ bool ew_walk_merge_next(ew_walk *walk, void (*merge)(const void *job, int64_t in
     int64_t pieces = ew_ceil_div(hub->end - hub->begin, EW_PIECE);
     for (int64_t apart = 1; apart < pieces; apart *= 2)
         for (int64_t i = 0; i + apart < pieces; i += 2 * apart)
-            merge(job, ew_slot_of(hub->begin, i), ew_slot_of(hub->begin, i + apart));
+            merge(job, ew_partial_of(hub->begin, i), ew_partial_of(hub->begin, i + apart));
     return true;
 }

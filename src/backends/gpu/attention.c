@@ -1,6 +1,6 @@
 /* Attention's launches. */
 #include "backends/gpu/gpu.h"
-#include "ops/dropout.h"
+#include "launch/dropout.h"
 
 _Static_assert((int)EW_GPU_MEANS == (int)EW_ATTENTION_SOURCE_ROWS,
                "tiling.h cannot include problems.h");

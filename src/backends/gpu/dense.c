@@ -1,8 +1,6 @@
 /* Copies, activations and linear layers. The product itself is always the vendor's. */
 #include "backends/gpu/gpu.h"
 
-const ew_kernel ew_gpu_product_kernel = {"product"};
-
 void ew_gpu_copy(ew_context *context, const ew_copy_problem *problem, const ew_ref *args) {
     ew_gpu_copy_tiling t = {1, problem->element_bytes};
     for (int d = 0, from = problem->rank - 1; from >= 0; d++, from--) {

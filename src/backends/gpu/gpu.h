@@ -3,28 +3,12 @@
 #define EW_BACKENDS_GPU_H
 
 #include "backends/gpu/tiling.h"
-#include "ops/enqueue.h"
+#include "launch/readback.h"
 
 extern const ew_driver ew_cuda_driver, ew_opencl_driver;
 
-/* The built-in kernels. */
-typedef enum ew_gpu_family {
-    EW_GPU_SPMM,
-    EW_GPU_SDDMM,
-    EW_GPU_DOTS,
-    EW_GPU_SOFTMAX,
-    EW_GPU_ATTEND,
-    EW_GPU_WEIGH,
-    EW_GPU_BY_DESTINATION,
-    EW_GPU_BY_SOURCE,
-    EW_GPU_MAP,
-    EW_GPU_COPY,
-    EW_GPU_IDS,
-    EW_GPU_COUNT_DIGITS,
-    EW_GPU_PLACE_ITEMS,
-    EW_GPU_FINISH_SORT,
-    EW_GPU_FAMILIES
-} ew_gpu_family;
+#define EW_GPU_FAMILY(constant, ...) EW_GPU_##constant,
+typedef enum ew_gpu_family { EW_GPU_FAMILY_LIST(EW_GPU_FAMILY) EW_GPU_FAMILIES } ew_gpu_family;
 
 /* A kernel, compiled for one device and one shape of launch. */
 typedef struct ew_gpu_program {

@@ -33,7 +33,7 @@ static void narrow(ew_context *context, const ew_ids_problem *problem, ew_ref in
                      checked ? ew_context_workspace(context, sizeof(ew_finding)) : (ew_ref){0}};
     launch_ids(context, t, EW_IDS_NARROW, args);
     launch_ids(context, t, EW_IDS_SUMMARISE, args);
-    if (checked) ew_declare_verdict(context, problem, args[EW_GPU_IDS_FINDING], 1);
+    if (checked) ew_declare_readback(context, problem, args[EW_GPU_IDS_FINDING], 1);
     if (problem->lengths) launch_ids(context, t, EW_IDS_SCAN, args);
 }
 

@@ -4,97 +4,16 @@
 
 #include "backends/gpu/gpu.h"
 
-/* From cmake/GpuKernels.cmake. */
-extern const char ew_gpu_dialect_text[], ew_gpu_entry_text[], ew_gpu_tiling_text[],
-    ew_gpu_numbers_text[], ew_gpu_walk_text[], ew_gpu_state_text[], ew_gpu_message_text[],
-    ew_gpu_spmm_text[], ew_gpu_sddmm_text[], ew_gpu_softmax_text[], ew_gpu_logits_text[],
-    ew_gpu_attend_text[], ew_gpu_gradients_text[], ew_gpu_map_text[], ew_gpu_copy_text[],
-    ew_gpu_ids_text[], ew_gpu_sort_text[];
+#include "tables/gpu_texts.inc"
 
-#define WALKING ew_gpu_numbers_text, ew_gpu_walk_text
-#define ATTENDING WALKING, ew_gpu_state_text, ew_gpu_logits_text
-
+#define WALKING numbers_cl, walk_cl
+#define ATTENDING WALKING, state_cl, logits_cl
+#define FAMILY(constant, name, tiling, ...) {#name, #tiling, {__VA_ARGS__}},
 static const struct family {
     const char *name, *tiling, *files[6];
-} families[EW_GPU_FAMILIES] = {
-    [EW_GPU_SPMM] = {"spmm",
-                     "message",
-                     {WALKING, ew_gpu_state_text, ew_gpu_message_text, ew_gpu_spmm_text}},
-    [EW_GPU_SDDMM] = {"sddmm", "message", {WALKING, ew_gpu_message_text, ew_gpu_sddmm_text}},
-    [EW_GPU_DOTS] = {"dots", "message", {WALKING, ew_gpu_message_text, ew_gpu_sddmm_text}},
-    [EW_GPU_SOFTMAX] = {"softmax", "softmax", {WALKING, ew_gpu_state_text, ew_gpu_softmax_text}},
-    [EW_GPU_ATTEND] = {"attend", "attention", {ATTENDING, ew_gpu_attend_text}},
-    [EW_GPU_WEIGH] = {"weigh", "attention", {ATTENDING, ew_gpu_attend_text}},
-    [EW_GPU_BY_DESTINATION] = {"by_destination", "attention", {ATTENDING, ew_gpu_gradients_text}},
-    [EW_GPU_BY_SOURCE] = {"by_source", "attention", {ATTENDING, ew_gpu_gradients_text}},
-    [EW_GPU_MAP] = {"map", "map", {ew_gpu_numbers_text, ew_gpu_map_text}},
-    [EW_GPU_COPY] = {"copy", "copy", {ew_gpu_copy_text}},
-    [EW_GPU_IDS] = {"ids", "ids", {ew_gpu_ids_text}},
-    [EW_GPU_COUNT_DIGITS] = {"count_digits", "sort", {ew_gpu_sort_text}},
-    [EW_GPU_PLACE_ITEMS] = {"place_items", "sort", {ew_gpu_sort_text}},
-    [EW_GPU_FINISH_SORT] = {"finish_sort", "sort", {ew_gpu_sort_text}},
-};
+} families[] = {EW_GPU_FAMILY_LIST(FAMILY)};
 
-/* The kernels get the host's own values of the enums that they use. */
-#define SHARE(name)                                                                                \
-    { #name, name }
-static const struct {
-    const char *name;
-    int value;
-} constants[] = {
-    SHARE(EW_FLOAT32),
-    SHARE(EW_FLOAT16),
-    SHARE(EW_OP_COPY_LHS),
-    SHARE(EW_OP_ADD),
-    SHARE(EW_OP_SUB),
-    SHARE(EW_OP_DIV),
-    SHARE(EW_REDUCE_MEAN),
-    SHARE(EW_REDUCE_MAX),
-    SHARE(EW_BY_ROW),
-    SHARE(EW_BY_COLUMN),
-    SHARE(EW_ROWS_OFFSETS),
-    SHARE(EW_ROWS_COLUMNS),
-    SHARE(EW_ROWS_EDGE_IDS),
-    SHARE(EW_ROWS_ROW_IDS),
-    SHARE(EW_MESSAGE_A),
-    SHARE(EW_MESSAGE_B),
-    SHARE(EW_MESSAGE_SELECT),
-    SHARE(EW_MESSAGE_OUT),
-    SHARE(EW_MESSAGE_WINNERS),
-    SHARE(EW_MESSAGE_ARGS),
-    SHARE(EW_SOFTMAX_IN),
-    SHARE(EW_SOFTMAX_GRAD),
-    SHARE(EW_SOFTMAX_OUT),
-    SHARE(EW_SOFTMAX_ARGS),
-    SHARE(EW_ATTENTION_GAT),
-    SHARE(EW_ATTENTION_DOT),
-    SHARE(EW_ATTENTION_SRC),
-    SHARE(EW_ATTENTION_DST),
-    SHARE(EW_ATTENTION_VALUE),
-    SHARE(EW_ATTENTION_ATTN),
-    SHARE(EW_ATTENTION_EDGE),
-    SHARE(EW_ATTENTION_BIAS),
-    SHARE(EW_ATTENTION_SEED),
-    SHARE(EW_ATTENTION_STATS),
-    SHARE(EW_ATTENTION_OUT),
-    SHARE(EW_ATTENTION_WEIGHTS),
-    SHARE(EW_ATTENTION_GRAD_SRC),
-    SHARE(EW_ATTENTION_GRAD_DST),
-    SHARE(EW_ATTENTION_GRAD_VALUE),
-    SHARE(EW_ATTENTION_GRAD_ATTN),
-    SHARE(EW_ATTENTION_GRAD_EDGE),
-    SHARE(EW_ATTENTION_GRAD_BIAS),
-    SHARE(EW_ACTIVATION_RELU),
-    SHARE(EW_ACTIVATION_LEAKY_RELU),
-    SHARE(EW_ACTIVATION_ELU),
-    SHARE(EW_ACTIVATION_SIGMOID),
-    SHARE(EW_ACTIVATION_TANH),
-    SHARE(EW_ACTIVATION_CLAMP),
-    SHARE(EW_COPY_FROM),
-    SHARE(EW_COPY_TO),
-    SHARE(EW_IDS_IN),
-    SHARE(EW_IDS_OUT),
-};
+const ew_kernel ew_gpu_product_kernel = {"product"};
 
 #define NAMES(name, macro) {#name, #macro},
 static const char *const fields[][2] = {EW_GPU_VARIANT(NAMES)};
@@ -133,7 +52,7 @@ static const struct family *parse(const char *name, uint32_t numbers[FIELDS], in
 }
 
 const ew_kernel *ew_gpu_find_kernel(const ew_backend *backend, const char *name) {
-    if (strcmp(name, ew_verdict_kernel.name) == 0) return &ew_verdict_kernel;
+    if (strcmp(name, ew_readback_kernel.name) == 0) return &ew_readback_kernel;
     if (strcmp(name, ew_gpu_product_kernel.name) == 0) return &ew_gpu_product_kernel;
     uint32_t numbers[FIELDS] = {0};
     int count = 0;
@@ -153,14 +72,14 @@ static void print_built_in(FILE *file, const char *name) {
     uint32_t numbers[FIELDS] = {0};
     int count = 0;
     const struct family *family = parse(name, numbers, &count);
-    for (int c = 0; c < EW_COUNT_OF(constants); c++)
-        PRINT("#define %s %d\n", constants[c].name, constants[c].value);
+    for (const ew_constant *constant = ew_constants; constant->name; constant++)
+        PRINT("#define %s %d\n", constant->name, constant->value);
     PRINT("#define WIDE %d\n%s%s", numbers[0] == EW_FLOAT64,
-          count == FIELDS ? "#define SPECIALISED\n" : "", ew_gpu_dialect_text);
+          count == FIELDS ? "#define SPECIALISED\n" : "", dialect_cl);
     for (int f = 0; f < FIELDS; f++)
         count == FIELDS ? PRINT("#define %s %u\n", fields[f][1], numbers[f])
                         : PRINT("#define %s (t->variant.%s)\n", fields[f][1], fields[f][0]);
-    PRINT("%stypedef ew_gpu_%s_tiling tiling;\n", ew_gpu_tiling_text, family->tiling);
+    PRINT("%stypedef ew_gpu_%s_tiling tiling;\n", tiling_cl, family->tiling);
     for (const char *const *text = family->files; *text; text++) PRINT("%s", *text);
 }
 
@@ -173,14 +92,14 @@ ew_status ew_gpu_source(const ew_bound_launch *launch, char **source) {
     FILE *file = open_memstream(source, &length);
     if (!file) return EW_FAIL(EW_ERROR_MEMORY, "out of memory for a kernel's text");
     if (kernel->device_code)
-        PRINT("%s#line 1\n%.*s\n", ew_gpu_dialect_text, (int)kernel->device_code_bytes,
+        PRINT("%s#line 1\n%.*s\n", dialect_cl, (int)kernel->device_code_bytes,
               (const char *)kernel->device_code);
     else
         print_built_in(file, kernel->name);
     PRINT("#define BODY %.*s\n#define TILING_BYTES %" PRId64 "\n#define EACH_ARG(X)",
           (int)strcspn(kernel->name, ":"), kernel->name, launch->tiling_bytes);
     for (int32_t a = 0; a < launch->arg_count; a++) PRINT(" X(%d)", a);
-    PRINT("\n%s", ew_gpu_entry_text);
+    PRINT("\n%s", entry_cl);
     if (!(ferror(file) | fclose(file))) return EW_OK;
     free(*source);
     return EW_FAIL(EW_ERROR_MEMORY, "out of memory for a kernel's text");

@@ -59,8 +59,8 @@ static int32_t add_phase(const walker *w, int32_t phase, uint32_t writes, int32_
     w->walk->phase = phase;
     w->walk->units =
         phase == EW_PHASE_ROWS ? w->walk->rows : 2 * ew_ceil_div(w->walk->edges, EW_GPU_PIECE);
-    int64_t lanes = ew_size_product(w->walk->units,
-                                    w->walk->parts * w->job.variant->lanes * w->job.variant->slots);
+    int64_t lanes = ew_size_product(w->walk->units, w->walk->parts * w->job.variant->lanes *
+                                                        w->job.variant->edge_lanes);
     return add(w->context, &w->job, lanes, writes,
                (ew_launch){.stream = stream, .after = &after, .after_count = after >= 0});
 }

@@ -40,7 +40,7 @@ static ew_gpu_message_tiling tile_message(const ew_message_problem *p, const ew_
 
 static void spmm(ew_context *context, const ew_message_problem *problem, const ew_ref *args) {
     ew_gpu_message_tiling t = tile_message(problem, args);
-    t.variant.slots = (int32_t)ew_max(FEWEST_LANES / t.variant.lanes, 1);
+    t.variant.edge_lanes = (int32_t)ew_max(FEWEST_LANES / t.variant.lanes, 1);
     t.variant.reduce = problem->reduce;
     t.variant.vectors = problem->reduce <= EW_REDUCE_MEAN ? 1 : 2;
     ew_gpu_job job = {EW_GPU_SPMM, &t.variant,          sizeof t,
@@ -65,7 +65,7 @@ static void softmax(ew_context *context, const ew_softmax_problem *p, const ew_r
                                p->width,
                                p->in_stride,
                                p->grad_stride};
-    t.variant.slots = (int32_t)ew_max(FEWEST_LANES / t.variant.lanes, 1);
+    t.variant.edge_lanes = (int32_t)ew_max(FEWEST_LANES / t.variant.lanes, 1);
     t.variant.present = ew_gpu_presence(args, EW_SOFTMAX_ARGS);
     t.variant.vectors = ew_ref_present(args[EW_SOFTMAX_GRAD]) ? 1 : 2;
     ew_gpu_job job = {EW_GPU_SOFTMAX, &t.variant,          sizeof t,

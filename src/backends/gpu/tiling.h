@@ -16,11 +16,29 @@ enum {
     EW_GPU_RANK = 8,
 };
 
+/* The built-in kernels: each one's constant, function, ew_gpu_*_tiling, and files in kernels/.
+ * Those up to MAP have a variant. */
+#define EW_GPU_FAMILY_LIST(FAMILY)                                                                 \
+    FAMILY(SPMM, spmm, message, WALKING, state_cl, message_cl, spmm_cl)                            \
+    FAMILY(SDDMM, sddmm, message, WALKING, message_cl, sddmm_cl)                                   \
+    FAMILY(DOTS, dots, message, WALKING, message_cl, sddmm_cl)                                     \
+    FAMILY(SOFTMAX, softmax, softmax, WALKING, state_cl, softmax_cl)                               \
+    FAMILY(ATTEND, attend, attention, ATTENDING, attend_cl)                                        \
+    FAMILY(WEIGH, weigh, attention, ATTENDING, attend_cl)                                          \
+    FAMILY(BY_DESTINATION, by_destination, attention, ATTENDING, gradients_cl)                     \
+    FAMILY(BY_SOURCE, by_source, attention, ATTENDING, gradients_cl)                               \
+    FAMILY(MAP, map, map, numbers_cl, map_cl)                                                      \
+    FAMILY(COPY, copy, copy, copy_cl)                                                              \
+    FAMILY(IDS, ids, ids, ids_cl)                                                                  \
+    FAMILY(COUNT_DIGITS, count_digits, sort, sort_cl)                                              \
+    FAMILY(PLACE_ITEMS, place_items, sort, sort_cl)                                                \
+    FAMILY(FINISH_SORT, finish_sort, sort, sort_cl)
+
 /* What a kernel is specialised for. Where compiling is slow, it reads these at run time instead. */
 #define EW_GPU_VARIANT(field)                                                                      \
     field(dtype, DTYPE) field(vec, VEC) /* elements in a lane's load: 1, or 16 bytes of them */    \
         field(lanes, LANES)             /* of a group, across the features */                      \
-        field(slots, SLOTS)             /* times as many again, across the edges */                \
+        field(edge_lanes, EDGE_LANES)   /* times as many again, across the edges */                \
         field(present, PRESENT)         /* a bit for each argument */                              \
         field(op, OP)                   /* or the kind of attention or activation */               \
         field(reduce, REDUCE) field(a_by, A_BY) field(b_by, B_BY)                                  \
@@ -94,7 +112,7 @@ typedef struct ew_gpu_copy_tiling {
 } ew_gpu_copy_tiling;
 
 enum { EW_IDS_NARROW, EW_IDS_SUMMARISE, EW_IDS_SCAN, EW_IDS_MEASURE };
-enum { EW_GPU_IDS_TALLIES = 2, EW_GPU_IDS_FINDING, EW_GPU_IDS_ARGS };
+enum { EW_GPU_IDS_SUMMARIES = 2, EW_GPU_IDS_FINDING, EW_GPU_IDS_ARGS };
 
 typedef struct ew_gpu_ids_tiling {
     int64_t count, stride, bound, share; /* a team takes `share` ids, a multiple of its lanes */

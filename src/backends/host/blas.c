@@ -1,9 +1,8 @@
 #include "backends/host/blas.h"
 
-#include <dlfcn.h>
-#include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
+
+#include "base/library.h"
 
 /* Fortran's interface, which every BLAS has. The last two are the lengths of the two strings. */
 typedef void gemm_function(const char *, const char *, const int *, const int *, const int *,
@@ -14,60 +13,50 @@ static struct {
     void *preferred;
     gemm_function *gemm[2];      /* by dtype */
     int (*set_own_threads)(int); /* for the calling thread; returns the count before */
-    char complaint[EW_MESSAGE_BYTES];
 } blas;
-
-static bool find(void *library, const char *name, void *function) {
-    void *symbol = library ? dlsym(library, name) : NULL;
-    memcpy(function, &symbol, sizeof symbol);
-    return symbol != NULL;
-}
 
 /* Blocks already fill the cores, and a BLAS's own threads would change the bits with their number.
  * OpenBLAS has one setting for the whole process, which is ours only if we are the first to load
  * it. */
 static bool adopt(void *library, bool ours) {
-    if (!find(library, "dgemm_", &blas.gemm[EW_FLOAT64]) ||
-        !find(library, "sgemm_", &blas.gemm[EW_FLOAT32]))
+    if (!ew_library_find(library, "dgemm_", &blas.gemm[EW_FLOAT64]) ||
+        !ew_library_find(library, "sgemm_", &blas.gemm[EW_FLOAT32]))
         return false;
     void (*set_threads)(int) = NULL;
-    if (!find(library, "MKL_Set_Num_Threads_Local", &blas.set_own_threads) && ours &&
-        find(library, "openblas_set_num_threads", &set_threads))
+    if (!ew_library_find(library, "MKL_Set_Num_Threads_Local", &blas.set_own_threads) && ours &&
+        ew_library_find(library, "openblas_set_num_threads", &set_threads))
         set_threads(1);
     return true;
 }
 
 static bool load(const char *name) {
-    bool ours = !dlopen(name, RTLD_LAZY | RTLD_NOLOAD);
-    return adopt(dlopen(name, RTLD_LAZY | RTLD_LOCAL), ours);
+    bool ours = !ew_library_loaded(name);
+    return adopt(ew_library_open(name), ours);
 }
 
-static void search(void) {
+static ew_status search(void) {
     static const char *const names[] = {"libopenblas.so.0", "libmkl_rt.so.2", "libblas.so.3",
                                         "libblas.dylib"};
     const char *chosen = getenv("EDGEWISE_BLAS");
-    if (chosen && *chosen) {
-        if (!load(chosen))
-            (void)snprintf(blas.complaint, sizeof blas.complaint,
-                           "EDGEWISE_BLAS must name a library with sgemm_ and dgemm_, got '%s'",
-                           chosen);
-        return;
-    }
-    if (adopt(blas.preferred, false)) return;
+    if (chosen && *chosen)
+        return load(chosen) ? EW_OK
+                            : EW_FAIL(EW_ERROR_UNSUPPORTED,
+                                      "linear needs a BLAS library, and EDGEWISE_BLAS must name a "
+                                      "library with sgemm_ and dgemm_, got '%s'",
+                                      chosen);
+    if (adopt(blas.preferred, false)) return EW_OK;
     for (int i = 0; i < EW_COUNT_OF(names); i++)
-        if (load(names[i])) return;
-    (void)snprintf(blas.complaint, sizeof blas.complaint,
-                   "none was found: install OpenBLAS (Debian's libopenblas0), or set EDGEWISE_BLAS "
-                   "to the path of one");
+        if (load(names[i])) return EW_OK;
+    return EW_FAIL(EW_ERROR_UNSUPPORTED,
+                   "linear needs a BLAS library, and none was found: install OpenBLAS (Debian's "
+                   "libopenblas0), or set EDGEWISE_BLAS to the path of one");
 }
 
 void ew_blas_prefer(void *library) { blas.preferred = library; }
 
 ew_status ew_blas_require(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, search);
-    if (!blas.complaint[0]) return EW_OK;
-    return EW_FAIL(EW_ERROR_UNSUPPORTED, "linear needs a BLAS library, and %s", blas.complaint);
+    static ew_loader loader = {search, PTHREAD_ONCE_INIT};
+    return ew_load_once(&loader);
 }
 
 void ew_blas_multiply(ew_dtype dtype, int rows, int n, int k, const void *x, const void *weight,

@@ -3,7 +3,7 @@
 #ifndef EW_BACKENDS_HOST_H
 #define EW_BACKENDS_HOST_H
 
-#include "ops/problems.h"
+#include "launch/problems.h"
 
 ew_status ew_host_launch(const ew_runtime *runtime, const ew_bound_launch *launch);
 
@@ -19,6 +19,9 @@ void ew_host_linear(ew_context *context, const ew_linear_problem *problem, const
 extern const ew_kernel ew_host_copy_kernel, ew_host_ids_kernels[3], ew_host_group_kernel,
     ew_host_linear_kernel;
 const ew_kernel *ew_host_find_kernel(const char *name);
+
+/* For a table of solvers whose functions have their fields' names. */
+#define EW_SOLVER_NAMED(name, type, count) .name = (name),
 
 /* An ew_launch's fields for a tiling struct, and for an array of references. */
 #define EW_TILING(value) .tiling = &(value), .tiling_bytes = sizeof(value)

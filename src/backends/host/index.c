@@ -60,13 +60,13 @@ const ew_kernel ew_host_ids_kernels[3] = {
     {"ids_narrow", narrow_block}, {"ids_judge", judge}, {"ids_scan", scan_block}};
 
 void ew_host_ids(ew_context *context, const ew_ids_problem *problem, const ew_ref *args) {
-    const ew_kernel *narrow = ew_host_ids_kernels, *verdict = narrow + 1, *scan = narrow + 2;
+    const ew_kernel *narrow = ew_host_ids_kernels, *readback = narrow + 1, *scan = narrow + 2;
     ids_tiling t = {*problem, ew_block_count(context->capabilities.workers,
                                              problem->list.count * CYCLES_PER_ID)};
     ew_ref all[] = {args[EW_IDS_IN], args[EW_IDS_OUT],
                     ew_context_workspace(context, (int64_t)t.blocks * 8)};
     ew_context_add(context, &(ew_launch){narrow, t.blocks, EW_TILING(t), EW_ARGS(all)});
-    ew_context_add(context, &(ew_launch){verdict, 1, EW_TILING(t), EW_ARGS(all)});
+    ew_context_add(context, &(ew_launch){readback, 1, EW_TILING(t), EW_ARGS(all)});
     if (problem->lengths)
         ew_context_add(context, &(ew_launch){scan, t.blocks, EW_TILING(t), EW_ARGS(all)});
 }

@@ -1,7 +1,7 @@
 #include <math.h>
 
 #include "backends/reference/reference.h"
-#include "ops/dropout.h"
+#include "launch/dropout.h"
 
 enum { GRADIENTS = EW_ATTENTION_GRAD_BIAS - EW_ATTENTION_GRAD_SRC + 1 };
 

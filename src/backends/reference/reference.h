@@ -7,8 +7,9 @@
 
 extern const ew_backend ew_reference;
 
-ew_host_kernel ew_reference_spmm, ew_reference_sddmm, ew_reference_softmax, ew_reference_attention,
-    ew_reference_attention_backward, ew_reference_linear, ew_reference_activation;
+#define EW_REFERENCE_KERNEL(name, type, count) ew_reference_##name,
+ew_host_kernel EW_PROBLEM_LIST(EW_REFERENCE_KERNEL)
+ew_reference_linear;
 
 /* The doubles of scratch that the backward pass sums its gradients in. */
 int64_t ew_reference_gradient_sums(const ew_attention_problem *problem);

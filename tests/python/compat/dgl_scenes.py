@@ -7,6 +7,7 @@ Run this file where DGL 2.3 is installed to record its answers, and a file that 
 import gzip
 import itertools
 import json
+import warnings
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -333,6 +334,32 @@ def layers(s):
             parameter.data = s.floats(*parameter.shape)
         yield name, (layer.state_dict(), s.with_gradients(layer(*inputs), learnt))
     yield "pooling", [pool()(g, x) for pool in (nn.SumPooling, nn.AvgPooling, nn.MaxPooling)]
+
+
+@scene
+def insides(s):
+    """What subclasses and helpers read, and the dtypes under autocast."""
+    dgl, nn, g = s.dgl, s.dgl.nn, s.graph()
+    yield "first of each pair", dgl.to_simple(g, copy_edata=True)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield "old arguments", dgl.DGLGraph(([0, 1], [1, 2]), multigraph=True)
+    g.apply_edges(lambda e: {"seen": e._graph.ndata["x"][e.edges()[0]] * e._eid[:, None]})
+    g.apply_nodes(lambda n: {"seen": n._graph.in_degrees()[n._nodes]})
+    yield "batches", g
+    names = ["_in_feats", "_in_src_feats", "_in_dst_feats", "_out_feats", "_num_heads", "_aggre_type", "_aggregator_type", "_norm", "_allow_zero_in_degree", "has_linear_res", "has_explicit_bias", "share_weights"]
+    looped = dgl.add_self_loop(g)
+    for sizes in ((2, 3), (3, 2)):
+        plain = [nn.GraphConv(*sizes, norm, bias=False) for norm in ("both", "left", "right")]
+        plain += [nn.GraphConv(*sizes, "none"), nn.GINConv()]
+        plain += [nn.SAGEConv(*sizes, kind, bias=False) for kind in ("mean", "gcn", "pool")]
+        others = [nn.GATConv(*sizes, 2, residual=True), nn.GATv2Conv(*sizes, 2)]
+        others += [nn.DotGatConv(*sizes, 2), nn.NNConv(*sizes, torch.nn.Linear(1, 6))]
+        found = [{n: getattr(m, n) for n in names if hasattr(m, n)} for m in plain + others]
+        yield f"attributes {sizes}", found
+        with torch.autocast("cpu", torch.bfloat16):
+            dtypes = [str(m(looped, torch.ones(7, sizes[0])).dtype) for m in plain]
+        yield f"autocast {sizes}", dtypes
 
 
 def things_to_save(dgl):

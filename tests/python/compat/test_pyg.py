@@ -5,9 +5,11 @@ import warnings
 import pytest
 import torch
 from pages import installing_block
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 
 import edgewise as ew
+from edgewise import _devices
 from edgewise.pyg import _cache
 
 with warnings.catch_warnings(), pytest.MonkeyPatch.context() as patch:
@@ -15,7 +17,7 @@ with warnings.catch_warnings(), pytest.MonkeyPatch.context() as patch:
         patch.setattr(torch.jit, "script", lambda function: function, raising=False)
     warnings.simplefilter("ignore")
     torch_geometric = pytest.importorskip("torch_geometric")
-pyg = torch_geometric.nn
+pyg, explanations = torch_geometric.nn, torch_geometric.explain.algorithm.utils
 
 # A call that fell back to PyG would match it trivially.
 pytestmark = pytest.mark.filterwarnings("error:edgewise left")
@@ -163,17 +165,142 @@ def test_layers_share_a_graph_until_the_edges_change(built):
     assert len(built) == 2
 
 
-def test_on_a_device_the_version_counter_decides(built, monkeypatch):
+@pytest.fixture
+def comparisons(monkeypatch):
+    """The edges are treated as a device's. It grows by one for each time that they are compared."""
+    made, matches = [], _cache.Edges.matches
     monkeypatch.setattr(_cache, "_readable", lambda edge_index: False)
-    layer, x, ends = ew.pyg.accelerate(pyg.SAGEConv(3, 4)), torch.randn(SOURCES, 3), edges()
-    first, _ = layer(x, ends), layer(x, ends)
-    assert len(built) == 1
-    ends[1, 0] = 5
-    assert not torch.equal(layer(x, ends), first)
-    with torch.inference_mode():
-        uncounted = ends.clone()
-        layer(x, uncounted), layer(x, uncounted)
-    assert len(built) == 4
+    monkeypatch.setattr(_cache.Edges, "matches", lambda *args: made.append(0) or matches(*args))
+    return made
+
+
+def test_on_a_device_the_edges_are_compared_once_for_each_call(comparisons):
+    model, x, ends = pyg.GraphSAGE(3, 4, 3), torch.randn(23, 3), torch.randint(23, (2, 57))
+    twin = ew.pyg.accelerate(copy.deepcopy(model))
+    twin(x, ends), twin(x, ends)
+    assert len(comparisons) == 1
+    ends.data.copy_(torch.randint(23, (2, 57)))
+    assert_close(twin(x, ends), model(x, ends))
+    assert len(comparisons) == 2
+
+
+def test_an_interrupted_call_leaves_no_edges_trusted(comparisons):
+    model, x, ends = pyg.GraphSAGE(3, 4, 2), torch.randn(SOURCES, 3), edges()
+    twin = ew.pyg.accelerate(copy.deepcopy(model))
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with twin.convs[1].register_forward_pre_hook(interrupt), pytest.raises(KeyboardInterrupt):
+        twin(x, ends)
+    ends.data.copy_(edges())
+    assert_close(twin.convs[0](x, ends), model.convs[0](x, ends))
+
+
+def test_a_captured_call_is_left_to_pyg(built, monkeypatch):
+    monkeypatch.setattr(_devices, "is_capturing", lambda device: True)
+    with pytest.warns(UserWarning, match="being captured"):
+        ew.pyg.accelerate(pyg.SAGEConv(3, 4))(torch.randn(SOURCES, 3), edges())
+    assert not built
+
+
+def twins(layer):
+    return ew.pyg.accelerate(copy.deepcopy(layer)), layer
+
+
+@pytest.mark.parametrize("name", ["sage", "gat", "transformer"])
+def test_a_copy_can_be_explained(name):
+    twin, layer = twins(LAYERS[name](3))
+    x, ends, mask = torch.randn(SOURCES, 3), edges(), torch.linspace(0, 1, EDGES)
+    for copied in (copy.deepcopy(twin), pickle.loads(pickle.dumps(twin)), twin):
+        for model in (copied, layer):
+            explanations.set_masks(model, mask, ends, apply_sigmoid=False)
+        with pytest.warns(UserWarning, match="being explained"):
+            assert_close(copied(x, ends), layer(x, ends))
+        for model in (copied, layer):
+            explanations.clear_masks(model)
+        assert_close(copied(x, ends), layer(x, ends))
+
+
+def doubled(owner, name):
+    original = getattr(owner, name)
+    setattr(owner, name, lambda *args, **kwargs: 2 * original(*args, **kwargs))
+
+
+CHANGES = {
+    "aggregation hook": lambda m: m.aggr_module.register_forward_hook(lambda *a: a[2] * 0),
+    "aggregation": lambda m: doubled(m.aggr_module, "forward"),
+    "propagate": lambda m: doubled(m, "propagate"),
+    "edge_updater": lambda m: doubled(m, "edge_updater"),
+    "projection": lambda m: doubled(m.lin, "forward"),
+    "projection hook": lambda m: m.lin.register_forward_hook(lambda *a: a[2].tanh()),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_changed_layer_behaves_as_pygs(change):
+    warnings.filterwarnings("ignore", "edgewise left")
+    models, x, ends = twins(pyg.GATConv(3, 4, 2)), torch.randn(SOURCES, 3), edges()
+    before = models[0](x, ends)
+    for model in models:
+        CHANGES[change](model)
+    assert_close(*(model(x, ends) for model in models))
+    assert not torch.allclose(models[0](x, ends), before)
+
+
+def test_a_patched_class_and_a_global_hook_are_seen(monkeypatch):
+    warnings.filterwarnings("ignore", "edgewise left")
+    models, x, ends = twins(pyg.GATConv(3, 4, 2)), torch.randn(SOURCES, 3), edges()
+    with torch.nn.modules.module.register_module_forward_hook(lambda *a: a[2] * 2):
+        assert_close(*(model(x, ends) for model in models))
+    monkeypatch.setattr(pyg.GATConv, "message", lambda self, x_j, alpha: x_j)
+    assert_close(*(model(x, ends) for model in models))
+
+
+@pytest.mark.parametrize("pre_dispatch", [False, True])
+@pytest.mark.parametrize("name", ["sage", "gin", "transformer"])
+def test_traced_edges_are_no_constants(name, pre_dispatch):
+    (twin, layer), x, other = twins(LAYERS[name](3)), torch.randn(SOURCES, 3), edges()
+    traced = make_fx(lambda x, ends: twin(x, ends), pre_dispatch=pre_dispatch)(x, edges())
+    assert_close(traced(x, other), layer(x, other))
+
+
+@pytest.mark.parametrize("name", [*LAYERS, "gcn", "gcn without loops"])
+def test_an_edge_index_with_a_guessed_size(name):
+    loops = name == "gcn"
+    layer = LAYERS[name](3) if name in LAYERS else pyg.GCNConv(3, 4, add_self_loops=loops)
+    ends, x, results = torch_geometric.EdgeIndex([[0, 1, 2], [1, 2, 0]]), torch.randn(6, 3), []
+    ends.get_sparse_size()
+    for model in twins(layer):
+        try:
+            results.append(model(x, ends))
+        except (ValueError, RuntimeError):
+            results.append(None)
+    assert_close(*results)
+    assert results[0] is not None or not loops
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize(
+    "make",
+    [
+        *LAYERS.values(),
+        lambda size: pyg.GCNConv(size, 4, bias=False),
+        lambda size: pyg.GCNConv(size, 4, bias=False, cached=True),
+        lambda size: pyg.GCNConv(size, 4, bias=False, normalize=False),
+        lambda size: pyg.GATConv(size, 4, bias=False),
+    ],
+)
+def test_autocast_gives_pygs_dtype(make, dtype):
+    x, ends = torch.randn(SOURCES, 3, dtype=dtype), edges()
+    with torch.autocast("cpu", torch.bfloat16):
+        assert_close(*(model(x, ends) for model in twins(make(3))), atol=0.05, rtol=0.05)
+
+
+def test_torch_func_sees_the_same_layer():
+    x, ends = torch.randn(SOURCES, 3), edges()
+    for transform in (torch.func.jacrev, torch.func.jacfwd):
+        assert_close(*(transform(model)(x, ends) for model in twins(pyg.GATConv(3, 2))))
 
 
 def test_a_graph_from_inference_mode_serves_training():
@@ -216,7 +343,7 @@ def test_bad_edges_are_named():
         layer(x, edges().T)
     with pytest.raises(ValueError, match="9"):
         layer(x, torch.tensor([[0], [SOURCES]]))
-    with pytest.raises(ValueError, match=r"size\[1\] must be 9"):
+    with pytest.raises(ValueError, match="expected size 4"):
         layer(x, edges(), size=(9, 4))
 
 

@@ -5,6 +5,7 @@ import warnings
 
 import pytest
 import torch
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 
 from edgewise.compat import torch_scatter as ts
@@ -196,3 +197,70 @@ def test_torchscript_can_call_them():
 def test_a_name_that_we_lack_points_to_the_page():
     with pytest.raises(AttributeError, match=r"torch_scatter\.nonsense .* docs/torch-scatter\.md"):
         _ = ts.nonsense
+
+
+def test_logsumexp_of_nothing_but_minus_infinity():
+    src = torch.tensor([-torch.inf, -torch.inf, 1.0], requires_grad=True)
+    out = ts.scatter_logsumexp(src, torch.tensor([0, 0, 2]))
+    assert out.tolist() == [-torch.inf, 0, 1]
+    assert torch.autograd.grad(out, src, torch.ones(3))[0].tolist() == [0, 0, 1]
+    held = torch.tensor([2.0, -torch.inf, -torch.inf])
+    out = ts.scatter_logsumexp(src.detach(), torch.tensor([0, 0, 2]), out=held)
+    assert out.tolist() == [2, -torch.inf, 1]
+
+
+class Everything(torch.nn.Module):
+    def __init__(self, expand):
+        super().__init__()
+        self.expand = expand
+
+    def forward(self, x, index, indptr):
+        wide, results = index[:, None].expand_as(x) if self.expand else index, []
+        for name in FUNCTIONS:
+            function = getattr(ts, name)
+            if name.startswith("scatter"):
+                results.append(function(x, wide, 0, dim_size=3))
+            elif name.startswith("segment"):
+                by_ranges = name.endswith("csr")
+                results.append(function(x, indptr) if by_ranges else function(x, index, dim_size=3))
+        for reduce in ("sum", "mean", "max"):
+            results.append(ts.scatter((5 * x).long(), wide, 0, None, 3, reduce))
+        results.append(ts.scatter_mean(x, wide, 0, out=x[:3].clone()))
+        results.append(ts.gather_coo(x[:3], index))
+        return [*results, ts.gather_csr(x[:3], indptr, torch.zeros_like(x))]
+
+
+FUNCTIONS = [name for name in ts.__all__ if "_add" not in name]
+TRACERS = {
+    "compile": lambda model, args: torch.compile(model, fullgraph=True, backend="aot_eager"),
+    "export": lambda model, args: torch.export.export(model, args).module(),
+    "make_fx": lambda model, args: make_fx(model)(*args),
+}
+needs_operators = pytest.mark.skipif(
+    not hasattr(torch.library, "register_autograd"), reason="needs PyTorch 2.4"
+)
+
+
+@needs_operators
+@pytest.mark.parametrize("expand", [False, True])
+@pytest.mark.parametrize("tracer", TRACERS)
+def test_every_function_can_be_traced(tracer, expand):
+    first = torch.randn(5, 2), torch.tensor([0, 0, 1, 2, 2]), torch.tensor([0, 2, 3, 5])
+    other = torch.randn(5, 2), torch.tensor([0, 2, 2, 2, 2]), torch.tensor([1, 1, 1, 4])
+    model = Everything(expand)
+    traced = TRACERS[tracer](model, first)
+    for args in (first, other):
+        torch.testing.assert_close(traced(*args), model(*args))
+    with pytest.raises((ValueError, RuntimeError), match="must"):
+        traced(first[0], first[1] + 1, first[2])
+
+
+@needs_operators
+def test_a_traced_index_keeps_no_strides():
+    x, varied = torch.randn(5, 2), torch.randint(3, (5, 2))
+
+    def total(x, index):
+        return ts.scatter_sum(x, index, 0, dim_size=3)
+
+    traced = make_fx(total)(x, varied[:, :1].expand_as(x))
+    torch.testing.assert_close(traced(x, varied), total(x, varied))

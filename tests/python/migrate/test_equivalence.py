@@ -159,6 +159,12 @@ assert model(across(x[:0])).shape == (0, 7)
 written = across(bias)
 assert torch.ops.npu.shift(across(x), written, [3, 4]) is None
 assert torch.equal(across(written), x + 7)
+
+internal = torch.ops.mock.internal
+assert torch.equal(across(model(internal(across(x)))), 1.5 * x)
+written = internal(across(bias))
+torch.ops.npu.shift(internal(across(x)), written, [3, 4])
+assert torch.equal(across(torch.ops.mock.reversed(written)), x + 7)
 """
 
 

@@ -41,11 +41,11 @@ def batch(graphs: Iterable[DGLGraph], ndata: Any = ALL, edata: Any = ALL) -> DGL
         raise DGLError(f"ndata and edata must be lists of names, got {ndata!r} and {edata!r}")
     with _as_dgl_error:
         union = edgewise.batch([unwrap(g) for g in graphs])
-    kinds = {(g._relation, g._graph._idtype, g._graph._device, g.is_block) for g in graphs}
+    kinds = {(g._relation, g.idtype, g.device, g.is_block) for g in graphs}
     if len(kinds) > 1:
         raise DGLError(f"graphs must agree in types, idtype, device and being blocks, got {kinds}")
     counts = union._part_sizes().T.to(union.device, union.idtype).contiguous()
-    union._parts, union._renumbered = None, union.is_bipartite
+    union = union._replace(parts=None, renumbered=union.is_bipartite)
     whole = type(graphs[0])._of(union, graphs[0]._relation)
     whole._sizes = tuple(
         counts[at]
@@ -77,7 +77,7 @@ def unbatch(g: DGLGraph, node_split: Any = None, edge_split: Any = None) -> list
     union = unwrap(g)
     sizes = _part_sizes(g, node_split, edge_split)
     with _as_dgl_error:
-        made = edgewise._C.graph_unbatch(union._native(), sizes)
+        made = edgewise._C.graph_unbatch(union._storage.native(), sizes)
     parts = [type(g)._of(union._sibling(one), g._relation) for one in made]
     for at, lengths in enumerate(sizes.T.tolist()):
         for name, column in g._frames[at].items():

@@ -31,7 +31,7 @@ class Featured(Structure):
         made = cls.__new__(cls)
         made._graph, made._relation = graph, relation
         made._frames = tuple(
-            frames or made._each_frame(lambda at: Frame(graph._count(at), graph.device))
+            frames or made._each_frame(lambda at: Frame(graph._storage.count(at), graph.device))
         )
         return made
 
@@ -148,7 +148,7 @@ class Featured(Structure):
 
         def restore(target: int) -> Frame:
             columns, initializers = next(stored)
-            frame = Frame(self._graph._count(target), self.device)
+            frame = Frame(self._graph._storage.count(target), self.device)
             frame._columns, frame._initializers = dict(columns), initializers
             return frame
 

@@ -10,10 +10,12 @@ from torch import Tensor
 
 from edgewise._arrays import DST, EDGE, SRC, as_count
 from edgewise.compat import _names
+from edgewise.compat.dgl._edge_data import from_data
 from edgewise.compat.dgl._features import Featured
 from edgewise.compat.dgl._ids import id_tensor, paired, rebuild
 from edgewise.compat.dgl._passing import Flow, on_nodes
-from edgewise.compat.dgl.base import ALL, EID, NID, DGLError, _as_dgl_error, is_all
+from edgewise.compat.dgl._structure import PLAIN
+from edgewise.compat.dgl.base import ALL, EID, NID, DGLError, _as_dgl_error, dgl_warning, is_all
 from edgewise.compat.dgl.frame import _Rows
 from edgewise.compat.dgl.view import HeteroEdgeView, HeteroNodeView, _ByType
 from edgewise.graph import Graph
@@ -24,10 +26,10 @@ Data = Mapping[str, Tensor] | None
 class DGLGraph(Featured):
     """A graph with one edge type, and one node type or two. Make one with `dgl.graph`."""
 
-    def __init__(self, data: Any = ()) -> None:
-        from edgewise.compat.dgl.convert import graph
-
-        vars(self).update(vars(graph(data)))
+    def __init__(self, gidx: Any = (), **deprecated: Any) -> None:
+        if deprecated:
+            dgl_warning(f"DGLGraph has ignored the arguments {list(deprecated)} since DGL 0.5")
+        vars(self).update(vars(self._of(from_data(gidx, (None, None), bipartite=False), PLAIN)))
 
     def __getattr__(self, name: str) -> Any:
         raise _names.no_attribute(f"DGLGraph.{name}")
@@ -146,8 +148,10 @@ class DGLGraph(Featured):
         with _as_dgl_error:
             num = as_count("num", num)
         sides = self._node_sides(self._side(ntype))
-        counts = [self._graph._count(side) + num * (side in sides) for side in (SRC, DST)]
-        graph = rebuild(self._graph, self._graph._end(SRC), self._graph._end(DST), *counts)
+        counts = [self._graph._storage.count(side) + num * (side in sides) for side in (SRC, DST)]
+        graph = rebuild(
+            self._graph, self._graph._storage.end(SRC), self._graph._storage.end(DST), *counts
+        )
         self._grow(graph, {sides[0]: data})
 
     def add_edges(self, u: Any, v: Any, data: Data = None, etype: Any = None) -> None:
@@ -158,13 +162,15 @@ class DGLGraph(Featured):
         for side, ids in enumerate(added if len(added[0]) else ()):
             for same in self._node_sides(side):
                 counts[same] = max(counts[same], int(ids.max()) + 1)
-        src, dst = (torch.cat([self._graph._end(at), added[at].long()]) for at in (SRC, DST))
+        src, dst = (
+            torch.cat([self._graph._storage.end(at), added[at].long()]) for at in (SRC, DST)
+        )
         self._grow(rebuild(self._graph, src, dst, *counts), {EDGE: data})
 
     def _grow(self, graph: Graph, data: dict[int, Data]) -> None:
         def extended(target: int) -> Any:
             frame, given = self._frames[target], data.get(target)
-            more = graph._count(target) - frame.num_rows
+            more = graph._storage.count(target) - frame.num_rows
             return frame._extended(more, given) if more or given else frame
 
         self._frames = self._each_frame(extended)
@@ -184,7 +190,7 @@ class DGLGraph(Featured):
         self._shrink(graph, kept | {EDGE: edges[order]}, store_ids)
 
     def _all_but(self, name: str, ids: Any, target: int) -> Tensor:
-        kept = torch.ones(self._graph._count(target), dtype=torch.bool, device=self.device)
+        kept = torch.ones(self._graph._storage.count(target), dtype=torch.bool, device=self.device)
         return kept.index_fill(0, self._ids(name, ids, target), False).nonzero().flatten()
 
     def _shrink(self, graph: Graph, kept: dict[int, Tensor], store_ids: bool) -> None:

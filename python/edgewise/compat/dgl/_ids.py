@@ -49,8 +49,7 @@ def retyped(graph: Graph, idtype: torch.dtype | None, device: Any = None) -> Gra
         raise DGLError(f"idtype must be torch.int32 or torch.int64, got {idtype}")
     # A tensor's device has its index spelt out, as the features' will.
     graph = graph.to(graph.device if device is None else torch.empty(0, device=device).device)
-    graph._idtype = idtype or graph.idtype
-    return graph
+    return graph._replace(idtype=idtype or graph.idtype)
 
 
 def build(src: Tensor, dst: Tensor, num_src: int, num_dst: int, bipartite: bool) -> Graph:
@@ -63,8 +62,7 @@ def build(src: Tensor, dst: Tensor, num_src: int, num_dst: int, bipartite: bool)
 def rebuild(like: Graph, src: Tensor, dst: Tensor, num_src: int, num_dst: int) -> Graph:
     """Other nodes and edges, in a graph of the same kind, id type and device."""
     graph = build(src, dst, num_src, num_dst, like.is_bipartite)
-    graph._idtype, graph._device = like.idtype, like.device
-    return graph
+    return graph.to(like.device)._replace(idtype=like.idtype)
 
 
 def by_first_use(ids: Tensor) -> tuple[Tensor, Tensor]:

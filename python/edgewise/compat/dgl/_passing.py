@@ -9,17 +9,16 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from edgewise import ops
 from edgewise._arrays import DST, EDGE, SRC
 from edgewise.compat.dgl._features import Featured
-from edgewise.compat.dgl.base import DGLError, _as_dgl_error
+from edgewise.compat.dgl._kernels import TARGETS, sddmm, spmm
+from edgewise.compat.dgl.base import DGLError
 from edgewise.compat.dgl.frame import _Rows, _take
 from edgewise.compat.dgl.function import _Message, _Reducer
 from edgewise.compat.dgl.udf import EdgeBatch, NodeBatch
 from edgewise.graph import Graph
 
 Columns = Mapping[str, Tensor]
-_TARGETS = {"u": SRC, "v": DST, "e": EDGE}
 
 
 def _call(function: Callable[[Any], Columns], batch: EdgeBatch | NodeBatch) -> Columns:
@@ -41,7 +40,7 @@ def _message(messages: Columns, name: str) -> Tensor:
 
 def on_nodes(g: Featured, side: int, nodes: Tensor | None, data: Columns, function: Any) -> Columns:
     ids = g._every(side) if nodes is None else nodes.to(g.idtype)
-    return _call(function, NodeBatch(data, None, g._relation[2 * side], ids))
+    return _call(function, NodeBatch(g, ids, g._relation[2 * side], data))
 
 
 class Flow:
@@ -65,7 +64,7 @@ class Flow:
 
     def _operands(self, message: _Message) -> list[Tensor]:
         places = zip(message.targets, message.fields, strict=True)
-        return [self.data[_TARGETS[target]][field] for target, field in places]
+        return [self.data[TARGETS[target]][field] for target, field in places]
 
     def messages(self, function: Any) -> Columns:
         if isinstance(function, _Message):
@@ -73,19 +72,12 @@ class Flow:
             if targets == "e":
                 return {function.out_field: operands[0]}
             rhs = operands[1] if len(operands) > 1 else None
-            with _as_dgl_error:
-                out = ops.gsddmm(self.graph, function.op, operands[0], rhs, targets[0], targets[-1])
+            out = sddmm(self.graph, function.op, operands[0], rhs, targets[0], targets[-1])
             return {function.out_field: out}
-        src, dst = self.graph._ends_on(self.g.device)
-        edges = None if self.edges is None else self.edges.to(self.g.idtype)
-        batch = EdgeBatch(
-            _Rows(self.data[SRC], src),
-            self.data[EDGE],
-            _Rows(self.data[DST], dst),
-            self.g._relation,
-            lambda: self.g._in_form(edges, "all"),
-            len(src),
-        )
+        src, dst = self.graph._storage.ends_on(self.g.device)
+        edges = self.g._every(EDGE) if self.edges is None else self.edges.to(self.g.idtype)
+        rows = _Rows(self.data[SRC], src), self.data[EDGE], _Rows(self.data[DST], dst)
+        batch = EdgeBatch(self.g, edges, self.g._relation, *rows)
         return _call(function, batch)
 
     def run(self, message: Any, reducer: Any, update: Any) -> None:
@@ -112,8 +104,7 @@ class Flow:
             op, (rhs, lhs) = message.op, self._operands(message)
         else:
             op, lhs, rhs = "copy_rhs", None, _message(self.messages(message), reducer.msg_field)
-        with _as_dgl_error:
-            return ops.gspmm(self.graph, op, reducer.name, lhs, rhs)
+        return spmm(self.graph, op, reducer.name, lhs, rhs)
 
     def _by_degree(self, messages: Columns, reducer: Any) -> Columns:
         """One call for all nodes of each in-degree, whose mail is in the order of the edge ids."""
@@ -133,7 +124,9 @@ class Flow:
             shape = (len(bucket), depths[at])
             mailbox = {name: torch.unflatten(parts[at], 0, shape) for name, parts in mail.items()}
             ids = (bucket if self.nodes is None else self.nodes[bucket]).to(self.g.idtype)
-            batch = NodeBatch(_Rows(self.data[DST], bucket), mailbox, self.g._relation[2], ids)
+            batch = NodeBatch(
+                self.g, ids, self.g._relation[2], _Rows(self.data[DST], bucket), mailbox
+            )
             results.append(_call(reducer, batch))
         reduced = self.g.dstdata._with(self.graph.num_dst, {})
         reduced._write(nodes, {name: torch.cat([r[name] for r in results]) for name in results[0]})

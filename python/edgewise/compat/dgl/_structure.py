@@ -97,13 +97,18 @@ class Structure:
         return (side,) if self.is_unibipartite else (SRC, DST)
 
     def _every(self, target: int) -> Tensor:
-        return torch.arange(self._graph._count(target), dtype=self.idtype, device=self.device)
+        return torch.arange(
+            self._graph._storage.count(target), dtype=self.idtype, device=self.device
+        )
 
     def _ids(self, name: str, ids: Any, target: int) -> Tensor:
         """Checked, as int64 on the graph's device."""
         if is_all(ids):
             return self._every(target).long()
-        count, found = self._graph._count(target), id_tensor(name, ids).to(self.device, torch.int64)
+        count, found = (
+            self._graph._storage.count(target),
+            id_tensor(name, ids).to(self.device, torch.int64),
+        )
         outside = (found < 0) | (found >= count)
         if outside.any():
             raise DGLError(f"{name} must hold ids in [0, {count}), got {int(found[outside][0])}")
@@ -120,7 +125,7 @@ class Structure:
         return self._ids("edges", edges, EDGE)
 
     def _ends(self, edges: Tensor) -> tuple[Tensor, Tensor]:
-        src, dst = (self._graph._end(side)[edges.cpu()] for side in (SRC, DST))
+        src, dst = (self._graph._storage.end(side)[edges.cpu()] for side in (SRC, DST))
         return src.to(self.device, self.idtype), dst.to(self.device, self.idtype)
 
     def _in_form(self, edges: Tensor | None, form: str) -> Any:
@@ -134,23 +139,23 @@ class Structure:
     def num_nodes(self, ntype: str | None = None) -> int:
         if ntype is None and self.is_unibipartite:
             return self._graph.num_src + self._graph.num_dst
-        return self._graph._count(self._side(ntype))
+        return self._graph._storage.count(self._side(ntype))
 
     def num_src_nodes(self, ntype: str | None = None) -> int:
-        return self._graph._count(self._side(ntype, SRC))
+        return self._graph._storage.count(self._side(ntype, SRC))
 
     def num_dst_nodes(self, ntype: str | None = None) -> int:
-        return self._graph._count(self._side(ntype, DST))
+        return self._graph._storage.count(self._side(ntype, DST))
 
     def num_edges(self, etype: Any = None) -> int:
-        return self._graph._count(self._edge_side(etype))
+        return self._graph._storage.count(self._edge_side(etype))
 
     number_of_nodes, number_of_edges = num_nodes, num_edges
     number_of_src_nodes, number_of_dst_nodes = num_src_nodes, num_dst_nodes
 
     def has_nodes(self, vid: Any, ntype: str | None = None) -> Any:
         ids = id_tensor("vid", vid).to(self.device)
-        found = (ids >= 0) & (ids < self._graph._count(self._side(ntype)))
+        found = (ids >= 0) & (ids < self._graph._storage.count(self._side(ntype)))
         return bool(found) if isinstance(vid, Integral) else found
 
     def has_edges_between(self, u: Any, v: Any, etype: Any = None) -> Any:
@@ -253,7 +258,7 @@ class Structure:
     def _batch_sizes(self, target: int) -> Tensor:
         sizes = self._sizes[target]
         if sizes is None:
-            sizes = torch.tensor([self._graph._count(target)], device=self.device)
+            sizes = torch.tensor([self._graph._storage.count(target)], device=self.device)
         return sizes.to(self.device, self.idtype)
 
     def _set_batch_sizes(self, targets: tuple[int, ...], val: Any) -> None:

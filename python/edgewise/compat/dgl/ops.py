@@ -6,6 +6,7 @@ from typing import Any
 from torch import Tensor
 
 from edgewise import ops as _ops
+from edgewise.compat.dgl import _kernels
 from edgewise.compat.dgl._graph import DGLGraph, unwrap
 from edgewise.compat.dgl.base import ALL, _as_dgl_error, is_all
 
@@ -15,8 +16,7 @@ __all__ = ["edge_softmax", "gsddmm", "gspmm", "segment_reduce", "segment_softmax
 def gspmm(
     g: DGLGraph, op: str, reduce_op: str, lhs_data: Tensor | None, rhs_data: Tensor | None
 ) -> Tensor:
-    with _as_dgl_error:
-        return _ops.gspmm(unwrap(g), op, reduce_op, lhs_data, rhs_data)
+    return _kernels.spmm(unwrap(g), op, reduce_op, lhs_data, rhs_data)
 
 
 def gsddmm(
@@ -27,8 +27,7 @@ def gsddmm(
     lhs_target: str = "u",
     rhs_target: str = "v",
 ) -> Tensor:
-    with _as_dgl_error:
-        return _ops.gsddmm(unwrap(g), op, lhs_data, rhs_data, lhs_target, rhs_target)
+    return _kernels.sddmm(unwrap(g), op, lhs_data, rhs_data, lhs_target, rhs_target)
 
 
 def edge_softmax(graph: DGLGraph, logits: Any, eids: Any = ALL, norm_by: str = "dst") -> Any:
@@ -38,12 +37,13 @@ def edge_softmax(graph: DGLGraph, logits: Any, eids: Any = ALL, norm_by: str = "
             for etype, rows in logits.items()
         }
     with _as_dgl_error:
-        return _ops.edge_softmax(unwrap(graph), logits, None if is_all(eids) else eids, norm_by)
+        edges = None if is_all(eids) else eids
+        return _kernels.autocast(_ops.edge_softmax(unwrap(graph), logits, edges, norm_by))
 
 
 def segment_reduce(seglen: Tensor, value: Tensor, reducer: str = "sum") -> Tensor:
     with _as_dgl_error:
-        return _ops.segment_reduce(seglen, value, reducer)
+        return _kernels.autocast(_ops.segment_reduce(seglen, value, reducer))
 
 
 def segment_softmax(seglen: Tensor, value: Tensor) -> Tensor:
@@ -54,11 +54,18 @@ def segment_softmax(seglen: Tensor, value: Tensor) -> Tensor:
 def _shorthand(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def call(g: DGLGraph, *operands: Tensor, **named: Tensor) -> Tensor:
         with _as_dgl_error:
-            return function(unwrap(g), *operands, **named)
+            return _kernels.autocast(function(unwrap(g), *operands, **named))
 
-    call.__name__ = call.__qualname__ = function.__name__
-    call.__doc__ = function.__doc__
-    return call
+    def copy(g: DGLGraph, x: Tensor) -> Tensor:
+        _, target, *reduce = function.__name__.split("_")
+        if reduce:
+            return gspmm(g, "copy_lhs" if target == "u" else "copy_rhs", reduce[0], x, x)
+        return gsddmm(g, "copy_lhs", x, None, target)
+
+    made: Callable[..., Tensor] = copy if function.__name__.startswith("copy") else call
+    made.__name__ = made.__qualname__ = function.__name__
+    made.__doc__ = function.__doc__
+    return made
 
 
 globals().update({name: _shorthand(function) for name, function in _ops._shorthands.items()})

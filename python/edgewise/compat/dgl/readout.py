@@ -8,6 +8,7 @@ from torch import Tensor
 
 from edgewise import ops
 from edgewise.compat.dgl._graph import DGLGraph
+from edgewise.compat.dgl._kernels import autocast
 from edgewise.compat.dgl.base import DGLError, _as_dgl_error
 from edgewise.ops._segment import expand_segments
 
@@ -16,7 +17,7 @@ def _reduce(graph: DGLGraph, target: int, feat: str, weight: str | None, op: str
     frame = graph._frames[target]
     value = frame[feat] if weight is None else frame[feat] * frame[weight]
     with _as_dgl_error:
-        return ops.segment_reduce(graph._batch_sizes(target), value, op)
+        return autocast(ops.segment_reduce(graph._batch_sizes(target), value, op))
 
 
 def _softmax(graph: DGLGraph, target: int, feat: str) -> Tensor:
@@ -25,13 +26,13 @@ def _softmax(graph: DGLGraph, target: int, feat: str) -> Tensor:
 
 
 def _broadcast(graph: DGLGraph, target: int, value: Tensor) -> Tensor:
-    sizes, rows = graph._batch_sizes(target), graph._graph._count(target)
+    sizes, rows = graph._batch_sizes(target), graph._graph._storage.count(target)
     if len(sizes) == 1 and value.shape[:1] != (1,):
         value = value.unsqueeze(0)
     if not value.is_floating_point():
         return value.repeat_interleave(sizes, 0)
     with _as_dgl_error:
-        out: Tensor = expand_segments(None, (rows,), 1, value, sizes, None)[0]
+        out: Tensor = expand_segments(None, (rows,), value, sizes, None)[0]
     return out
 
 

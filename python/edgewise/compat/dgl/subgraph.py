@@ -17,8 +17,8 @@ from edgewise.compat.dgl.base import DGLError, _as_dgl_error
 def _chosen(g: DGLGraph, name: str, ids: Any, target: int) -> Tensor:
     """From ids or from a boolean mask."""
     if getattr(ids, "dtype", None) in (torch.bool, np.dtype(bool)):
-        if ids.shape != (g._graph._count(target),):
-            count = g._graph._count(target)
+        if ids.shape != (g._graph._storage.count(target),):
+            count = g._graph._storage.count(target)
             raise DGLError(f"as a mask, {name} must have shape [{count}], got {list(ids.shape)}")
         ids = torch.as_tensor(ids).nonzero().flatten()
     return g._ids(name, ids, target)

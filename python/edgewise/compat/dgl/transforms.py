@@ -5,12 +5,12 @@ from typing import Any
 
 import torch
 
-from edgewise import ops
 from edgewise._arrays import DST, EDGE, SRC
 from edgewise.compat.dgl._graph import Data, DGLGraph, unwrap
 from edgewise.compat.dgl._ids import rebuild
+from edgewise.compat.dgl._kernels import spmm
 from edgewise.compat.dgl._structure import PLAIN
-from edgewise.compat.dgl.base import EID, DGLError, _as_dgl_error
+from edgewise.compat.dgl.base import EID, DGLError
 from edgewise.compat.torch_scatter import scatter
 from edgewise.graph import Graph
 
@@ -66,8 +66,7 @@ def add_self_loop(
     for name in g.edata if edge_feat_names is None else edge_feat_names:
         column = g.edata[name]
         if isinstance(fill_data, str):
-            with _as_dgl_error:
-                data[name] = ops.gspmm(graph, "copy_rhs", fill_data, None, column)
+            data[name] = spmm(graph, "copy_rhs", fill_data, None, column).to(column.dtype)
         elif fill_data is not None:
             data[name] = column.new_full((graph.num_dst, *column.shape[1:]), fill_data)
     g = g.clone()
@@ -125,7 +124,8 @@ def to_simple(
     graph, merged_into = unwrap(g).coalesce()
     made = _on_same_nodes(g, graph, copy_ndata)
     if copy_edata and aggregator == "arbitrary":
-        made.edata.update(g.edata.subframe(g._graph.edge_ids(*graph.edges())))
+        firsts = g._graph.edge_ids(*graph.edges()).long()
+        made.edata.update(g.edata.subframe(firsts), **{EID: firsts})
     elif copy_edata:
         for name, column in g.edata.items():
             made.edata[name] = scatter(column, merged_into, 0, None, graph.num_edges, aggregator)

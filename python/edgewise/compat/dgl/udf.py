@@ -1,7 +1,9 @@
-"""What user-defined message, reduce and update functions are given."""
+"""What user-defined message, reduce and update functions are given. The fields that start with an
+underscore have DGL's names, for clients read them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from torch import Tensor
 
@@ -10,16 +12,35 @@ from torch import Tensor
 class EdgeBatch:
     """Edges, with a row for each in `src`, `data` and `dst`."""
 
-    src: Mapping[str, Tensor]
-    data: Mapping[str, Tensor]
-    dst: Mapping[str, Tensor]
-    canonical_etype: tuple[str, str, str]
-    # Gives their sources, destinations and ids.
-    edges: Callable[[], tuple[Tensor, Tensor, Tensor]]
-    _count: int
+    _graph: Any
+    _eid: Tensor
+    _etype: tuple[str, str, str]
+    _src_data: Mapping[str, Tensor]
+    _edge_data: Mapping[str, Tensor]
+    _dst_data: Mapping[str, Tensor]
+
+    @property
+    def src(self) -> Any:
+        return self._src_data
+
+    @property
+    def data(self) -> Any:
+        return self._edge_data
+
+    @property
+    def dst(self) -> Any:
+        return self._dst_data
+
+    @property
+    def canonical_etype(self) -> Any:
+        return self._etype
+
+    def edges(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Their sources, destinations and ids."""
+        return *self._graph._ends(self._eid), self._eid
 
     def __len__(self) -> int:
-        return self._count
+        return self._eid.shape[0]
 
     batch_size = __len__
 
@@ -28,15 +49,28 @@ class EdgeBatch:
 class NodeBatch:
     """Nodes. In a reducer they have one in-degree, and `mailbox` holds [nodes, degree, ...]."""
 
-    data: Mapping[str, Tensor]
-    mailbox: Mapping[str, Tensor] | None
-    ntype: str
+    _graph: Any
     _nodes: Tensor
+    _ntype: str
+    _data: Mapping[str, Tensor]
+    _msgs: Mapping[str, Tensor] | None = None
+
+    @property
+    def data(self) -> Any:
+        return self._data
+
+    @property
+    def mailbox(self) -> Any:
+        return self._msgs
+
+    @property
+    def ntype(self) -> Any:
+        return self._ntype
 
     def nodes(self) -> Tensor:
         return self._nodes
 
     def __len__(self) -> int:
-        return len(self._nodes)
+        return self._nodes.shape[0]
 
     batch_size = __len__

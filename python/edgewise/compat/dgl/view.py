@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, MutableMapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from torch import Tensor
 
 from edgewise._arrays import EDGE
+from edgewise.compat.dgl._features import Featured
 from edgewise.compat.dgl.base import DGLError
 from edgewise.compat.dgl.frame import Frame, _take
-
-if TYPE_CHECKING:
-    from edgewise.compat.dgl._graph import DGLGraph
 
 
 class _Space(NamedTuple):
@@ -50,7 +48,7 @@ def _whole(key: object) -> bool:
 class HeteroNodeView:
     """Called, gives the ids. `view[ntype]`, `view[ids]` and `view[ids, ntype]` have `data`."""
 
-    def __init__(self, graph: DGLGraph, only: int | None = None) -> None:
+    def __init__(self, graph: Featured, only: int | None = None) -> None:
         self._graph, self._only = graph, only
 
     def __call__(self, ntype: str | None = None) -> Tensor:
@@ -69,7 +67,7 @@ class HeteroNodeView:
 class HeteroEdgeView:
     """`view()` is `all_edges()`. `view[etype]`, `view[ids]` and `view[u, v]` have `data`."""
 
-    def __init__(self, graph: DGLGraph) -> None:
+    def __init__(self, graph: Featured) -> None:
         self._graph = graph
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -86,7 +84,7 @@ class HeteroEdgeView:
 class _ByType(MutableMapping[str, Any]):
     """Each feature as a dict from node type to tensor."""
 
-    def __init__(self, graph: DGLGraph) -> None:
+    def __init__(self, graph: Featured) -> None:
         self._graph = graph
         self._frames = {name: graph._frames[graph._side(name)] for name in graph.ntypes}
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from edgewise import ops
+from edgewise import _tracing, ops
 from edgewise.compat.torch_scatter._coo import gather_by_index, reduce_sorted
 from edgewise.compat.torch_scatter._groups import broadcast, check_ids, check_out, in_python
 from edgewise.compat.torch_scatter._scatter import extreme_by_index, reducer
@@ -16,8 +16,12 @@ def _checked(src: Tensor, indptr: Tensor, length: int | None) -> Tensor:
         raise ValueError(f"indptr must have from 1 to {src.dim()} dimensions, got {indptr.dim()}")
     if indptr.shape[-1] == 0:
         return indptr.new_zeros((*indptr.shape[:-1], 1))
-    beyond = length is not None and (indptr[..., -1] > length).any()
-    if beyond or (indptr[..., 0] < 0).any() or (indptr.diff() < 0).any():
+    wrong = (indptr[..., 0] < 0).any() | (indptr.diff() < 0).any()
+    if length is not None:
+        wrong = wrong | (indptr[..., -1] > length).any()
+    if _tracing.is_tracing():
+        torch._assert_async(~wrong, "indptr must ascend, from at least 0 to at most the length")
+    elif wrong:
         limit = "" if length is None else f" to at most {length}"
         raise ValueError(f"indptr must ascend, from at least 0{limit}")
     return indptr
@@ -45,7 +49,7 @@ def _length(src: Tensor, indptr: Tensor) -> int | None:
 def _reduce(src: Tensor, indptr: Tensor, out: Tensor | None, reduce: str) -> Tensor:
     how, indptr = reducer(reduce), _checked(src, indptr, _length(src, indptr))
     dim, count = indptr.dim() - 1, indptr.shape[-1] - 1
-    if dim == 0 and src.is_floating_point() and how != "mul":
+    if dim == 0 and src.is_floating_point() and how != "mul" and not _tracing.is_tracing():
         start, stop = int(indptr[0]), int(indptr[-1])
         covered = src if stop - start == len(src) else src[start:stop]
         return _deliver(ops.segment_reduce(indptr.diff(), covered, how), out)
@@ -69,10 +73,10 @@ def _gather(src: Tensor, indptr: Tensor, out: Tensor | None) -> Tensor:
     dim, count = indptr.dim() - 1, indptr.shape[-1] - 1
     if src.shape[dim] != count:
         raise ValueError(f"src must have {count} entries along dim {dim}, got {src.shape[dim]}")
-    length = out.shape[dim] if out is not None else int(indptr.max()) if indptr.numel() else 0
+    length = out.shape[dim] if out is not None else _tracing.count_from(indptr - 1, "out")
     index = _range_of_each(indptr, length)
     covered = (index > 0) & (index <= count)
-    if covered.all():
+    if not _tracing.is_tracing() and covered.all():
         return gather_by_index(src, index - 1, out)
     padding = [0, 0] * (src.dim() - 1 - dim) + [1, 1]
     result = gather_by_index(torch.nn.functional.pad(src, padding), index, None)

@@ -6,8 +6,9 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from edgewise import ops
-from edgewise.ops._primitive import expect_tensor, per_row
+from edgewise import _tracing, ops
+from edgewise.ops._operands import per_row
+from edgewise.ops._primitive import expect_tensor
 
 F = TypeVar("F")
 
@@ -30,6 +31,16 @@ def check_ids(name: str, ids: Tensor) -> None:
         raise TypeError(f"{name} must be int32 or int64, got {ids.dtype}")
 
 
+def _guards_strides() -> bool:
+    """torch.compile traces again for other strides. An export or `make_fx` serves them all."""
+    exporting = getattr(torch.compiler, "is_exporting", None)
+    return torch.compiler.is_dynamo_compiling() and exporting is not None and not exporting()
+
+
+def _first(index: Tensor, where: Tensor) -> int:
+    return int(_tracing.unwrapped(index)[_tracing.unwrapped(where)][0])
+
+
 class Groups:
     """The elements of a tensor such as `like` that share an index along `dim`.
 
@@ -45,7 +56,7 @@ class Groups:
             raise IndexError(f"dim must be in [{-rank}, {rank}), got {dim}")
         self.dim = dim = dim % rank
         self.length = like.shape[dim]
-        self.count = (int(index.max()) + 1 if index.numel() else 0) if count is None else count
+        self.count = _tracing.count_from(index, "dim_size") if count is None else count
         self.outer: list[int] = []
         if index.shape != (self.length,):
             index = self._folded(like, index)
@@ -64,9 +75,12 @@ class Groups:
                 f"got shape {list(index.shape)}"
             ) from None
         others = [d for d in range(like.dim()) if d != self.dim]
-        self.outer = [
-            d for d in others if like.shape[d] == 0 or (like.shape[d] > 1 and wide.stride(d))
-        ]
+        if _tracing.is_tracing() and not _guards_strides():
+            given = (1,) * self.dim + index.shape if index.dim() == 1 else index.shape
+            varies = [d < len(given) and given[d] != 1 for d in range(like.dim())]
+        else:
+            varies = [like.shape[d] > 1 and wide.stride(d) != 0 for d in range(like.dim())]
+        self.outer = [d for d in others if like.shape[d] == 0 or varies[d]]
         varying = (*self.outer, self.dim)
         index = wide[tuple(slice(None) if d in varying else slice(1) for d in range(like.dim()))]
         slices = math.prod(like.shape[d] for d in self.outer)
@@ -79,8 +93,10 @@ class Groups:
     def check(self, index: Tensor, count: int | None = None) -> None:
         count = self.count if count is None else count
         outside = (index < 0) | (index >= count)
-        if outside.any():
-            raise ValueError(f"index must be in [0, {count}), got {int(index[outside][0])}")
+        if _tracing.is_tracing():
+            torch._assert_async(~outside.any(), "index must be in [0, dim_size)")
+        elif _tracing.unwrapped(outside).any():
+            raise ValueError(f"index must be in [0, {count}), got {_first(index, outside)}")
 
     def rows(self, tensor: Tensor) -> Tensor:
         if self.dim == 0 and not self.outer:
@@ -91,12 +107,13 @@ class Groups:
         """The inverse of `rows`, for a tensor with `length` entries along `dim`."""
         if self.dim == 0 and not self.outer:
             return rows
-        back = sorted(range(len(self.order)), key=self.order.__getitem__)
+        back = [self.order.index(d) for d in range(len(self.order))]
         return torch.unflatten(rows, 0, (*self.slices, length)).permute(back).contiguous()
 
     def sizes(self, like: Tensor) -> Tensor:
         """Each group's number of rows, shaped to broadcast over `like`."""
-        return per_row(torch.bincount(self.index, minlength=self.total), like)
+        ones = self.index.new_ones((), dtype=torch.int64).expand(self.index.shape)
+        return per_row(ones.new_zeros(self.total).index_add(0, self.index, ones), like)
 
     def spread(self, grouped: Tensor) -> Tensor:
         if grouped.is_floating_point():
@@ -121,12 +138,12 @@ class Groups:
         if rows.is_floating_point():
             best, winners = ops.scatter(rows, self.index, self.total, how, return_winners=True)
         else:
-            best, none = self.reduce(rows, how), len(rows)
+            best, none = self.reduce(rows, how), rows.shape[0]
             places = per_row(torch.arange(none, device=rows.device), rows)
             winners = self.reduce(places.where(rows == self.spread(best), none), "min")
             winners = winners.where(self.sizes(best) > 0, -1)
         places = winners.long() % max(self.length, 1) if self.outer else winners.long()
-        return best, places.masked_fill_(winners < 0, self.length)
+        return best, places.masked_fill(winners < 0, self.length)
 
 
 def check_out(out: Tensor, result: Tensor) -> None:

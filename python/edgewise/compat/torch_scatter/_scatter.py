@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from edgewise.compat.torch_scatter._groups import Groups, check_out, grouped, in_python
-from edgewise.ops._primitive import widened
+from edgewise.ops._operands import widened
 
 _REDUCERS = {"sum": "sum", "add": "sum", "mean": "mean", "min": "min", "max": "max", "mul": "mul"}
 

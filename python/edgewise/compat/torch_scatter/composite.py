@@ -6,7 +6,7 @@ from torch import Tensor
 from edgewise import ops
 from edgewise.compat.torch_scatter._groups import Groups, check_out, grouped, in_python
 from edgewise.graph import Graph
-from edgewise.ops._primitive import widened
+from edgewise.ops._operands import widened
 
 
 def _floats(groups: Groups, src: Tensor) -> Tensor:
@@ -70,7 +70,9 @@ def _logsumexp(
         largest = torch.maximum(largest, start).where(groups.sizes(largest) > 0, start)
     shift = _shift(largest)
     sums = groups.reduce((rows - groups.spread(shift)).exp(), "sum") + (start - shift).exp()
-    return _finish(groups, _log(sums, eps) + shift, src, out)
+    # The logarithm of nothing but -inf is -inf. An empty group, with no `out`, gives 0.
+    nothing = largest == -torch.inf
+    return _finish(groups, (_log(sums, eps) + shift).masked_fill(nothing, -torch.inf), src, out)
 
 
 @in_python

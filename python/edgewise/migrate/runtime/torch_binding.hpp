@@ -9,6 +9,7 @@
 #include <torch/library.h>
 
 #include "direct/operator.hpp"
+#include "torch_npu/csrc/core/npu/NPUFormat.h"
 #include "torch_npu/csrc/core/npu/NPUStream.h"
 
 namespace direct {
@@ -74,6 +75,7 @@ class TorchCall {
             // Fetching the handle drains torch_npu's own queue, so that the launch comes after
             // the operators before it. It must be fetched for every call, and last.
             op_.Run(call_, plan, Address(scratch), c10_npu::getCurrentNPUStream().stream());
+            for (const auto &[given, written] : converted_) given.copy_(written);
         }
         return results;
     }
@@ -88,6 +90,14 @@ class TorchCall {
             if (ours == dtype) return at::empty(shape, at::TensorOptions(*device_).dtype(theirs));
         }
         TORCH_CHECK(false, op_.name, ": PyTorch has no type for an output");
+    }
+
+    // torch_npu keeps some tensors in blocks (NZ, 5HD), and still gives them ordinary strides.
+    static at::Tensor Strided(const at::Tensor &tensor) {
+        enum { kNchw = 0, kNhwc = 1, kNd = 2, kNcdhw = 30 };
+        int64_t format = at_npu::native::get_npu_format(tensor);
+        bool base = format == kNchw || format == kNhwc || format == kNd || format == kNcdhw;
+        return base ? tensor : at_npu::native::npu_format_cast(tensor, kNd);
     }
 
     Tensors Take(const c10::IValue &value, const char *name, bool written, bool read_on_host) {
@@ -110,7 +120,9 @@ class TorchCall {
             TORCH_CHECK(tensor.dtype != ge::DT_UNDEFINED, op_.name, ": ", name, " cannot be ",
                         given.scalar_type());
             if (!launches_) continue;
-            tensor.data = Address(held_.emplace_back(given.contiguous()));
+            tensor.data = Address(held_.emplace_back(Strided(given).contiguous()));
+            if (written && !held_.back().is_same(given))
+                converted_.emplace_back(given, held_.back());
             if (read_on_host) tensor.host = held_.emplace_back(held_.back().cpu()).data_ptr();
         }
         return taken;
@@ -135,6 +147,7 @@ class TorchCall {
     Call call_;
     std::optional<at::Device> device_;
     std::vector<at::Tensor> held_;
+    std::vector<std::pair<at::Tensor, at::Tensor>> converted_; // and written, so to be copied back
 };
 
 template <const Operator &Describe(), bool kLaunches>

@@ -64,8 +64,8 @@ typedef enum ew_ascend_lookup {
     EW_ASCEND_BY_COLUMN,
     EW_ASCEND_BY_EDGE,
     EW_ASCEND_BY_POSITION, /* in the order of the walk, so that a batch is one copy */
-    EW_ASCEND_BY_SLOT,     /* its piece's slot */
-    EW_ASCEND_BY_HUB,      /* the slot of its hub's first piece */
+    EW_ASCEND_BY_PARTIAL,  /* its piece's partial */
+    EW_ASCEND_BY_HUB,      /* the partial of its hub's first piece */
     EW_ASCEND_BY_NOTHING,  /* row 0 */
 } ew_ascend_lookup;
 
@@ -94,7 +94,7 @@ typedef enum ew_ascend_step {
 } ew_ascend_step;
 
 /* How rows are cut. A row of up to `piece` edges is done whole. A longer one, a hub, is cut into
- * pieces from its own start, each of which has a slot in the workspace. */
+ * pieces from its own start, each of which has a partial in the workspace. */
 typedef struct ew_ascend_walk {
     int64_t rows, edges;
     int64_t degree; /* of every row, if there are no offsets */

@@ -8,18 +8,18 @@ namespace ew {
 
 // What one tile holds: several short rows, or a stretch of one long row.
 struct Batch {
-    int64_t row, begin;  // its first row, and its first position or slot
-    int32_t rows, count; // of rows, and of edges or slots
-    int32_t longest;     // the most that one row has of those
-    bool opens, closes;  // whether it begins, and ends, its rows or its piece of a hub
-    int64_t hub, slot;   // of a hub: its first slot, and this piece's
+    int64_t row, begin;   // its first row, and its first position or partial
+    int32_t rows, count;  // of rows, and of edges or partials
+    int32_t longest;      // the most that one row has of those
+    bool opens, closes;   // whether it begins, and ends, its rows or its piece of a hub
+    int64_t hub, partial; // of a hub: its first partial, and this piece's
 };
 
 enum class Visit {
-    kAll,    // every edge
-    kWhole,  // the rows that are not hubs
-    kPieces, // the pieces of hubs
-    kSlots,  // the slots of the hubs whose first piece is this core's
+    kAll,      // every edge
+    kWhole,    // the rows that are not hubs
+    kPieces,   // the pieces of hubs
+    kPartials, // the partials of the hubs whose first piece is this core's
 };
 
 // `offsets[r]` is where row r begins, up to r = rows.
@@ -40,10 +40,10 @@ template <typename Offsets> class Walk {
             bool hub = end - begin > cuts_.piece;
             if (visit_ != Visit::kAll && hub == (visit_ == Visit::kWhole)) {
                 Skip();
-            } else if (visit_ == Visit::kSlots && at_.position != begin) {
+            } else if (visit_ == Visit::kPartials && at_.position != begin) {
                 at_ = {at_.row + 1, end};
             } else {
-                batch = visit_ == Visit::kSlots     ? Slots(begin, end)
+                batch = visit_ == Visit::kPartials  ? Partials(begin, end)
                         : end - begin > cuts_.depth ? Stretch(begin, end)
                                                     : ShortRows();
                 return true;
@@ -85,8 +85,11 @@ template <typename Offsets> class Walk {
         at_.position = offsets_[at_.row];
     }
 
-    // A hub of more than k pieces moves the next hub's slots on by at least 2 k, so none collide.
-    __aicore__ inline int64_t FirstSlot(int64_t begin) const { return 2 * (begin / cuts_.piece); }
+    // A hub of more than k pieces moves the next hub's partials on by at least 2 k, so none
+    // collide.
+    __aicore__ inline int64_t FirstPartial(int64_t begin) const {
+        return 2 * (begin / cuts_.piece);
+    }
 
     __aicore__ inline Batch ShortRows() {
         Batch batch = {at_.row, at_.position, 0, 0, 0, true, true, 0, 0};
@@ -102,7 +105,7 @@ template <typename Offsets> class Walk {
     }
 
     __aicore__ inline Batch Stretch(int64_t begin, int64_t end) {
-        int64_t piece = (at_.position - begin) / cuts_.piece, hub = FirstSlot(begin);
+        int64_t piece = (at_.position - begin) / cuts_.piece, hub = FirstPartial(begin);
         int64_t piece_begin = begin + piece * cuts_.piece;
         int64_t left = Least(end, piece_begin + cuts_.piece) - at_.position;
         int32_t count = Least(left, cuts_.depth);
@@ -114,12 +117,14 @@ template <typename Offsets> class Walk {
         return batch;
     }
 
-    __aicore__ inline Batch Slots(int64_t begin, int64_t end) {
-        int64_t left = CeilDiv(end - begin, cuts_.piece) - slots_done_, hub = FirstSlot(begin);
+    __aicore__ inline Batch Partials(int64_t begin, int64_t end) {
+        int64_t left = CeilDiv(end - begin, cuts_.piece) - partials_done_,
+                hub = FirstPartial(begin);
         int32_t count = Least(left, cuts_.depth);
-        Batch batch = {at_.row,          hub + slots_done_, 1,   count, count,
-                       slots_done_ == 0, count == left,     hub, hub};
-        slots_done_ = batch.closes ? 0 : slots_done_ + count;
+        Batch batch = {
+            at_.row, hub + partials_done_, 1, count, count, partials_done_ == 0, count == left, hub,
+            hub};
+        partials_done_ = batch.closes ? 0 : partials_done_ + count;
         if (batch.closes) at_ = {at_.row + 1, end};
         return batch;
     }
@@ -128,7 +133,7 @@ template <typename Offsets> class Walk {
     ew_ascend_walk cuts_;
     Visit visit_;
     Point first_, at_, end_;
-    int64_t slots_done_ = 0;
+    int64_t partials_done_ = 0;
 };
 
 constexpr int kRunDim = EW_ASCEND_DIMS - 2, kTermDim = EW_ASCEND_DIMS - 1;

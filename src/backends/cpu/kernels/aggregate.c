@@ -12,10 +12,10 @@ head_panels cut_heads(panel *room, int heads, int64_t depth) {
 
 INLINE void sum_panel(real *sums, const real *weights, const tile_shape *shape, const panel *p,
                       int lanes, const gather *rows, const gather *extra, int64_t ahead, form f) {
-    const stretch edges = shape->edges;
+    const edge_range edges = shape->edges;
     gather x = *rows;
     const int64_t pitch = shape->pitch;
-    const tail rest = tail_of(f.partial ? lanes : LANES);
+    const tail rest = tail_of(f.masked ? lanes : LANES);
     x.base += origin(p->a, f.spread);
     weights += origin(p->b, f.spread);
     vec acc[EW_PANEL];
@@ -31,8 +31,8 @@ INLINE void sum_panel(real *sums, const real *weights, const tile_shape *shape, 
             const elem *row = row_at(&x, i), *more = extra ? row_at(extra, i) : NULL;
             UNROLL
             for (int j = 0; j < f.count; j++) {
-                vec m = load_vector(row + vector_offset(p->a, f.spread, j), f.partial, rest);
-                if (extra) m += load_vector(more + p->a[j], f.partial, rest);
+                vec m = load_vector(row + vector_offset(p->a, f.spread, j), f.masked, rest);
+                if (extra) m += load_vector(more + p->a[j], f.masked, rest);
                 acc[j] = vec_fma(m, vec_splat(weight[scalar_offset(p->b, f.spread, j)]), acc[j]);
             }
         }
@@ -48,11 +48,10 @@ void aggregate(real *sums, const real *weights, const tile_shape *shape, const h
                const gather *x, const gather *extra, bool prefetch) {
     int64_t ahead = prefetch ? lookahead(shape->edges, shape->edges.count) : 0;
     int lanes = cut->lanes;
-    bool partial = lanes < LANES;
+    bool masked = lanes < LANES;
     for (const panel *p = cut->panels; p < cut->panels + cut->count; p++) {
         if (extra)
-            sum_panel(sums, weights, shape, p, lanes, x, extra, ahead,
-                      (form){8, .partial = partial});
+            sum_panel(sums, weights, shape, p, lanes, x, extra, ahead, (form){8, .masked = masked});
         else if (p->spread == 1)
             sum_panel(sums, weights, shape, p, lanes, x, NULL, ahead, (form){8, .spread = 1});
         else if (p->spread == 2)
@@ -62,17 +61,13 @@ void aggregate(real *sums, const real *weights, const tile_shape *shape, const h
         else if (p->spread == 8 && p->count == 8)
             sum_panel(sums, weights, shape, p, lanes, x, NULL, ahead, (form){8, .spread = 8});
         else if (p->count == 1)
-            sum_panel(sums, weights, shape, p, lanes, x, NULL, ahead,
-                      (form){1, .partial = partial});
+            sum_panel(sums, weights, shape, p, lanes, x, NULL, ahead, (form){1, .masked = masked});
         else if (p->count == 2)
-            sum_panel(sums, weights, shape, p, lanes, x, NULL, ahead,
-                      (form){2, .partial = partial});
+            sum_panel(sums, weights, shape, p, lanes, x, NULL, ahead, (form){2, .masked = masked});
         else if (p->count <= 4)
-            sum_panel(sums, weights, shape, p, lanes, x, NULL, ahead,
-                      (form){4, .partial = partial});
+            sum_panel(sums, weights, shape, p, lanes, x, NULL, ahead, (form){4, .masked = masked});
         else
-            sum_panel(sums, weights, shape, p, lanes, x, NULL, ahead,
-                      (form){8, .partial = partial});
+            sum_panel(sums, weights, shape, p, lanes, x, NULL, ahead, (form){8, .masked = masked});
     }
 }
 

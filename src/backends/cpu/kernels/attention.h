@@ -7,7 +7,7 @@
 
 #include "backends/cpu/kernels/aggregate.h"
 #include "backends/cpu/kernels/dots.h"
-#include "ops/dropout.h"
+#include "launch/dropout.h"
 
 typedef enum tile_name {
     TILE_LOGIT, /* later the weights */
@@ -31,7 +31,7 @@ typedef struct pass {
     /* By argument: this group's heads in row 0, or NULL. */
     const elem *heads[EW_ATTENTION_FORWARD_ARGS];
     real *tiles, *attn;
-    real *own_share; /* where a whole row's sums go, laid out as a share of a hub's slot */
+    real *own_share; /* where a whole row's sums go, laid out as a share of a hub's partial */
     head_panels depth_cut, value_cut;
     dots logit_dots, value_dots;
     const gather *value_extra; /* what is added to the values that edges carry; may be NULL */
@@ -63,9 +63,9 @@ INLINE real *tile_of(const pass *w, int name) {
     return w->tiles + name * w->tiling->groups.tile;
 }
 
-INLINE real *share_of(const pass *w, int64_t slot) {
-    if (slot < 0) return w->own_share;
-    return (real *)w->args[EW_ATTENTION_SLOTS] + slot * w->tiling->common.slot +
+INLINE real *share_of(const pass *w, int64_t partial) {
+    if (partial < 0) return w->own_share;
+    return (real *)w->args[EW_ATTENTION_PARTIALS] + partial * w->tiling->common.partial +
            w->group * (SHARE_SUMS + 2 * w->tiling->sums);
 }
 

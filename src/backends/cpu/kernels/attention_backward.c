@@ -19,7 +19,7 @@ INLINE void record(const pass *w, int field, vec v) {
 
 INLINE void gather_records_by(const pass *w, int together, int64_t pitch) {
     const int32_t *columns = w->columns + w->piece.begin;
-    const stretch edges = w->shape.edges;
+    const edge_range edges = w->shape.edges;
     const int64_t tile = w->tiling->groups.tile;
     const int64_t stride = (int64_t)w->tiling->groups.count * EW_RECORD_FIELDS * pitch;
     const real *records = record_of(w, 0, 0);
@@ -168,7 +168,7 @@ static void sum_hub_means(pass *w) {
     vec largest, inverse;
     while (ew_walk_next_split(&w->walk, &w->piece)) {
         enter_piece(w);
-        real_store(share_of(w, w->piece.slot), weigh(w, &largest, &inverse));
+        real_store(share_of(w, w->piece.partial), weigh(w, &largest, &inverse));
     }
 }
 
@@ -182,7 +182,7 @@ static void by_destination(pass *w) {
         __builtin_prefetch(record_of(w, w->node, 0), 1);
         __builtin_prefetch(record_of(w, w->node, EW_RECORD_FIELDS - 1), 1);
         vec largest, inverse, mean = weigh(w, &largest, &inverse);
-        if (w->piece.slot >= 0)
+        if (w->piece.partial >= 0)
             mean = heads_load_real(record_of(w, w->node, EW_RECORD_MEAN), &w->shape);
         else
             record(w, EW_RECORD_MEAN, mean);
@@ -201,9 +201,9 @@ static void by_destination(pass *w) {
             write_tile(w, EW_ATTENTION_GRAD_EDGE, grad, vec_splat(1));
         else if (w->args[EW_ATTENTION_GRAD_EDGE])
             write_edge_rows(w);
-        real *share = share_of(w, w->piece.slot);
+        real *share = share_of(w, w->piece.partial);
         sum_own_gradient(w, share);
-        if (w->piece.slot < 0) finish_row(w, share);
+        if (w->piece.partial < 0) finish_row(w, share);
     }
 }
 
@@ -226,11 +226,11 @@ static void by_source(pass *w) {
             real_store(grad + at, weight * (real_load(grad + at) - real_load(mean + at)));
         }
         through_logit(w);
-        real *share = share_of(w, w->piece.slot);
+        real *share = share_of(w, w->piece.partial);
         sum_own_gradient(w, share);
         aggregate(share + SHARE_SUMS + w->tiling->sums, weights, &w->shape, &w->value_cut,
                   rows_of(w, EW_ATTENTION_OUT), NULL, false);
-        if (w->piece.slot < 0) finish_row(w, share);
+        if (w->piece.partial < 0) finish_row(w, share);
     }
 }
 
@@ -247,9 +247,9 @@ static void merge_hubs(pass *w, bool means) {
     while (ew_walk_merge_next(&w->walk, means ? add_means : add_sums, w, &w->piece)) {
         enter_piece(w);
         if (means)
-            record(w, EW_RECORD_MEAN, real_load(share_of(w, w->piece.slot)));
+            record(w, EW_RECORD_MEAN, real_load(share_of(w, w->piece.partial)));
         else
-            finish_row(w, share_of(w, w->piece.slot));
+            finish_row(w, share_of(w, w->piece.partial));
     }
 }
 

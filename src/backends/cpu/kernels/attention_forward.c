@@ -1,7 +1,6 @@
 /* Fused attention, forward. For a destination v and a head, over v's in-edges e from u,
  *
- *     out[v] = the sum of exp(logit[e] - largest) value[u], over the sum of exp(logit[e] -
- * largest).
+ *     out[v] = sum(p[e] value[u]) / sum(p[e]),    p[e] = exp(logit[e] - the largest logit).
  *
  * Values are [sources][heads][depth]. The walk is by destination, one piece at a time: its logits
  * go into a tile, become weights there, and then weigh the rows. Dividing last lets the pieces of a
@@ -63,7 +62,7 @@ static void attend(pass *w) {
         enter_piece(w);
         prefetch_result(w, EW_ATTENTION_OUT, w->problem->value_depth);
         if (w->args[EW_ATTENTION_STATS]) __builtin_prefetch(statistics_of(w, w->node, 0), 1);
-        real *share = share_of(w, w->piece.slot);
+        real *share = share_of(w, w->piece.partial);
         compute_logits(w);
         vec largest = tile_max(weights, &w->shape);
         real_store(share, largest);
@@ -71,7 +70,7 @@ static void attend(pass *w) {
         drop_weights(w);
         aggregate(share + SHARE_SUMS, weights, &w->shape, &w->value_cut,
                   rows_of(w, EW_ATTENTION_VALUE), w->value_extra, true);
-        if (w->piece.slot < 0) finish_row(w, share);
+        if (w->piece.partial < 0) finish_row(w, share);
     }
 }
 
@@ -89,7 +88,7 @@ static void merge_shares(const void *argument, int64_t into, int64_t from) {
 static void merge_hubs(pass *w) {
     while (ew_walk_merge_next(&w->walk, merge_shares, w, &w->piece)) {
         enter_piece(w);
-        finish_row(w, share_of(w, w->piece.slot));
+        finish_row(w, share_of(w, w->piece.partial));
     }
 }
 

@@ -2,9 +2,9 @@
 
 typedef struct form {
     bool leaky, extra;
-    int vectors;  /* the depth, if it is exactly this many vectors; otherwise 0 */
-    bool partial; /* the depth is less than a vector, and not 0 */
-    int heads;    /* 0 for any */
+    int vectors; /* the depth, if it is exactly this many vectors; otherwise 0 */
+    bool masked; /* the depth is less than a vector, and not 0 */
+    int heads;   /* 0 for any */
 } form;
 
 typedef struct head {
@@ -19,13 +19,13 @@ INLINE head head_at(form f, head first, int64_t k, int64_t a_step, int64_t b_ste
                   first.next + k * a_step};
 }
 
-INLINE vec add_term(vec sum, form f, head h, int64_t at, vec slope, const tail *partial) {
-    vec a = partial ? vec_load_tail(h.a + at, *partial) : vec_load(h.a + at);
-    vec b = partial ? vec_load_tail(h.b + at, *partial) : vec_load(h.b + at);
+INLINE vec add_term(vec sum, form f, head h, int64_t at, vec slope, const tail *masked) {
+    vec a = masked ? vec_load_tail(h.a + at, *masked) : vec_load(h.a + at);
+    vec b = masked ? vec_load_tail(h.b + at, *masked) : vec_load(h.b + at);
     if (f.leaky) a += b;
-    if (f.extra) a += partial ? vec_load_tail(h.extra + at, *partial) : vec_load(h.extra + at);
+    if (f.extra) a += masked ? vec_load_tail(h.extra + at, *masked) : vec_load(h.extra + at);
     if (!f.leaky) return vec_fma(a, b, sum);
-    vec attn = partial ? real_load_tail(h.attn + at, *partial) : real_load(h.attn + at);
+    vec attn = masked ? real_load_tail(h.attn + at, *masked) : real_load(h.attn + at);
     return vec_fma(vec_leaky(a, slope), attn, sum);
 }
 
@@ -41,7 +41,7 @@ INLINE void add_vectors(vec sums[4], form f, head h, int64_t at, int count, vec 
 /* A head's products, not yet summed across lanes. */
 INLINE vec products(form f, head h, int64_t depth, vec slope, const tail *rest) {
     vec zero = vec_splat(0), sums[4] = {zero, zero, zero, zero};
-    if (f.partial) {
+    if (f.masked) {
         __builtin_prefetch(h.next);
         __builtin_prefetch(h.next + depth - 1);
         return add_term(zero, f, h, 0, slope, rest);
@@ -81,7 +81,7 @@ INLINE void prefetch_others(const dots *d, const gather *b, int64_t i, int64_t b
 /* Adds the products of `count` vectors from `at` on, where runs of edges share b: as much of it as
  * fits stays in registers. A later run's b is prefetched whole at the start of each run, which
  * serves short runs, and a line at each edge, which serves long ones. */
-INLINE void add_by_runs(vec *sums, const dots *d, const stretch *edges, int64_t at, int count) {
+INLINE void add_by_runs(vec *sums, const dots *d, const edge_range *edges, int64_t at, int count) {
     const gather a = {d->a->base + at, d->a->stride, d->a->index},
                  b = {d->b->base + at, d->b->stride, d->b->index};
     const gather written = *d->written;
@@ -111,7 +111,7 @@ INLINE void add_by_runs(vec *sums, const dots *d, const stretch *edges, int64_t 
 }
 
 /* One head of whole panels. */
-static void fill_by_runs(real *tile, const dots *d, const stretch *edges) {
+static void fill_by_runs(real *tile, const dots *d, const edge_range *edges) {
     const int64_t total = edges->count, step = (int64_t)EW_DOUBLE_PANEL * LANES;
     vec sums[EW_BATCH + LANES];
     int64_t at = 0;
@@ -123,9 +123,9 @@ static void fill_by_runs(real *tile, const dots *d, const stretch *edges) {
 
 /* Heads that lie one straight after another and fill their share of a vector. Past the last edge it
  * takes that one again, which costs less than a branch. */
-INLINE void fill_packed(real *tile, const dots *shared, const stretch *shared_edges, form f) {
+INLINE void fill_packed(real *tile, const dots *shared, const edge_range *shared_edges, form f) {
     const dots d = *shared;
-    const stretch edges = *shared_edges;
+    const edge_range edges = *shared_edges;
     const gather a = *d.a, b = *d.b;
     const bool prefetches = d.written || d.b_is_far || d.b_in_runs;
     const int64_t depth = (int64_t)f.vectors * LANES, ahead = lookahead(edges, edges.count);
@@ -148,9 +148,9 @@ INLINE void fill_packed(real *tile, const dots *shared, const stretch *shared_ed
     }
 }
 
-INLINE void fill_tile(real *tile, const dots *shared, const stretch *shared_edges, form f) {
+INLINE void fill_tile(real *tile, const dots *shared, const edge_range *shared_edges, form f) {
     const dots d = *shared;
-    const stretch edges = *shared_edges;
+    const edge_range edges = *shared_edges;
     const gather a = *d.a, b = *d.b;
     const bool prefetches = d.written || d.b_is_far || d.b_in_runs;
     const int64_t depth = f.vectors ? (int64_t)f.vectors * LANES : d.depth;
@@ -177,11 +177,11 @@ INLINE void fill_tile(real *tile, const dots *shared, const stretch *shared_edge
     }
 }
 
-INLINE void pick_depth(real *tile, const dots *d, const stretch *edges, bool leaky) {
+INLINE void pick_depth(real *tile, const dots *d, const edge_range *edges, bool leaky) {
     bool adjacent = d->heads > 1 && d->a_step == d->depth && d->b_step == d->depth;
     int packed = adjacent && d->heads == d->pitch ? d->heads : -1;
     int64_t vectors = d->depth % LANES ? 0 : d->depth / LANES;
-    bool partial = d->depth > 0 && d->depth < LANES;
+    bool masked = d->depth > 0 && d->depth < LANES;
     if (d->extra)
         fill_tile(tile, d, edges, (form){leaky, .extra = true});
     else if (vectors == 1 && packed == LANES)
@@ -208,17 +208,17 @@ INLINE void pick_depth(real *tile, const dots *d, const stretch *edges, bool lea
         fill_tile(tile, d, edges, (form){leaky, .vectors = 4});
     else if (d->pitch == 1 && d->written && vectors && vectors % EW_PANEL == 0 && !leaky)
         fill_by_runs(tile, d, edges);
-    else if (d->pitch == 1 && partial && !leaky)
-        fill_tile(tile, d, edges, (form){.partial = true, .heads = 1});
-    else if (partial)
-        fill_tile(tile, d, edges, (form){leaky, .partial = true});
+    else if (d->pitch == 1 && masked && !leaky)
+        fill_tile(tile, d, edges, (form){.masked = true, .heads = 1});
+    else if (masked)
+        fill_tile(tile, d, edges, (form){leaky, .masked = true});
     else if (d->pitch == 1 && !leaky)
         fill_tile(tile, d, edges, (form){.heads = 1});
     else
         fill_tile(tile, d, edges, (form){.leaky = leaky});
 }
 
-void dots_into(real *tile, const dots *d, const stretch *edges) {
+void dots_into(real *tile, const dots *d, const edge_range *edges) {
     if (d->attn)
         pick_depth(tile, d, edges, true);
     else

@@ -21,6 +21,6 @@ typedef struct dots {
 
 /* The tile's spare lanes get zeros. The bits of a result do not depend on its place in the list. */
 #define dots_into VARIANT(dots_into)
-void dots_into(real *tile, const dots *d, const stretch *edges);
+void dots_into(real *tile, const dots *d, const edge_range *edges);
 
 #endif

@@ -9,8 +9,9 @@
 #include "backends/cpu/simd/vec.h"
 #include "backends/cpu/tiling.h"
 
-ew_host_kernel VARIANT(spmm), VARIANT(sddmm), VARIANT(softmax), VARIANT(attention),
-    VARIANT(attention_backward), VARIANT(tally), VARIANT(activation);
+#define KERNEL_OF(name, type, count) VARIANT(name),
+ew_host_kernel EW_PROBLEM_LIST(KERNEL_OF)
+VARIANT(scalar_scatter);
 
 enum { LINE_ELEMS = EW_CACHE_LINE / sizeof(elem) };
 
@@ -23,9 +24,9 @@ typedef struct gather {
 } gather;
 
 /* How many edges there are, and how far their index may be read beyond them to prefetch. */
-typedef struct stretch {
+typedef struct edge_range {
     int64_t count, last, ahead;
-} stretch;
+} edge_range;
 
 /* The empty statement stops the compiler from folding the row's address into each vector's offset,
  * which would cost an instruction and a register for every one of them. */
@@ -36,11 +37,11 @@ INLINE const elem *row_at(const gather *g, int64_t i) {
 }
 
 /* How far ahead every edge before `end` may look. */
-INLINE int64_t lookahead(stretch edges, int64_t end) {
+INLINE int64_t lookahead(edge_range edges, int64_t end) {
     return ew_min(edges.ahead, edges.last + 1 - end);
 }
 
-INLINE int64_t later(stretch edges, int64_t i) { return i + lookahead(edges, edges.count); }
+INLINE int64_t later(edge_range edges, int64_t i) { return i + lookahead(edges, edges.count); }
 
 /* `count` elements, at least one. */
 INLINE void prefetch_elems(const elem *first, int64_t count) {

@@ -6,7 +6,7 @@
 
 typedef struct form {
     int count, spread; /* as in a panel */
-    bool partial;      /* the vectors are not whole */
+    bool masked;       /* the vectors are not whole */
     int fewest,
         most; /* if not 0, bounds on a partial vector's lanes that decide how it is loaded */
     ew_op op;
@@ -23,7 +23,7 @@ INLINE int lanes_of(const ew_broadcast *broadcast) {
 INLINE form general_form(const ew_message_problem *p, int count) {
     int last = p->broadcast.rank - 1;
     return (form){.count = count,
-                  .partial = lanes_of(&p->broadcast) < LANES,
+                  .masked = lanes_of(&p->broadcast) < LANES,
                   .op = p->op,
                   .one_a = p->broadcast.strides[0][last] == 0,
                   .one_b = p->broadcast.strides[1][last] == 0,
@@ -37,8 +37,8 @@ INLINE ew_broadcast panel_shape(const ew_message_problem *p) {
     return shape;
 }
 
-INLINE vec load_vector(const elem *at, bool partial, tail lanes) {
-    return partial ? vec_load_tail(at, lanes) : vec_load(at);
+INLINE vec load_vector(const elem *at, bool masked, tail lanes) {
+    return masked ? vec_load_tail(at, lanes) : vec_load(at);
 }
 
 INLINE void load_operand(vec *v, const elem *row, const int32_t *offsets, form f, bool one,
@@ -46,7 +46,7 @@ INLINE void load_operand(vec *v, const elem *row, const int32_t *offsets, form f
     if (one) {
         UNROLL
         for (int j = 0; j < f.count; j++) v[j] = vec_splat(elem_load(row + offsets[j]));
-    } else if (f.partial) {
+    } else if (f.masked) {
         UNROLL
         for (int j = 0; j < f.count; j++) v[j] = vec_load_tail(row + offsets[j], lanes);
     } else {
@@ -80,14 +80,14 @@ INLINE void form_message(vec *m, form f, const panel *p, tail lanes, const elem 
     UNROLL
     for (int j = 0; j < f.count; j++) {
         const int32_t *at = select + p->out[j];
-        ivec winners = f.partial ? ids_load(at, lanes.count) : ids_load(at, LANES);
+        ivec winners = f.masked ? ids_load(at, lanes.count) : ids_load(at, LANES);
         m[j] = vec_keep(winners == (lane_int)edge, m[j]);
     }
 }
 
 INLINE void store_panel(elem *row, const vec *v, form f, const panel *p, int lanes, bool stream) {
     row += origin(p->out, f.spread);
-    if (f.partial) {
+    if (f.masked) {
         UNROLL
         for (int j = 0; j < f.count; j++) vec_store_tail(row + p->out[j], v[j], lanes);
     } else if (stream) {

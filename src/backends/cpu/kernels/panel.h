@@ -8,7 +8,7 @@
 #define EW_CPU_PANEL_H
 
 #include "backends/cpu/kernels/kernels.h"
-#include "ops/broadcast.h"
+#include "launch/broadcast.h"
 
 typedef struct panel {
     int32_t count;

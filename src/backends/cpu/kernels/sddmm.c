@@ -6,7 +6,7 @@
 
 typedef struct batch {
     const ew_message_tiling *tiling;
-    stretch edges;
+    edge_range edges;
     const int32_t *index[3]; /* by ew_lookup */
     gather a, b;
     const int32_t *select;
@@ -23,7 +23,7 @@ INLINE const int32_t *select_row(const batch *w, int64_t i) {
 INLINE void write_panel(const batch *shared, const panel *shared_panel, form f) {
     const batch w = *shared;
     const panel p = *shared_panel;
-    const tail lanes = tail_of(f.partial ? lanes_of(&w.tiling->problem.broadcast) : LANES);
+    const tail lanes = tail_of(f.masked ? lanes_of(&w.tiling->problem.broadcast) : LANES);
     const int64_t width = w.tiling->problem.width;
     const bool has_b = f.op != EW_OP_COPY_LHS;
     for (int64_t i = 0; i < w.edges.count; i++) {

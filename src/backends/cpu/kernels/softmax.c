@@ -7,7 +7,7 @@ typedef struct job {
     const int32_t *edge_ids;
     const elem *in, *grad;
     elem *out;
-    real *slots, *in_tile, *grad_tile;
+    real *partials, *in_tile, *grad_tile;
 } job;
 
 /* One group of heads of one piece. */
@@ -15,11 +15,11 @@ typedef struct part {
     tile_shape shape;
     const int32_t *index;
     int64_t first_row, first_head; /* of the tensors, where the index counts from */
-    real *slot;                    /* NULL for a whole row */
+    real *partial;                 /* NULL for a whole row */
 } part;
 
-INLINE real *slot_at(const job *w, int64_t slot, int64_t group) {
-    return w->slots + slot * w->tiling->common.slot + group * 2 * LANES;
+INLINE real *partial_at(const job *w, int64_t partial, int64_t group) {
+    return w->partials + partial * w->tiling->common.partial + group * 2 * LANES;
 }
 
 INLINE void load(real *tile, const elem *base, int64_t stride, const part *p, real padding) {
@@ -35,22 +35,22 @@ INLINE void store(const job *w, const part *p, vec factor) {
 
 INLINE void forward(const job *w, const part *p, bool merged) {
     load(w->in_tile, w->in, w->tiling->problem.in_stride, p, -INFINITY);
-    vec largest = merged ? real_load(p->slot) : tile_max(w->in_tile, &p->shape);
+    vec largest = merged ? real_load(p->partial) : tile_max(w->in_tile, &p->shape);
     vec sum = tile_exp(w->in_tile, shift_for(largest), &p->shape);
-    if (merged || !p->slot) {
-        store(w, p, inverse_of(merged ? real_load(p->slot + LANES) : sum));
+    if (merged || !p->partial) {
+        store(w, p, inverse_of(merged ? real_load(p->partial + LANES) : sum));
         return;
     }
-    real_store(p->slot, largest);
-    real_store(p->slot + LANES, sum);
+    real_store(p->partial, largest);
+    real_store(p->partial + LANES, sum);
 }
 
 INLINE void backward(const job *w, const part *p, bool merged) {
     load(w->in_tile, w->in, w->tiling->problem.in_stride, p, 0);
     load(w->grad_tile, w->grad, w->tiling->problem.grad_stride, p, 0);
-    vec mean = merged ? real_load(p->slot) : tile_sum(w->in_tile, w->grad_tile, &p->shape);
-    if (p->slot && !merged) {
-        real_store(p->slot, mean);
+    vec mean = merged ? real_load(p->partial) : tile_sum(w->in_tile, w->grad_tile, &p->shape);
+    if (p->partial && !merged) {
+        real_store(p->partial, mean);
         return;
     }
     for (int64_t at = 0, size = tile_size(&p->shape); at < size; at += LANES)
@@ -71,12 +71,12 @@ INLINE void run_pieces(const job *shared, ew_walk walk, int heads, bool merged) 
                   .shape.pitch = heads ? heads : t->groups.pitch,
                   .index = w.edge_ids ? w.edge_ids + piece.begin : NULL,
                   .first_row = w.edge_ids ? 0 : piece.begin};
-        int64_t slot = merged ? ew_slot_of(walk.offsets[piece.row], 0) : piece.slot;
-        assert(!merged || slot >= 0);
+        int64_t partial = merged ? ew_partial_of(walk.offsets[piece.row], 0) : piece.partial;
+        assert(!merged || partial >= 0);
         for (int64_t group = 0; group < t->groups.count; group++) {
             p.first_head = group * LANES;
             p.shape.heads = heads ? heads : (int)ew_min(t->problem.width - p.first_head, LANES);
-            p.slot = slot < 0 ? NULL : slot_at(&w, slot, group);
+            p.partial = partial < 0 ? NULL : partial_at(&w, partial, group);
             if (w.grad)
                 backward(&w, &p, merged);
             else
@@ -85,14 +85,14 @@ INLINE void run_pieces(const job *shared, ew_walk walk, int heads, bool merged) 
     }
 }
 
-static void merge_slots(const void *argument, int64_t into, int64_t from) {
+static void merge_partials(const void *argument, int64_t into, int64_t from) {
     const job *w = argument;
     vec unused[2];
     for (int64_t group = 0; group < w->tiling->groups.count; group++) {
         if (w->grad)
-            add_reals(slot_at(w, into, group), slot_at(w, from, group), LANES);
+            add_reals(partial_at(w, into, group), partial_at(w, from, group), LANES);
         else
-            merge_statistics(slot_at(w, into, group), slot_at(w, from, group), &unused[0],
+            merge_statistics(partial_at(w, into, group), partial_at(w, from, group), &unused[0],
                              &unused[1]);
     }
 }
@@ -105,13 +105,13 @@ ew_status VARIANT(softmax)(const void *tiling, void *const *args, ew_block block
              args[EW_SOFTMAX_IN],
              args[EW_SOFTMAX_GRAD],
              args[EW_SOFTMAX_OUT],
-             args[EW_SOFTMAX_SLOTS],
+             args[EW_SOFTMAX_PARTIALS],
              scratch,
              (real *)scratch + t->groups.tile};
     ew_walk walk = ew_walk_of(args[EW_ROWS_OFFSETS], &t->problem.rows, block);
     ew_piece hub;
     if (t->common.phase == EW_PHASE_MERGE)
-        while (ew_walk_merge_next(&walk, merge_slots, &w, &hub)) {}
+        while (ew_walk_merge_next(&walk, merge_partials, &w, &hub)) {}
     else if (t->common.phase == EW_PHASE_SPREAD)
         run_pieces(&w, walk, 0, true);
     else if (t->problem.width % LANES == 0)

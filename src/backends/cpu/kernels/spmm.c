@@ -10,19 +10,20 @@ typedef struct job {
     const int32_t *row_ids;
     elem *out;
     int32_t *winners;
-    real *slots;
+    real *partials;
     int lanes;
     bool stream;
     /* 0, 1, 2, ...: the index of a batch whose edge ids are its positions. */
     const int32_t *counting;
 } job;
 
-/* Whole rows, or one piece of a hub, whose result goes to `slot`. Its edges count from `first`. */
+/* Whole rows, or one piece of a hub, whose result goes to `partial`. Its edges count from `first`.
+ */
 typedef struct batch {
     const int32_t *bounds; /* [rows + 1] positions */
     int64_t first, first_row, rows;
-    real *slot;
-    stretch edges;
+    real *partial;
+    edge_range edges;
     gather a, b;
     const int32_t *edge_ids; /* to each of which `first_id` is added */
     int32_t first_id;
@@ -46,7 +47,7 @@ INLINE void add_hot_edge(vec *acc, ivec *winner, form f, const panel *p, tail la
                          const elem *b, ivec id, ivec sign) {
     UNROLL
     for (int j = 0; j < f.count; j++) {
-        vec m = load_vector(a + vector_offset(p->a, f.spread, j), f.partial, lanes);
+        vec m = load_vector(a + vector_offset(p->a, f.spread, j), f.masked, lanes);
         if (f.winners)
             challenge(&acc[j], &winner[j], (vec)((ivec)m ^ sign), id);
         else if (f.reduce == EW_REDUCE_MAX)
@@ -156,7 +157,7 @@ INLINE void reduce_batch(const job *shared, const panel *shared_panel, const bat
     rows.a.base += origin(p.a, f.spread);
     if (f.op != EW_OP_COPY_LHS) rows.b.base += origin(p.b, f.spread);
     if (f.most && (w.lanes < f.fewest || w.lanes > f.most)) __builtin_unreachable();
-    const tail lanes = tail_of(f.partial ? w.lanes : LANES);
+    const tail lanes = tail_of(f.masked ? w.lanes : LANES);
     const int64_t width = w.tiling->problem.width;
     const bool mean = f.reduce == EW_REDUCE_SUM && w.tiling->problem.reduce == EW_REDUCE_MEAN;
     const int64_t fetched_rows = w.row_ids && rows.edges.ahead && !w.stream
@@ -171,13 +172,14 @@ INLINE void reduce_batch(const job *shared, const panel *shared_panel, const bat
         vec acc[EW_DOUBLE_PANEL];
         ivec winner[EW_DOUBLE_PANEL];
         reduce_row(acc, winner, &w, &rows, f, &p, lanes, node, begin, end);
-        if (__builtin_expect(rows.slot != NULL, 0)) {
+        if (__builtin_expect(rows.partial != NULL, 0)) {
             /* In ascending order, so that each vector overwrites the spare lanes of the last. */
             UNROLL
             for (int j = 0; j < f.count; j++) {
-                real *at = rows.slot + origin(p.out, f.spread) + vector_offset(p.out, f.spread, j);
+                real *at =
+                    rows.partial + origin(p.out, f.spread) + vector_offset(p.out, f.spread, j);
                 real_store(at, acc[j]);
-                if (f.winners) real_store(at + w.tiling->common.slot / 2, (vec)winner[j]);
+                if (f.winners) real_store(at + w.tiling->common.partial / 2, (vec)winner[j]);
             }
             return;
         }
@@ -212,8 +214,8 @@ INLINE void sum_scalars(const job *w, const batch *shared, bool weighted) {
         }
         for (; i < end; i++) sums[0] += scalar_message(&rows, weighted, i);
         real sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-        if (rows.slot) {
-            *rows.slot = sum;
+        if (rows.partial) {
+            *rows.partial = sum;
             return;
         }
         if (w->tiling->problem.reduce == EW_REDUCE_MEAN && end > begin) sum /= (real)(end - begin);
@@ -252,13 +254,13 @@ GENERAL(general_winners_4, EW_HALF_PANEL, true)
 
 /* Kernels for one kind of message, by the size of the panel. */
 typedef struct family {
-    panel_kernel *partial[3], *half, *by_count[EW_PANEL + 1], *by_spread[EW_PANEL + 1];
+    panel_kernel *masked[3], *half, *by_count[EW_PANEL + 1], *by_spread[EW_PANEL + 1];
 } family;
 
 #define SIZES(name, ...)                                                                           \
-    HOT(name##_partial, 1, .partial = true, .fewest = LANES / 2 + 1, .most = LANES, __VA_ARGS__)   \
-    HOT(name##_short, 1, .partial = true, .fewest = LANES / 4 + 1, .most = LANES / 2, __VA_ARGS__) \
-    HOT(name##_tiny, 1, .partial = true, .fewest = 1, .most = LANES / 4, __VA_ARGS__)              \
+    HOT(name##_partial, 1, .masked = true, .fewest = LANES / 2 + 1, .most = LANES, __VA_ARGS__)    \
+    HOT(name##_short, 1, .masked = true, .fewest = LANES / 4 + 1, .most = LANES / 2, __VA_ARGS__)  \
+    HOT(name##_tiny, 1, .masked = true, .fewest = 1, .most = LANES / 4, __VA_ARGS__)               \
     HOT(name##_1, 1, __VA_ARGS__)                                                                  \
     HOT(name##_2, 2, __VA_ARGS__)                                                                  \
     HOT(name##_4, 4, __VA_ARGS__)                                                                  \
@@ -282,7 +284,7 @@ WIDE_SIZES(weighted, .op = EW_OP_MUL)
 HOT(weighted_spread_1, 8, 1, .op = EW_OP_MUL)
 HOT(weighted_spread_2, 8, 2, .op = EW_OP_MUL)
 HOT(weighted_spread_4, 8, 4, .op = EW_OP_MUL)
-HOT(weighted_partial_4, 4, .partial = true, .op = EW_OP_MUL)
+HOT(weighted_partial_4, 4, .masked = true, .op = EW_OP_MUL)
 
 static const family families[] = {
     [EW_KEY_COPY] = {PARTIAL(sum), sum_half, BY_COUNT(sum), {[8] = sum_spread_8}},
@@ -309,7 +311,7 @@ static panel_kernel *kernel_for(const job *w, const panel *p) {
     if (key == EW_KEY_GENERAL) return p->count == 1 ? general_sum_1 : general_sum_4;
     if (w->lanes < LANES && p->count > 1) return weighted_partial_4;
     if (w->lanes < LANES)
-        return families[key].partial[(w->lanes > LANES / 4) + (w->lanes > LANES / 2)];
+        return families[key].masked[(w->lanes > LANES / 4) + (w->lanes > LANES / 2)];
     if (p->count == EW_DOUBLE_PANEL) return sum_double;
     if (p->spread && p->count == EW_HALF_PANEL) return families[key].half;
     return p->spread ? families[key].by_spread[p->spread] : families[key].by_count[p->count];
@@ -329,10 +331,10 @@ static bool next_batch(const job *w, ew_walk *walk, int32_t bounds[2], batch *ro
     ew_piece piece;
     if (!ew_walk_next(walk, &piece)) return false;
     *rows = (batch){bounds, piece.begin, piece.row, 1};
-    if (piece.slot >= 0) {
+    if (piece.partial >= 0) {
         bounds[0] = (int32_t)piece.begin;
         bounds[1] = (int32_t)piece.end;
-        rows->slot = w->slots + piece.slot * t->common.slot;
+        rows->partial = w->partials + piece.partial * t->common.partial;
     } else {
         int64_t row = walk->at.row, stop = ew_min(walk->end.row, piece.row + BATCH_ROWS);
         while (row < stop && walk->offsets[row + 1] - piece.begin <= BATCH_EDGES) row++;
@@ -342,7 +344,7 @@ static bool next_batch(const job *w, ew_walk *walk, int32_t bounds[2], batch *ro
     }
     const int32_t *edge_ids = w->args[EW_ROWS_EDGE_IDS];
     rows->edges =
-        (stretch){.last = t->problem.rows.edges - 1 - piece.begin, .ahead = t->common.ahead};
+        (edge_range){.last = t->problem.rows.edges - 1 - piece.begin, .ahead = t->common.ahead};
     rows->edge_ids = edge_ids ? edge_ids + piece.begin : w->counting;
     rows->first_id = edge_ids ? 0 : (int32_t)piece.begin;
     rows->a = operand(w, rows, EW_MESSAGE_A, t->problem.a);
@@ -415,12 +417,12 @@ static void reduce_slices(const job *w, ew_block block) {
     }
 }
 
-static void merge_slots(const void *argument, int64_t into, int64_t from) {
+static void merge_partials(const void *argument, int64_t into, int64_t from) {
     const job *w = argument;
     const ew_message_problem *problem = &w->tiling->problem;
-    int64_t size = w->tiling->common.slot;
-    real *held = w->slots + into * size;
-    const real *next = w->slots + from * size;
+    int64_t size = w->tiling->common.partial;
+    real *held = w->partials + into * size;
+    const real *next = w->partials + from * size;
     if (problem->reduce <= EW_REDUCE_MEAN) {
         add_reals(held, next, problem->width);
         return;
@@ -438,17 +440,17 @@ static void merge_slots(const void *argument, int64_t into, int64_t from) {
 
 static void merge_hubs(const job *w, ew_walk walk) {
     const ew_message_problem *problem = &w->tiling->problem;
-    int64_t size = w->tiling->common.slot;
+    int64_t size = w->tiling->common.partial;
     ew_piece hub;
-    while (ew_walk_merge_next(&walk, merge_slots, w, &hub)) {
-        const real *slot = w->slots + hub.slot * size;
+    while (ew_walk_merge_next(&walk, merge_partials, w, &hub)) {
+        const real *partial = w->partials + hub.partial * size;
         int64_t first = ew_id_at(w->row_ids, hub.row) * problem->width;
         real divisor = problem->reduce == EW_REDUCE_MEAN ? (real)(hub.end - hub.begin) : 1;
         for (int64_t d = 0; d < problem->width; d += LANES) {
             int lanes = (int)ew_min(problem->width - d, LANES);
-            vec_store_some(w->out + first + d, real_load(slot + d) / divisor, lanes);
+            vec_store_some(w->out + first + d, real_load(partial + d) / divisor, lanes);
             if (w->winners)
-                ids_store(w->winners + first + d, (ivec)real_load(slot + size / 2 + d), lanes);
+                ids_store(w->winners + first + d, (ivec)real_load(partial + size / 2 + d), lanes);
         }
     }
 }
@@ -464,7 +466,7 @@ ew_status VARIANT(spmm)(const void *tiling, void *const *args, ew_block block, v
              .row_ids = args[EW_ROWS_ROW_IDS],
              .out = args[EW_MESSAGE_OUT],
              .winners = args[EW_MESSAGE_WINNERS],
-             .slots = args[EW_MESSAGE_SLOTS],
+             .partials = args[EW_MESSAGE_PARTIALS],
              .lanes = lanes_of(&t->problem.broadcast),
              .stream = may_stream(&t->common, args[EW_MESSAGE_OUT]),
              .counting = counting};

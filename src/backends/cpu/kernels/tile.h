@@ -9,7 +9,7 @@
 #include "backends/cpu/kernels/kernels.h"
 
 typedef struct tile_shape {
-    stretch edges;
+    edge_range edges;
     int heads, pitch;
 } tile_shape;
 
@@ -84,7 +84,7 @@ INLINE void tile_gather(real *tile, gather from, const tile_shape *shape, real p
 /* Writes tile * factor to the rows `index` of a matrix. */
 INLINE void tile_scatter(elem *base, int64_t stride, const int32_t *index, const real *tile,
                          vec factor, const tile_shape *shape) {
-    const stretch edges = shape->edges;
+    const edge_range edges = shape->edges;
     const int64_t pitch = shape->pitch;
     const int heads = shape->heads;
     const tail lanes = tail_of(shape->pitch);

@@ -1,6 +1,6 @@
 /* Checking and narrowing ids, and turning lengths into offsets.
  *
- *   NARROW     each team leaves a tally: its share's sum, and its first bad position
+ *   NARROW     each team leaves a summary: its share's sum, and its first bad position
  *   SUMMARISE  one team turns the sums into starting offsets, and writes the finding
  *   SCAN       each team writes its share's offsets
  *   MEASURE    apart from those: each team leaves the longest of its rows */
@@ -18,7 +18,7 @@ DEVICE int64_t id_in(const tiling *t, arguments args, int64_t i) {
 
 DEVICE void ids(team me, const tiling *t, arguments args) {
     GLOBAL int32_t *out = (GLOBAL int32_t *)args[EW_IDS_OUT];
-    GLOBAL int64_t *tallies = (GLOBAL int64_t *)args[EW_GPU_IDS_TALLIES];
+    GLOBAL int64_t *summaries = (GLOBAL int64_t *)args[EW_GPU_IDS_SUMMARIES];
     int32_t phase = t->phase;
     /* Lanes take turns, but for a running sum each has a stretch of its own. */
     bool turns = phase == EW_IDS_NARROW || phase == EW_IDS_MEASURE;
@@ -36,8 +36,8 @@ DEVICE void ids(team me, const tiling *t, arguments args) {
         } else if (phase == EW_IDS_MEASURE) {
             least = (int32_t)lesser(least, id_in(t, args, i) - id_in(t, args, i + 1));
         } else {
-            if (phase == EW_IDS_SUMMARISE) least = (int32_t)lesser(least, tallies[2 * i + 1]);
-            sum += phase == EW_IDS_SCAN ? out[i] : tallies[2 * i];
+            if (phase == EW_IDS_SUMMARISE) least = (int32_t)lesser(least, summaries[2 * i + 1]);
+            sum += phase == EW_IDS_SCAN ? out[i] : summaries[2 * i];
         }
     }
     int64_t before = 0; /* the sum of the lower lanes */
@@ -47,17 +47,17 @@ DEVICE void ids(team me, const tiling *t, arguments args) {
         before += me.lane & apart ? other : 0;
         sum += other;
     }
-    if (phase == EW_IDS_SCAN) before += tallies[2 * me.index];
+    if (phase == EW_IDS_SCAN) before += summaries[2 * me.index];
     for (int64_t i = begin; !turns && i < end; i++) {
-        int64_t length = phase == EW_IDS_SCAN ? out[i] : tallies[2 * i];
+        int64_t length = phase == EW_IDS_SCAN ? out[i] : summaries[2 * i];
         if (phase == EW_IDS_SCAN)
             out[i] = (int32_t)before;
         else
-            tallies[2 * i] = before;
+            summaries[2 * i] = before;
         before += length;
     }
     if (me.lane) return;
-    if (phase == EW_IDS_NARROW) tallies[2 * me.index] = sum, tallies[2 * me.index + 1] = least;
+    if (phase == EW_IDS_NARROW) summaries[2 * me.index] = sum, summaries[2 * me.index + 1] = least;
     if (phase == EW_IDS_MEASURE) out[me.index] = least == NONE_BAD ? 0 : -least;
     if (phase != EW_IDS_SUMMARISE) return;
     if (t->lengths) out[t->count] = (int32_t)sum;

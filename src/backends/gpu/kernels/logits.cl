@@ -137,7 +137,8 @@ DEVICE vec carried_by(const tiling *t, arguments args, site s, int32_t d) {
     return value;
 }
 
-/* The twin of ops/dropout.h. The seed is read here, so a captured graph draws anew on each replay.
+/* The twin of launch/dropout.h. The seed is read here, so a captured graph draws anew on each
+ * replay.
  */
 DEVICE uint32_t scramble(uint32_t x) {
     x = (x ^ x >> 16) * 0x85ebca6bu;

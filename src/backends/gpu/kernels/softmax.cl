@@ -12,8 +12,9 @@ DEVICE state combine(const tiling *t, state a, state b) {
 }
 
 #define EACH_EDGE(e, count)                                                                        \
-    for (int32_t k = p.slot, e;                                                                    \
-         k < (count) && (e = id_at(t, args, EW_ROWS_EDGE_IDS, p.begin + k), true); k += SLOTS)
+    for (int32_t k = p.edge_lane, e;                                                               \
+         k < (count) && (e = id_at(t, args, EW_ROWS_EDGE_IDS, p.begin + k), true);                 \
+         k += EDGE_LANES)
 #define IN(e) load(t, args[EW_SOFTMAX_IN], (e)*t->in_stride + f)
 #define GRAD(e) load(t, args[EW_SOFTMAX_GRAD], (e)*t->grad_stride + f)
 
@@ -43,7 +44,7 @@ DEVICE void softmax(team me, const tiling *t, arguments args) {
     place p = locate(me, t, args);
     int64_t f = (p.part * LANES + p.lane) * VEC;
     if (f >= t->width) p.active = false, p.count = 0;
-    state s = join_slots(me, t, survey(t, args, p, f));
+    state s = join_edge_lanes(me, t, survey(t, args, p, f));
     if (!settle(t, args[EW_SOFTMAX_ARGS], p, &s)) return;
     EACH(i) s.v[1].at[i] = s.v[1].at[i] == 0 ? 0 : 1 / s.v[1].at[i];
     EACH_EDGE(e, p.count) {

@@ -34,19 +34,20 @@ DEVICE void spmm(team me, const tiling *t, arguments args) {
     spot at = spot_of(t, (int32_t)f);
     state s = zero_state();
     s.v[1] = splat(id_as_real(-1));
-    for (int32_t k = p.slot; k < p.count; k += EW_GPU_RUN * SLOTS) {
+    for (int32_t k = p.edge_lane; k < p.count; k += EW_GPU_RUN * EDGE_LANES) {
         edge edges[EW_GPU_RUN];
         vec messages[EW_GPU_RUN];
         UNROLL
-        for (int32_t j = 0; j < EW_GPU_RUN; j++) edges[j] = edge_of(t, args, p, k + j * SLOTS);
+        for (int32_t j = 0; j < EW_GPU_RUN; j++) edges[j] = edge_of(t, args, p, k + j * EDGE_LANES);
         UNROLL
         for (int32_t j = 0; j < EW_GPU_RUN; j++) messages[j] = message(t, args, edges[j], at);
         UNROLL
         for (int32_t j = 0; j < EW_GPU_RUN; j++)
-            if (k + j * SLOTS < p.count) absorb(t, &s, messages[j], edges[j].id, k + j == p.slot);
+            if (k + j * EDGE_LANES < p.count)
+                absorb(t, &s, messages[j], edges[j].id, k + j == p.edge_lane);
     }
-    s = join_slots(me, t, s);
-    if (!settle(t, args[EW_MESSAGE_ARGS], p, &s) || p.slot) return;
+    s = join_edge_lanes(me, t, s);
+    if (!settle(t, args[EW_MESSAGE_ARGS], p, &s) || p.edge_lane) return;
     if (REDUCE == EW_REDUCE_MEAN && p.degree) EACH(i) s.v[0].at[i] /= (real)p.degree;
     int64_t first = (int64_t)id_at(t, args, EW_ROWS_ROW_IDS, p.row) * t->width + f;
     store(t, args[EW_MESSAGE_OUT], first, s.v[0]);

@@ -1,5 +1,5 @@
-/* What a lane has gathered of a row so far, and bringing those of its slots and pieces together.
- * The kernel says how two are combined. */
+/* What a lane has gathered of a row so far, and bringing those of its edge lanes and pieces
+ * together. The kernel says how two are combined. */
 typedef struct state {
     vec v[3];
     real s[2];
@@ -25,10 +25,10 @@ DEVICE state sum_of_states(const tiling *t, state a, state b) {
     return a;
 }
 
-/* Every slot gets the same bits. */
-DEVICE state join_slots(team me, const tiling *t, state s) {
+/* Every edge lane gets the same bits. */
+DEVICE state join_edge_lanes(team me, const tiling *t, state s) {
     UNROLL
-    for (int32_t apart = LANES; apart < LANES * SLOTS; apart *= 2) {
+    for (int32_t apart = LANES; apart < LANES * EDGE_LANES; apart *= 2) {
         state other = s;
         EACH_VECTOR(k) EACH(i) other.v[k].at[i] = shuffle_real(me, s.v[k].at[i], me.lane ^ apart);
         s = me.lane & apart ? combine(t, other, s) : combine(t, s, other);
@@ -62,7 +62,7 @@ DEVICE bool settle(const tiling *t, GLOBAL void *partials, place p, state *s) {
         for (int32_t k = 1; k < EW_GPU_FAN_IN && (piece += t->walk.stride) < pieces; k++)
             *s = combine(t, *s, state_at(t, home_of(t, partials, p, piece)));
     }
-    if (phase >= EW_PHASE_MERGE || p.slot) return phase >= EW_PHASE_MERGE;
+    if (phase >= EW_PHASE_MERGE || p.edge_lane) return phase >= EW_PHASE_MERGE;
     GLOBAL real *home = home_of(t, partials, p, p.piece);
     EACH_VECTOR(k) EACH(i) home[(k * VEC + i) * LANES] = s->v[k].at[i];
     EACH_SCALAR(k) home[(VECTORS * VEC + k) * LANES] = s->s[k];

@@ -1,8 +1,8 @@
 /* Sharing rows among groups of lanes.
  *
- * A team is cut into groups of LANES x SLOTS lanes. The lanes lie across the features, and the
- * slots take the row's edges in turn; both follow from the width alone, so a row's bits depend on
- * nothing around it. A wide row is several *parts*, with a group for each.
+ * A team is cut into groups of LANES x EDGE_LANES lanes. The lanes lie across the features, and the
+ * edge_lanes take the row's edges in turn; both follow from the width alone, so a row's bits depend
+ * on nothing around it. A wide row is several *parts*, with a group for each.
  *
  *   ROWS    a unit is a row, which is done whole unless it is a hub
  *   PIECES  a unit is a piece of a hub, counted from the hub's start; its state goes to workspace
@@ -17,12 +17,12 @@ typedef struct place {
     bool active;
     int32_t row, first, degree;
     int32_t begin, count; /* the positions to walk */
-    int32_t piece, lane, slot;
+    int32_t piece, lane, edge_lane;
     int64_t unit, part;
 } place;
 
 DEVICE place place_in_team(team me, const tiling *t) {
-    int32_t group = LANES * SLOTS;
+    int32_t group = LANES * EDGE_LANES;
     int64_t item = me.index * (EW_TEAM / group) + me.lane / group;
     place p = {false,
                0,
@@ -70,7 +70,8 @@ DEVICE place locate(team me, const tiling *t, arguments args) {
         p.active = p.active &&
                    (p.unit % 2 ? p.first > window : (int64_t)p.piece * EW_GPU_PIECE < p.degree);
         if (phase == EW_PHASE_FOLD)
-            p.active = p.active && p.piece % (t->walk.stride * EW_GPU_FAN_IN) == 0 && p.slot == 0;
+            p.active =
+                p.active && p.piece % (t->walk.stride * EW_GPU_FAN_IN) == 0 && p.edge_lane == 0;
         if (phase == EW_PHASE_MERGE) p.active = p.active && p.piece == 0;
     }
     if (!p.active || phase == EW_PHASE_FOLD || phase == EW_PHASE_MERGE) return p;

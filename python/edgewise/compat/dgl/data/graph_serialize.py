@@ -155,7 +155,7 @@ def _write_graph(writer: Writer, g: DGLGraph) -> None:
     for ids in (src, dst, src[:0]):
         writer.tensor(ids)
     writer.numbers("BB", 0, 0)
-    writer.list_of(writer.words, [graph._count(side) for side in sides])
+    writer.list_of(writer.words, [graph._storage.count(side) for side in sides])
     writer.list_of(writer.tensors, [g._frames[side] for side in sides])
     writer.list_of(writer.tensors, [g._frames[EDGE]])
     writer.list_of(writer.string, g.ntypes)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from edgewise import nn as _layers
-from edgewise import ops as _ops
+from edgewise.compat.dgl import function
 from edgewise.compat.dgl._graph import DGLGraph, unwrap
 from edgewise.compat.dgl.base import DGLError, _as_dgl_error
 from edgewise.compat.dgl.ops import gspmm
@@ -31,7 +31,7 @@ class _OnDGLGraph(nn.Module):
             return super().forward(unwrap(graph), *args, **kwargs)
 
     def _check_in_edges(self, graph: Graph) -> None:
-        if not (self._allow_zero_in_degree or graph._reaches_every_destination()):
+        if not (self._allow_zero_in_degree or graph._storage.reaches_every_destination()):
             raise DGLError(
                 f"the graph has 0-in-degree nodes, whose features {type(self).__name__} would "
                 "ignore: use g = dgl.add_self_loop(g), or pass allow_zero_in_degree=True"
@@ -43,7 +43,9 @@ class GraphConv(_OnDGLGraph, _layers.GraphConv):
 
 
 class SAGEConv(_OnDGLGraph, _layers.SAGEConv):
-    pass
+    def _lstm_reducer(self, nodes: Any) -> dict[str, Tensor]:
+        """For subclasses that call `update_all` themselves."""
+        return {"neigh": self.lstm(nodes.mailbox["m"])[1][0][0]}
 
 
 class GINConv(_OnDGLGraph, _layers.GINConv):
@@ -78,7 +80,8 @@ class NNConv(nn.Module):
         if aggregator_type not in ("sum", "mean", "max"):
             raise KeyError(f"aggregator_type must be sum, mean or max, got {aggregator_type!r}")
         in_src, in_dst = size_pair(in_feats)
-        self._matrix, self._reduce = (in_src, out_feats), aggregator_type
+        self._in_src_feats, self._in_dst_feats, self._out_feats = in_src, in_dst, out_feats
+        self._aggre_type, self.reducer = aggregator_type, getattr(function, aggregator_type)
         self.edge_func = edge_func
         self.res_fc: nn.Module | None = None
         if residual:
@@ -94,11 +97,11 @@ class NNConv(nn.Module):
             nn.init.zeros_(self.bias)
 
     def forward(self, graph: DGLGraph, feat: Features, efeat: Tensor) -> Tensor:
-        matrices = self.edge_func(efeat).reshape(-1, *self._matrix)
+        matrices = self.edge_func(efeat).reshape(-1, self._in_src_feats, self._out_feats)
         with _as_dgl_error:
             src, dst = feature_pair(unwrap(graph), feat)
-            # As in DGL, the maximum is taken term by term, before the terms are added.
-            out = _ops.gspmm(graph._graph, "mul", self._reduce, src[..., None], matrices).sum(1)
+        # As in DGL, the maximum is taken term by term, before the terms are added.
+        out = gspmm(graph, "mul", self.reducer("m", "h").name, src[..., None], matrices).sum(1)
         if self.res_fc is not None:
             out = out + self.res_fc(dst)
         return out if self.bias is None else out + self.bias

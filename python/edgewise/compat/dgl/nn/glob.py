@@ -16,8 +16,7 @@ class _OnDGLBatch(nn.Module):
     """Goes before an `ew.nn` readout, which asks a graph only for its parts' numbers of nodes."""
 
     def forward(self, graph: Any, *args: Any, **kwargs: Any) -> Any:
-        batch = unwrap(graph).__copy__()
-        batch._parts = graph.batch_num_nodes()[:, None].expand(-1, 3)
+        batch = unwrap(graph)._replace(parts=graph.batch_num_nodes()[:, None].expand(-1, 3))
         with _as_dgl_error:
             return super().forward(batch, *args, **kwargs)
 

@@ -6,7 +6,10 @@
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 #include <torch/library.h>
 
+#include <algorithm>
+
 #include "acl/acl_rt.h"
+#include "torch_npu/csrc/core/npu/NPUFormat.h"
 
 namespace mock {
 
@@ -38,8 +41,46 @@ inline at::Tensor Across(const at::Tensor &from) {
     return to;
 }
 
+// The one internal format here has a tensor's bytes in reverse.
+inline std::vector<at::Tensor> internal;
+
+inline at::Tensor Reversed(const at::Tensor &tensor) {
+    at::Tensor host = Across(tensor);
+    char *bytes = static_cast<char *>(host.data_ptr());
+    std::reverse(bytes, bytes + host.nbytes());
+    return Across(host);
+}
+
+inline at::Tensor Internal(const at::Tensor &tensor) {
+    return internal.emplace_back(Reversed(tensor));
+}
+
+// Only from the base format into the internal one.
+inline at::Tensor &Copy(at::Tensor &to, const at::Tensor &from, bool) {
+    at::Tensor host = Across(Reversed(from));
+    aclrtMemcpy(to.data_ptr(), to.nbytes(), host.data_ptr(), to.nbytes(),
+                ACL_MEMCPY_HOST_TO_DEVICE);
+    return to;
+}
+
 C10_REGISTER_GUARD_IMPL(PrivateUse1, c10::impl::NoOpDeviceGuardImpl<c10::kPrivateUse1>);
-TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) { library.impl("empty.memory_format", Empty); }
-TORCH_LIBRARY(mock, library) { library.def("across", Across); }
+TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
+    library.impl("empty.memory_format", Empty);
+    library.impl("copy_", Copy);
+}
+TORCH_LIBRARY(mock, library) {
+    library.def("across", Across);
+    library.def("internal", Internal);
+    library.def("reversed", Reversed);
+}
 
 } // namespace mock
+
+int64_t at_npu::native::get_npu_format(const at::Tensor &tensor) {
+    auto same = [&](const at::Tensor &other) { return other.is_same(tensor); };
+    return std::any_of(mock::internal.begin(), mock::internal.end(), same) ? 29 : 2;
+}
+
+at::Tensor at_npu::native::npu_format_cast(const at::Tensor &tensor, int64_t) {
+    return mock::Reversed(tensor);
+}
