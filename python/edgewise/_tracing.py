@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.compiler import is_compiling, is_dynamo_compiling
+from torch.utils._python_dispatch import _disable_current_modes
 
 _PROXY = torch._C._TorchDispatchModeKey.PROXY
 
@@ -57,4 +58,7 @@ def count_from(ids: Tensor, name: str) -> int:
     """One more than the largest id, for a count `name` that was left out."""
     if torch._C._is_tracing():
         raise RuntimeError(f"give {name} under torch.jit.trace, which would fix it at this call's")
-    return ids.max().item() + 1 if ids.numel() else 0  # type: ignore[return-value]
+    if not is_tracing() or is_traced(ids):
+        return ids.max().item() + 1 if ids.numel() else 0  # type: ignore[return-value]
+    with _disable_current_modes():  # which would refuse even a constant's value
+        return int(ids.max()) + 1 if ids.numel() else 0

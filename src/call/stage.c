@@ -160,3 +160,23 @@ ew_rows ew_stage_segments(ew_context *context, const ew_tensor *lengths, int64_t
         context, &scan, (ew_ref[]){ew_stage_raw(context, lengths), args[EW_ROWS_OFFSETS]});
     return (ew_rows){lengths->shape[0], items, items};
 }
+
+ew_ref ew_stage_index(ew_context *context, const ew_tensor *index, int64_t bound) {
+    ew_ref narrowed = ew_context_workspace(context, 4 * index->shape[0]);
+    ew_ids_problem check = {.list = ew_id_list_of(index, bound)};
+    context->backend->solvers->ids(context, &check,
+                                   (ew_ref[]){ew_stage_raw(context, index), narrowed});
+    return narrowed;
+}
+
+ew_rows ew_stage_groups(ew_context *context, const ew_tensor *index, int64_t groups, ew_ref *args) {
+    ew_group_problem group = {index->shape[0], groups};
+    ew_ref keys = ew_stage_index(context, index, groups);
+    args[EW_ROWS_COLUMNS] = args[EW_ROWS_ROW_IDS] = (ew_ref){0};
+    args[EW_ROWS_OFFSETS] = ew_context_workspace(context, 4 * (groups + 1));
+    args[EW_ROWS_EDGE_IDS] = ew_context_workspace(context, 4 * group.items);
+    context->backend->solvers->group(
+        context, &group,
+        (ew_ref[EW_GROUP_ARGS]){keys, args[EW_ROWS_OFFSETS], args[EW_ROWS_EDGE_IDS]});
+    return (ew_rows){groups, group.items, group.items};
+}

@@ -39,4 +39,10 @@ ew_rows ew_stage_edge_list(ew_context *context, const ew_graph *graph, ew_ref *a
 ew_rows ew_stage_segments(ew_context *context, const ew_tensor *lengths, int64_t items,
                           ew_ref *args);
 
+/* The items that share each value of `index`, likewise checked. Their numbers are the edge ids. */
+ew_rows ew_stage_groups(ew_context *context, const ew_tensor *index, int64_t groups, ew_ref *args);
+
+/* An index as int32, once it has been checked against `bound`. */
+ew_ref ew_stage_index(ew_context *context, const ew_tensor *index, int64_t bound);
+
 #endif

@@ -116,8 +116,10 @@ ew_status ew_sample_draw(ew_sample *sample, const call_spec *spec, const ew_grap
     EW_TRY(ew_graph_fetch(graph));
     ew_call *call = &sample->call;
     memcpy(call->attrs, spec->attrs, sizeof spec->attrs);
-    if (call->op == &ew_scatter_operator) call->attrs[0].i = graph->counts[EW_DST];
-    if (call->op == &ew_segment_expand_operator) call->attrs[0].i = graph->counts[EW_EDGE];
+    /* A count that the inputs do not give is that of the groups, or of the rows to spread to. */
+    if (call->op->size_attrs & 1)
+        call->attrs[0].i =
+            graph->counts[call->op == &ew_segment_expand_operator ? EW_EDGE : EW_DST];
     for (int i = 0; i < EW_MAX_INPUTS; i++) {
         if (spec->inputs[i].fill == ABSENT) continue;
         EW_TRY(draw_input(&seed, &spec->inputs[i], graph, dtype, &sample->inputs[i]));

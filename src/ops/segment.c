@@ -38,26 +38,6 @@ static ew_status infer_spread(const ew_call *call, ew_tensor *outputs) {
     return ew_expect_select(call->inputs[SELECT], value, value->shape[0]);
 }
 
-static ew_ref checked_index(ew_context *context, const ew_tensor *index, int64_t bound) {
-    ew_ref narrowed = ew_context_workspace(context, 4 * index->shape[0]);
-    ew_ids_problem check = {.list = ew_id_list_of(index, bound)};
-    context->backend->solvers->ids(context, &check,
-                                   (ew_ref[]){ew_stage_raw(context, index), narrowed});
-    return narrowed;
-}
-
-static ew_rows group_by_index(ew_context *context, const ew_tensor *index, int64_t groups,
-                              ew_ref *args) {
-    ew_group_problem group = {index->shape[0], groups};
-    ew_ref keys = checked_index(context, index, groups);
-    args[EW_ROWS_OFFSETS] = ew_context_workspace(context, 4 * (groups + 1));
-    args[EW_ROWS_EDGE_IDS] = ew_context_workspace(context, 4 * group.items);
-    context->backend->solvers->group(
-        context, &group,
-        (ew_ref[EW_GROUP_ARGS]){keys, args[EW_ROWS_OFFSETS], args[EW_ROWS_EDGE_IDS]});
-    return (ew_rows){groups, group.items, group.items};
-}
-
 static void declare_scalar_scatter(ew_context *context, const ew_call *call) {
     const ew_tensor *value = call->inputs[VALUE], *index = call->inputs[GROUPS];
     ew_scalar_scatter_problem problem = {ew_id_list_of(index, call->attrs[ROWS].i), value->dtype,
@@ -80,7 +60,7 @@ static ew_status declare_reduce(ew_context *context, const ew_call *call) {
         .reduce = (ew_reduce)call->attrs[REDUCE].i, .a.by = EW_BY_EDGE, .select.by = EW_BY_ROW};
     ew_ref args[EW_MESSAGE_ARGS] = {0};
     if (call->op == &ew_scatter_operator)
-        problem.rows = group_by_index(context, call->inputs[GROUPS], call->attrs[ROWS].i, args);
+        problem.rows = ew_stage_groups(context, call->inputs[GROUPS], call->attrs[ROWS].i, args);
     else
         problem.rows = ew_stage_segments(context, call->inputs[GROUPS], tensors.a->shape[0], args);
     ew_declare_message(context, call, tensors, false, &problem, args);
@@ -94,7 +74,7 @@ static ew_status declare_spread(ew_context *context, const ew_call *call) {
     int64_t items = call->outputs[0]->shape[0];
     if (call->op == &ew_gather_operator) {
         problem.rows = (ew_rows){items, items, 1};
-        args[EW_ROWS_ROW_IDS] = checked_index(context, call->inputs[GROUPS], tensors.a->shape[0]);
+        args[EW_ROWS_ROW_IDS] = ew_stage_index(context, call->inputs[GROUPS], tensors.a->shape[0]);
     } else {
         problem.rows = ew_stage_segments(context, call->inputs[GROUPS], items, args);
     }

@@ -1,8 +1,11 @@
-"""Includes and imports follow the two tables of layers in docs/architecture.md."""
+"""Includes, calls and imports follow the two tables of layers in docs/architecture.md, and no files
+use each other in a circle."""
 
 import ast
+import graphlib
 import importlib.util
 import re
+import subprocess
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -38,6 +41,27 @@ def includes():
             )
 
 
+def calls(build):
+    """Each C file, with the files that define the symbols which its object needs."""
+    defined, needed = {}, {}
+    for target in ("edgewise_core", "_C", "kernels_*_f32"):
+        for path in build.glob(f"CMakeFiles/{target}.dir/**/*.c.o"):
+            source = str(path).partition(".dir/")[2].removesuffix(".o")
+            if not (ROOT / source).exists():
+                continue
+            listing = subprocess.run(
+                ["nm", "-gP", path], capture_output=True, text=True, check=True
+            )
+            for symbol, kind, *_ in map(str.split, listing.stdout.splitlines()):
+                if kind == "U":
+                    needed.setdefault(source, []).append(symbol)
+                else:
+                    defined[symbol] = source
+    assert defined["ew_invoke"] in needed
+    for source, symbols in needed.items():
+        yield source, [defined[symbol] for symbol in symbols if symbol in defined]
+
+
 def module_of(dotted):
     """The innermost module in a name that starts with `edgewise`."""
     names = dotted.split(".")[1:]
@@ -66,21 +90,29 @@ def imports():
         )
 
 
-@pytest.mark.parametrize(("language", "uses"), [("C", includes), ("Python", imports)])
-def test_each_part_uses_only_the_rows_above_it(language, uses):
-    rows, seen, faults = rows_of_parts(language), set(), []
+def check(language, uses):
+    """Returns the parts that are in the table and were not seen."""
+    rows, uses = rows_of_parts(language), dict(uses)
 
     def part_of(name):
         parts = [p for p in rows if fnmatchcase(name, p) or fnmatchcase(name, f"{p}[./]*")]
         assert parts, f"{name} needs a row in docs/architecture.md"
         return max(parts, key=len)
 
-    for name, used in uses():
-        seen.add(own := part_of(name))
-        faults += [
-            f"{name} uses {other}"
-            for other in used
-            if part_of(other) != own and rows[part_of(other)] >= rows[own]
-        ]
-    assert faults == []
-    assert seen == set(rows)
+    assert [
+        f"{name} uses {other}"
+        for name, used in uses.items()
+        for other in used
+        if part_of(other) != part_of(name) and rows[part_of(other)] >= rows[part_of(name)]
+    ] == []
+    graphlib.TopologicalSorter({name: set(used) - {name} for name, used in uses.items()}).prepare()
+    return set(rows) - set(map(part_of, uses))
+
+
+@pytest.mark.parametrize(("language", "uses"), [("C", includes), ("Python", imports)])
+def test_each_part_uses_only_the_rows_above_it(language, uses):
+    assert check(language, uses()) == set()
+
+
+def test_calls_only_go_down(c_library):
+    assert check("C", calls(c_library)) == {"include"}

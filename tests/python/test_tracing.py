@@ -180,7 +180,7 @@ def test_a_graph_of_traced_ids_is_no_constant(tracer):
     "program",
     [
         lambda ends: ew.Graph(ends[0], ends[1], 5).add_self_loops().edges(),
-        lambda ends: ew.Graph([0, 1], [4, 4]).in_edges(ends[0]),
+        lambda ends: ew.Graph([0, 1], [4, 4], 5).in_edges(ends[0]),
         lambda ends: ew.Graph.from_csr([0, 9], ends[0], 5).edges(),
     ],
 )

@@ -68,7 +68,9 @@ def pull_back(function: Callable[..., Sequence[Any]], inputs: Tensors, grads: Te
         return [out for out, _ in kept]
 
     if _tracing.in_transform():
-        found = torch.func.vjp(seeded, *(inputs[at] for at in used))[1](seeds)
+        # A saved tensor may still have the wrapper of a transform that has ended.
+        primals = [torch._C._functorch.unwrap_if_dead(inputs[at]) for at in used]
+        found = torch.func.vjp(seeded, *primals)[1](seeds)
     else:  # torch.func refuses to run under saved-tensor hooks, as of checkpointing
         deeper = torch.is_grad_enabled()
         with torch.enable_grad():

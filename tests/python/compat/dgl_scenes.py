@@ -347,7 +347,20 @@ def insides(s):
     g.apply_edges(lambda e: {"seen": e._graph.ndata["x"][e.edges()[0]] * e._eid[:, None]})
     g.apply_nodes(lambda n: {"seen": n._graph.in_degrees()[n._nodes]})
     yield "batches", g
-    names = ["_in_feats", "_in_src_feats", "_in_dst_feats", "_out_feats", "_num_heads", "_aggre_type", "_aggregator_type", "_norm", "_allow_zero_in_degree", "has_linear_res", "has_explicit_bias", "share_weights"]
+    names = [
+        "_in_feats",
+        "_in_src_feats",
+        "_in_dst_feats",
+        "_out_feats",
+        "_num_heads",
+        "_aggre_type",
+        "_aggregator_type",
+        "_norm",
+        "_allow_zero_in_degree",
+        "has_linear_res",
+        "has_explicit_bias",
+        "share_weights",
+    ]
     looped = dgl.add_self_loop(g)
     for sizes in ((2, 3), (3, 2)):
         plain = [nn.GraphConv(*sizes, norm, bias=False) for norm in ("both", "left", "right")]

@@ -160,7 +160,7 @@ def test_special_values_follow_the_contract():
     check(ts.scatter_softmax(src, index), [0, 0, nan, nan, nan, nan, 0.5, 0.5])
     check(ts.scatter_log_softmax(src, index), [-inf, -inf, *[nan] * 4, -0.693147, -0.693147])
     total = ts.scatter_logsumexp(src, index)
-    check(total, [0, nan, inf, 1000.693147])
+    check(total, [-inf, nan, inf, 1000.693147])
     assert torch.autograd.grad(total[0], src)[0][:2].tolist() == [0, 0]
     ones = torch.ones(4096, dtype=torch.float16)
     assert ts.scatter_add(ones, torch.zeros(4096, dtype=torch.long)).item() == 4096

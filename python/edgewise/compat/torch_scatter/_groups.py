@@ -83,10 +83,11 @@ class Groups:
         self.outer = [d for d in others if like.shape[d] == 0 or varies[d]]
         varying = (*self.outer, self.dim)
         index = wide[tuple(slice(None) if d in varying else slice(1) for d in range(like.dim()))]
-        slices = math.prod(like.shape[d] for d in self.outer)
+        slices = math.prod([like.shape[d] for d in self.outer])
         index = index.movedim(self.dim, -1).reshape(slices, self.length)
         if self.outer:
             self.check(index)  # or one slice's bad index would land in the next
+            index = index.to(torch.int64, copy=True, memory_format=torch.contiguous_format)
             index = index + self.count * torch.arange(slices, device=index.device)[:, None]
         return index.flatten()
 
