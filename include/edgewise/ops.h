@@ -138,6 +138,15 @@ EW_API ew_status ew_segment_softmax_backward(const ew_runtime *runtime, const ew
                                              const ew_tensor *grad_out, const ew_tensor *lengths,
                                              const ew_tensor *grad_logits);
 
+/* Typed products: out[i] = a[i] b[r], where row i has the type r. `a` is [rows, in], `b` is
+ * [types, in, out], and `out` is [rows, out]. The types come as the lengths of consecutive runs of
+ * rows, or as an index with an entry for each row. The gradient by `b` is the operator
+ * "segment_outer" or "scatter_outer", which is called by name (see operator.h). */
+EW_API ew_status ew_segment_mm(const ew_runtime *runtime, const ew_tensor *a, const ew_tensor *b,
+                               const ew_tensor *lengths, const ew_tensor *out);
+EW_API ew_status ew_gather_mm(const ew_runtime *runtime, const ew_tensor *a, const ew_tensor *b,
+                              const ew_tensor *index, const ew_tensor *out);
+
 /* The kinds of the operator "activation", which is called by name (see operator.h) with the
  * attributes kind, a and b. */
 typedef enum ew_activation {

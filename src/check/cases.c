@@ -174,6 +174,23 @@ static void attention_cases(visitor *v, bool brief) {
         }
 }
 
+static void matmul_cases(visitor *v) {
+    static const int64_t sizes[][2] = {{0, 3}, {3, 0}, {1, 1}, {7, 8}, {13, 37}, {6, 16}};
+    static const char *const names[][2] = {{"segment_mm", "segment_outer"},
+                                           {"gather_mm", "scatter_outer"}};
+    for (int s = 0; s < EW_COUNT_OF(sizes); s++)
+        for (int indexed = 0; indexed < 2; indexed++) {
+            input_spec a = row_of(s == 3 ? HARD : PLAIN, EW_EDGE, sizes[s][0]);
+            input_spec types =
+                indexed ? (input_spec){INDEX, EW_EDGE} : (input_spec){LENGTHS, EW_DST};
+            emit(v, (call_spec){names[indexed][0],
+                                {{0}},
+                                {a, {PLAIN, EW_DST, 2, {sizes[s][0], sizes[s][1]}}, types}});
+            emit(v, (call_spec){
+                        names[indexed][1], {{0}}, {a, row_of(PLAIN, EW_EDGE, sizes[s][1]), types}});
+        }
+}
+
 static void dense_cases(visitor *v) {
     static const int64_t products[][2] = {{0, 3}, {1, 1}, {7, 33}, {64, 5}};
     for (int p = 0; p < EW_COUNT_OF(products); p++) {
@@ -205,6 +222,7 @@ void ew_each_case(void (*visit)(const call_spec *spec, void *user), void *user) 
     softmax_cases(&v);
     attention_cases(&v, false);
     dense_cases(&v);
+    matmul_cases(&v);
 }
 
 void ew_each_scalar_scatter(void (*visit)(const call_spec *spec, void *user), void *user) {

@@ -170,6 +170,17 @@ typedef struct ew_linear_problem {
 } ew_linear_problem;
 enum { EW_LINEAR_X, EW_LINEAR_WEIGHT, EW_LINEAR_BIAS, EW_LINEAR_OUT, EW_LINEAR_ARGS };
 
+/* Typed products. A row of `rows` is a type, and its edge ids are the rows i of `a` that have it.
+ *
+ *     matmul:  out[i] = a[i] b[type]                  b [types, in, out], dense
+ *     outer:   out[type] = the sum of a[i]^T b[i]     b [rows, out] */
+typedef struct ew_matmul_problem {
+    ew_rows rows;
+    ew_dtype dtype;
+    int64_t in, out, a_stride, b_stride;
+} ew_matmul_problem;
+enum { EW_MATMUL_A = EW_ROWS_ARGS, EW_MATMUL_B, EW_MATMUL_OUT, EW_MATMUL_ARGS };
+
 typedef struct ew_activation_problem {
     ew_dtype dtype;
     ew_activation kind;
@@ -186,6 +197,8 @@ enum { EW_ACTIVATION_IN, EW_ACTIVATION_OUT, EW_ACTIVATION_ARGS };
     PROBLEM(softmax, softmax, EW_SOFTMAX_ARGS)                                                     \
     PROBLEM(attention, attention, EW_ATTENTION_ARGS)                                               \
     PROBLEM(attention_backward, attention, EW_ATTENTION_ARGS)                                      \
+    PROBLEM(matmul, matmul, EW_MATMUL_ARGS)                                                        \
+    PROBLEM(outer, matmul, EW_MATMUL_ARGS)                                                         \
     PROBLEM(activation, activation, EW_ACTIVATION_ARGS)
 
 #define EW_SOLVER(name, type, count)                                                               \

@@ -87,6 +87,8 @@ static void run_dtype(progress *p, const call_spec *spec, ew_dtype dtype) {
     if (status == EW_ERROR_UNSUPPORTED) {
         uint32_t features = p->runtime->backend->accelerator->capabilities.features;
         CHECK_THAT(strcmp(spec->op, "linear") == 0 ||
+                       (!p->runtime->backend->solvers->matmul &&
+                        strstr(ew_last_error(), " has no kernel on ")) ||
                        (dtype == EW_FLOAT64 && !(features & EW_FEATURE_FLOAT64)),
                    "%s", ew_last_error());
         for (int i = 0; i < EW_MAX_OUTPUTS; i++)

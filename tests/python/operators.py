@@ -16,6 +16,8 @@ def every_operator(g, x, w, index, lengths):
         ew.ops.gather(x, index),
         ew.ops.segment_reduce(lengths, w, "mean"),
         ew.ops.segment_softmax(lengths, w),
+        ew.ops.segment_mm(w, x, lengths),
+        ew.ops.gather_mm(w, x, idx_b=index),
         *ew.ops.gat_attention(g, x[..., 0], x[..., 1], x, edge_feat=w, return_weights=True),
         ew.ops.gatv2_attention(g, x, x, x[0], bias=w),
         ew.ops.dot_attention(g, x, x, x),

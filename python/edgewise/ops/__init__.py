@@ -7,6 +7,7 @@ from torch import Tensor as _Tensor
 
 from edgewise.ops import _message
 from edgewise.ops._attention import dot_attention, gat_attention, gatv2_attention
+from edgewise.ops._matmul import gather_mm, segment_mm
 from edgewise.ops._message import gsddmm, gspmm
 from edgewise.ops._segment import gather, scatter, segment_reduce
 from edgewise.ops._softmax import edge_softmax, segment_softmax
@@ -16,10 +17,12 @@ __all__ = [
     "edge_softmax",
     "gat_attention",
     "gather",
+    "gather_mm",
     "gatv2_attention",
     "gsddmm",
     "gspmm",
     "scatter",
+    "segment_mm",
     "segment_reduce",
     "segment_softmax",
 ]

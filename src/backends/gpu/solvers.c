@@ -1,4 +1,4 @@
-/* SpMM, SDDMM and softmax, and the table of all the solvers. */
+/* SpMM, SDDMM, softmax and typed products, and the table of all the solvers. */
 #include <stdlib.h>
 
 #include "backends/gpu/gpu.h"
@@ -73,6 +73,25 @@ static void softmax(ew_context *context, const ew_softmax_problem *p, const ew_r
     ew_gpu_walk_rows(context, &job, &t.walk, &p->rows, parts_of(&t.variant, p->width));
 }
 
+static void typed_product(ew_context *context, ew_gpu_family family, int64_t units,
+                          const ew_matmul_problem *p, const ew_ref *args) {
+    ew_gpu_matmul_tiling t = {
+        ew_gpu_lay_lanes(p->dtype, p->out, p->out), {0}, p->in, p->out, p->a_stride, p->b_stride};
+    t.variant.present = ew_gpu_presence(args, EW_MATMUL_ARGS);
+    t.walk = (ew_gpu_walk){units, parts_of(&t.variant, p->out), (int32_t)p->rows.rows,
+                           (int32_t)p->rows.edges};
+    ew_gpu_job job = {family, &t.variant, sizeof t, args, EW_MATMUL_ARGS, 1 << EW_MATMUL_OUT};
+    ew_gpu_launch(context, &job, ew_size_product(units, t.walk.parts * t.variant.lanes), 0);
+}
+
+static void matmul(ew_context *context, const ew_matmul_problem *p, const ew_ref *args) {
+    typed_product(context, EW_GPU_MATMUL, ew_ceil_div(p->rows.edges, EW_GPU_RUN), p, args);
+}
+
+static void outer(ew_context *context, const ew_matmul_problem *p, const ew_ref *args) {
+    typed_product(context, EW_GPU_OUTER, p->rows.rows * p->in, p, args);
+}
+
 static const ew_solvers solvers = {
     .copy = ew_gpu_copy,
     .ids = ew_gpu_ids,
@@ -82,6 +101,8 @@ static const ew_solvers solvers = {
     .softmax = softmax,
     .attention = ew_gpu_attention,
     .attention_backward = ew_gpu_attention_backward,
+    .matmul = matmul,
+    .outer = outer,
     .linear = ew_gpu_linear,
     .activation = ew_gpu_activation,
     .measure = ew_gpu_measure,

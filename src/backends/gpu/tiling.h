@@ -27,6 +27,8 @@ enum {
     FAMILY(WEIGH, weigh, attention, ATTENDING, attend_cl)                                          \
     FAMILY(BY_DESTINATION, by_destination, attention, ATTENDING, gradients_cl)                     \
     FAMILY(BY_SOURCE, by_source, attention, ATTENDING, gradients_cl)                               \
+    FAMILY(MATMUL, matmul, matmul, WALKING, matmul_cl)                                             \
+    FAMILY(OUTER, outer, matmul, WALKING, matmul_cl)                                               \
     FAMILY(MAP, map, map, numbers_cl, map_cl)                                                      \
     FAMILY(COPY, copy, copy, copy_cl)                                                              \
     FAMILY(IDS, ids, ids, ids_cl)                                                                  \
@@ -93,6 +95,12 @@ typedef struct ew_gpu_attention_tiling {
 
 /* Beside the problem's arguments, in the place of the rows by source. */
 enum { EW_GPU_MEANS = 20, EW_GPU_ATTENTION_PARTIALS, EW_GPU_ATTENTION_ARGS };
+
+typedef struct ew_gpu_matmul_tiling {
+    ew_gpu_variant variant;
+    ew_gpu_walk walk;
+    int64_t in, out, a_stride, b_stride;
+} ew_gpu_matmul_tiling;
 
 /* out = op(in + bias), or the sums of each `run` rows of `in`. */
 enum { EW_GPU_IDENTITY = 6, EW_GPU_SUM_ROWS };
