@@ -1,3 +1,5 @@
+/* Attention and its gradients, one destination and head at a time: the softmax of the in-edges'
+ * logits weighs their values. docs/operators.md has each kind's logit and shapes. */
 #include <math.h>
 
 #include "backends/reference/reference.h"

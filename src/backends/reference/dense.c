@@ -1,3 +1,4 @@
+/* out [rows, out] = x weight^T + bias, and the activations, element by element. */
 #include <math.h>
 
 #include "backends/reference/reference.h"

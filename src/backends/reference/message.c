@@ -1,3 +1,5 @@
+/* SpMM, out[row] = reduce over its edges of op(a, b), and SDDMM, out[edge] = op(a, b): row by row,
+ * and element by element. */
 #include <math.h>
 
 #include "backends/reference/reference.h"

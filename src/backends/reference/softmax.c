@@ -1,3 +1,4 @@
+/* Softmax over each row's edges, for [edges][heads], and its gradient y (g - sum(y g)). */
 #include <math.h>
 
 #include "backends/reference/reference.h"

@@ -10,7 +10,15 @@ from edgewise.compat.dgl import _kernels
 from edgewise.compat.dgl._graph import DGLGraph, unwrap
 from edgewise.compat.dgl.base import ALL, _as_dgl_error, is_all
 
-__all__ = ["edge_softmax", "gsddmm", "gspmm", "segment_reduce", "segment_softmax"]
+__all__ = [
+    "edge_softmax",
+    "gather_mm",
+    "gsddmm",
+    "gspmm",
+    "segment_mm",
+    "segment_reduce",
+    "segment_softmax",
+]
 
 
 def gspmm(
@@ -49,6 +57,16 @@ def segment_reduce(seglen: Tensor, value: Tensor, reducer: str = "sum") -> Tenso
 def segment_softmax(seglen: Tensor, value: Tensor) -> Tensor:
     with _as_dgl_error:
         return _ops.segment_softmax(seglen, value)
+
+
+def segment_mm(a: Tensor, b: Tensor, seglen_a: Tensor) -> Tensor:
+    with _as_dgl_error:
+        return _kernels.autocast(_ops.segment_mm(a, b, seglen_a))
+
+
+def gather_mm(a: Tensor, b: Tensor, *, idx_b: Tensor) -> Tensor:
+    with _as_dgl_error:
+        return _kernels.autocast(_ops.gather_mm(a, b, idx_b=idx_b))
 
 
 def _shorthand(function: Callable[..., Tensor]) -> Callable[..., Tensor]:

@@ -1,4 +1,4 @@
-// Working out a batch's messages, and SDDMM, which writes them.
+// A batch's messages op(a, b), as a tile of [edges][pitch], and SDDMM, which writes them by edge.
 #pragma once
 
 #include "backends/ascend/kernels/tiles.hpp"

@@ -1,4 +1,5 @@
-// Softmax over each row's edges, forward and backward.
+// Softmax over each row's edges, for [edges][heads]: y = exp(x - max x) / sum(exp(x - max x)), and
+// backward, dx = y (g - sum(y g)).
 //
 // Whole rows are loaded once (full load). A hub's pieces leave their statistics in partials, those
 // are merged, and the pieces are loaded again to be finished (row split). With one head the pitch

@@ -1,5 +1,8 @@
-// SpMM: whole rows, the pieces of hubs into their partials, and those partials into the hubs' rows.
-// The targets are the result and the winners. Partials are read as operands in that order too.
+// SpMM: out[v] = reduce over the edges of row v of their messages, as [rows][width].
+//
+// The launches take whole rows, the pieces of hubs into their partials, and those partials into the
+// hubs' rows. The targets are the result and the winners. Partials are read as operands in that
+// order too.
 #pragma once
 
 #include "backends/ascend/kernels/message.hpp"

@@ -1,3 +1,4 @@
+/* out[i] = f(in[i]) for an ew_activation. Blocks are equal shares of the dense elements. */
 #include "backends/cpu/kernels/kernels.h"
 
 /* exp(x) - 1 for x <= 0. Near 0 the subtraction would lose every digit, so there it is a series. */

@@ -1,3 +1,5 @@
+/* sums[h][d] = the sum over a piece's edges e of weights[e][h] x[e][h][d]. For each panel of the
+ * [heads][depth] row it walks all the edges, with the sums in registers. */
 #include "backends/cpu/kernels/aggregate.h"
 
 #include "backends/cpu/kernels/message.h"

@@ -1,3 +1,4 @@
+/* Setting up one pass of attention over a group of heads, writing its rows, and dropout's mask. */
 #include "backends/cpu/kernels/attention.h"
 
 static void point_at_group(pass *w) {

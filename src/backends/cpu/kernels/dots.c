@@ -1,3 +1,5 @@
+/* out[e][h] = the sum over d of a[e][h][d] b[e][h][d], for a list of edges; or GATv2's logit, the
+ * sum of attn leaky_relu(a + b). Several dots are summed across their lanes at once. */
 #include "backends/cpu/kernels/dots.h"
 
 typedef struct form {

@@ -1,3 +1,4 @@
+/* Cutting a row of any width and broadcast into the panels that panel.h describes. */
 #include "backends/cpu/kernels/panel.h"
 
 /* A half panel has a spread only for one b. */

@@ -1,7 +1,8 @@
-/* Scatter of single numbers, which are added to their rows in less time than sorting would take.
+/* Scatter of single numbers: out[r] = reduce over the i with index[i] == r of value[i].
  *
- * Each block runs through one edge_range of the items with a table of its own, and the tables are
- * then joined in order. How many there are depends on the problem alone, so the bits do too. */
+ * They are added to their rows in less time than sorting would take. Each block runs through one
+ * share of the items with a table of [rows] of its own, and the tables are then joined in order.
+ * How many there are depends on the problem alone, so the bits do too. */
 #include "backends/cpu/kernels/kernels.h"
 
 /* A table has a cell of doubles for each row, and starts as zeros. Its first field is the value.

@@ -1,5 +1,7 @@
-/* SDDMM. Nothing is reduced over edges, so blocks are equal shares of the positions, and each goes
- * through its share in batches whose operands are first looked up into plain index lists. */
+/* SDDMM: out[e] = op(a[.], b[.]), as [edges][width], or for a dot the sum over the last dimension.
+ *
+ * Nothing is reduced over edges, so blocks are equal shares of the positions. Each goes through its
+ * share in batches, whose operands are first looked up into plain index lists. */
 #include "backends/cpu/kernels/dots.h"
 #include "backends/cpu/kernels/message.h"
 #include "graph/graph.h"

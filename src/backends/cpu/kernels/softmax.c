@@ -1,5 +1,9 @@
-/* Softmax over rows, forward and backward. A whole row is read once, into a tile, and written
- * once. A hub's pieces are read again after their statistics have been merged. */
+/* Softmax over each row's edges, for tensors of [edges][heads]:
+ *
+ *     forward:  y = exp(x - max x) / sum(exp(x - max x))      backward:  dx = y (g - sum(y g))
+ *
+ * A whole row is read once, into a tile, and written once. A hub's pieces are read again after
+ * their statistics have been merged. */
 #include "backends/cpu/kernels/tile.h"
 
 typedef struct job {

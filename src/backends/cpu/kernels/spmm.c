@@ -1,4 +1,10 @@
-/* SpMM: for a batch of rows, for each panel, for each row, for each edge. */
+/* SpMM: out[v] = reduce over the edges e of row v of op(a[.], b[.]).
+ *
+ * a and b are [rows][width], up to broadcasting, and an edge looks each up by its row, column or
+ * id. A block walks its rows in a `batch` of up to 64, whose indices stay in the cache. For each
+ * `panel` of columns it goes through the batch's rows and edges, with the sums in registers. A
+ * `gather` says where an edge's row of an operand lies, and a `job` holds what the whole launch
+ * shares. The pieces of a hub leave partials, which a later launch merges. */
 #include "backends/cpu/kernels/message.h"
 
 /* A batch's indices and first-touched cache lines are still near when its next panel comes. */

@@ -1,3 +1,4 @@
+/* This instruction set's and dtype's kernels, in the order of EW_CPU_KERNELS. */
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/kernels/kernels.h"
 

@@ -1,5 +1,9 @@
-/* The forward pass reads each edge once. A state is the weighted sum, the largest logit so far, and
- * the sum of the weights, which are all rescaled whenever the largest grows. */
+/* Attention forward, for values of [sources][heads][depth]:
+ *
+ *     out[v] = sum(p[e] value[u]) / sum(p[e]),    p[e] = exp(logit[e] - the largest logit)
+ *
+ * A group reads each edge of its row and head once. Its state is the weighted sum, the largest
+ * logit so far and the sum of p, which are all rescaled whenever the largest grows. */
 DEVICE state combine(const tiling *t, state a, state b) {
     real largest = fmax(a.s[0], b.s[0]), base = base_of(largest);
     real of_a = exp(a.s[0] - base), of_b = exp(b.s[0] - base);

@@ -1,4 +1,4 @@
-/* Between any two layouts, at any alignment. */
+/* to[i] = from[i], between any two layouts and at any alignment. A lane has one element. */
 DEVICE void copy(team me, const tiling *t, arguments args) {
     int64_t rest = me.index * EW_TEAM + me.lane;
     if (rest >= t->count) return;

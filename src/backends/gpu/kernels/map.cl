@@ -1,4 +1,5 @@
-/* Dense work, a lane for each element of the output. */
+/* out[r][c] = f(in[r][c] + bias[c]), or the sum of each run of rows of `in`. A lane has one element
+ * of the output. */
 DEVICE real activate(const tiling *t, real x) {
     real a = real_of(t->a);
     switch (OP) {

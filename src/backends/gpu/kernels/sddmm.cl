@@ -1,4 +1,6 @@
-/* A unit is a run of positions, whatever rows they are in, so a hub is nothing special. A part is
+/* SDDMM: out[e] = op(a, b), as [edges][width], or for a dot the sum over the last dimension.
+ *
+ * A unit is a run of positions, whatever rows they are in, so a hub is nothing special. A part is
  * some of the output's row; for a dot it is one element, whose terms the group's lanes share. */
 DEVICE void edges_of_run(const tiling *t, arguments args, place p, edge *edges) {
     int32_t row = -1;

@@ -1,5 +1,9 @@
-/* Forward, a state is the largest logits and the sums of exp(logit - largest). Backward, it is the
- * sums of result times gradient. Later passes over a row find it in the cache. */
+/* Softmax over each row's edges, for tensors of [edges][heads]:
+ *
+ *     forward:  y = exp(x - max x) / sum(exp(x - max x))      backward:  dx = y (g - sum(y g))
+ *
+ * A group's first walk gathers those maxima and sums as its state. Its second finds the row in the
+ * cache, and writes the result. */
 DEVICE state combine(const tiling *t, state a, state b) {
     if (HAS(EW_SOFTMAX_GRAD)) return sum_of_states(t, a, b);
     EACH(i) {

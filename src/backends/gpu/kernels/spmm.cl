@@ -1,4 +1,6 @@
-/* A state is the sums; or the best values, and their edges' ids (-1 while there is none). */
+/* SpMM: out[v] = reduce over the edges of row v of op(a, b), as [rows][width]. A group walks a row
+ * as walk.cl says. Its state is the sums; or the best values and their edges' ids, -1 while there
+ * is none. */
 
 /* NaN beats every number. */
 DEVICE bool beats(const tiling *t, real challenger, real holder) {
