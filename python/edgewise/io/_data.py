@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -14,6 +14,23 @@ from edgewise.graph import Graph
 
 Array: TypeAlias = np.ndarray[Any, Any]
 MASKS = ("train_mask", "val_mask", "test_mask")
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A column of a node table, and how it becomes columns of `x`."""
+
+    name: str  # its heading, or else its position from 1
+    categories: tuple[str, ...] | None = None  # for text: a column of 0 and 1 for each of these
+    fill: float = 0.0  # for numbers: what a missing one gets
+
+    @property
+    def names(self) -> list[str]:
+        return (
+            [self.name]
+            if self.categories is None
+            else [f"{self.name}={c}" for c in self.categories]
+        )
 
 
 @dataclass(frozen=True)
@@ -33,6 +50,23 @@ class GraphData:
     classes: Sequence[str] | None = None
     # How the files were understood, in words.
     notes: Sequence[str] = ()
+    # The columns of a node table that x was made of.
+    features: Sequence[Feature] | None = None
+
+
+def labelled(y: Array) -> Array:
+    """Which nodes have a label. None has NaN; nor, among whole numbers, a lone negative value."""
+    known: Array = ~np.isnan(y)
+    values = y[known]
+    marks = len(np.unique(values[values < 0])) == 1 and (values % 1 == 0).all()
+    return known & (y >= 0) if marks else known
+
+
+def classes_of(words: Sequence[str], is_label: Callable[[str], object]) -> tuple[list[str], Array]:
+    """The distinct labels in sorted order, and each word's place among them, or -1."""
+    classes = sorted(filter(is_label, set(words)))
+    places = {name: at for at, name in enumerate(classes)}
+    return classes, np.array([places.get(word, -1) for word in words], np.int64)
 
 
 def extra(name: str) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from torch import Tensor
 
-from edgewise.io._data import MASKS, GraphData
+from edgewise.io._data import MASKS, GraphData, labelled
 from edgewise.io._words import counted, listed, quoted
 
 
@@ -47,11 +47,11 @@ def _node_data(data: GraphData) -> Iterator[tuple[str, str]]:
         yield "features", f"{data.x.shape[1]:,}"
     if data.y is not None:
         y = data.y.cpu()
-        known = y[~y.isnan()]
-        if (known % 1 != 0).any():
+        known = y[labelled(y.numpy())]
+        if ((known % 1 != 0) | (known < 0)).any():
             yield "labels", f"numbers on {counted(len(known), 'node')}: {_spread(known)}"
         else:
-            known = known[known >= 0].long()
+            known = known.long()
             found = np.unique(known.numpy()).tolist()
             names = [quoted(data.classes[at]) if data.classes else str(at) for at in found]
             sizes = f"{counted(len(found), 'class')} on {counted(len(known), 'node')}"

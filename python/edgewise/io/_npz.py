@@ -10,8 +10,9 @@ import torch
 
 from edgewise.graph import Graph
 from edgewise.io._archive import Archive
-from edgewise.io._data import MASKS, Array, GraphData, matrix_graph
+from edgewise.io._data import MASKS, Array, GraphData, classes_of, matrix_graph
 from edgewise.io._limits import check_counts, check_fits
+from edgewise.io._numbers import is_missing
 from edgewise.io._words import listed
 
 _FEATURES = ("x", "node_features", "features", "node_feat", "feat", "attr_matrix")
@@ -74,7 +75,7 @@ def _column(key: str, array: Array, of: str) -> Array:
     return array
 
 
-def _node_data(archive: Archive) -> tuple[dict[str, Any], dict[str, str]]:
+def _node_data(archive: Archive, sparse: bool) -> tuple[dict[str, Any], dict[str, str]]:
     """Fields of a GraphData with a row for each node, and the key that each came from."""
     fields: dict[str, Any] = {}
     keys = {}
@@ -85,15 +86,18 @@ def _node_data(archive: Archive) -> tuple[dict[str, Any], dict[str, str]]:
         fields["x"], keys["x"] = torch.from_numpy(_floats(x)), key
     elif prefix := _sparse_prefix(archive, "attr"):
         matrix = archive.sparse(prefix)
-        check_fits(f"features of shape {list(matrix.shape)}", 4 * matrix.shape[0] * matrix.shape[1])
-        fields["x"] = torch.from_numpy(matrix.astype(np.float32).toarray())
-        keys["x"] = f"{prefix}*"
+        places, values = np.stack([matrix.row, matrix.col]), _floats(matrix.data)
+        stored = torch.sparse_coo_tensor(
+            torch.from_numpy(places), torch.from_numpy(values), matrix.shape, check_invariants=True
+        ).coalesce()
+        if not sparse:
+            check_fits(f"features of shape {list(matrix.shape)}", 4 * stored.numel())
+        fields["x"], keys["x"] = stored if sparse else stored.to_dense(), f"{prefix}*"
     labels = [key for key in _LABELS if key not in archive.used]
     if key := archive.find(*labels):
         y = _column(key, archive.array(key, "biufUS"), "nodes")
         if archive.is_text(key):
-            classes, y = np.unique(archive.text(key), return_inverse=True)
-            fields["classes"] = classes.tolist()
+            fields["classes"], y = classes_of(archive.text(key), lambda word: not is_missing(word))
         elif archive.find("class_names") and archive.is_text("class_names"):
             names = archive.text("class_names")
             if (y >= len(names)).any():
@@ -144,9 +148,9 @@ def _count_nodes(archive: Archive, counts: dict[str, int], *ends: Array) -> int:
     return nodes
 
 
-def _interpret(archive: Archive, split: int) -> tuple[GraphData, int]:
+def _interpret(archive: Archive, split: int, sparse: bool) -> tuple[GraphData, int]:
     src, dst, weight, shape, where = _edges(archive)
-    fields, keys = _node_data(archive)
+    fields, keys = _node_data(archive, sparse)
     counts = {"the matrix": shape[0]} if shape else {}
     counts |= {key: len(fields[field]) for field, key in keys.items()}
     nodes = _count_nodes(archive, counts, src, dst)
@@ -174,7 +178,7 @@ def _interpret(archive: Archive, split: int) -> tuple[GraphData, int]:
     return GraphData(graph, **fields, notes=notes), splits
 
 
-def read_npz(file: io.BufferedReader, split: int) -> tuple[GraphData, int]:
+def read_npz(file: io.BufferedReader, split: int, sparse: bool) -> tuple[GraphData, int]:
     """Also gives the number of splits that there are to choose from."""
     source = file if file.seekable() else io.BytesIO(file.read())
     if not zipfile.is_zipfile(source):
@@ -186,9 +190,9 @@ def read_npz(file: io.BufferedReader, split: int) -> tuple[GraphData, int]:
             archive = Archive(opened)
             if not archive.keys and opened.namelist():
                 raise ValueError(
-                    "this is a zip archive, a workbook or a torch.save file, and has no NumPy "
-                    "arrays: unpack it, or save it as CSV or with numpy.savez"
+                    "this is a zip archive or a torch.save file, and has no NumPy arrays: save "
+                    "them with numpy.savez"
                 )
-            return _interpret(archive, split)
+            return _interpret(archive, split, sparse)
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError) as error:
         raise ValueError(f"the archive is damaged: {error}") from None

@@ -4,54 +4,89 @@ import contextlib
 import dataclasses
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
 from edgewise._arrays import as_count
 from edgewise.graph import Graph
-from edgewise.io._data import MASKS, Array, GraphData, extra
+from edgewise.io import _formats, _networkx
+from edgewise.io._data import MASKS, Feature, GraphData, extra, matrix_graph
+from edgewise.io._delimited import Dialect
 from edgewise.io._edge_list import read_edge_list
+from edgewise.io._layout import SEPARATORS
 from edgewise.io._matrix_market import is_matrix_market, read_matrix_market
 from edgewise.io._names import DOUBT, compact
-from edgewise.io._node_table import NodeTable, read_node_table
+from edgewise.io._node_table import Choices, Column, NodeTable, read_node_table
 from edgewise.io._npz import read_npz
-from edgewise.io._text import read_text
+from edgewise.io._table import Table
+from edgewise.io._text import Source
 from edgewise.io._words import counted, quoted
+
+_NPY = b"\x93NUMPY"
+Where = Callable[[int], str] | None
 
 
 @contextlib.contextmanager
 def _about(path: str | os.PathLike[str]) -> Iterator[None]:
     try:
         yield
-    except (ValueError, TypeError) as error:
+    except (ValueError, OverflowError) as error:
         raise ValueError(f"{os.fspath(path)}: {error}") from None
 
 
+def _is_npz(path: Path) -> bool:
+    if path.suffix.lower() == ".npz":
+        return True
+    if not (path.is_file() and zipfile.is_zipfile(path)):
+        return False
+    with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return any(name.endswith((".npy", "/data.pkl")) for name in archive.namelist())
+    return False
+
+
+def _read_npy(source: Source) -> GraphData:
+    array = _formats.read_array(source)
+    if array.shape[0] == array.shape[1] > 3:
+        src, dst = array.nonzero()
+        weight = torch.from_numpy(array[src, dst].astype(np.float32))
+        return GraphData(
+            matrix_graph(src, dst, array.shape), edge_weight=weight, notes=["an adjacency matrix"]
+        )
+    rows = array.T if len(array) == 2 else array
+    if array.shape[0] == array.shape[1] or rows.shape[1] not in (2, 3) or (rows[:, :2] % 1).any():
+        raise ValueError(
+            "expected ids as [2, edges] or [edges, 2], or an adjacency matrix, and cannot tell "
+            f"them in {array.dtype} {list(array.shape)}: name it edge_index or adj in an .npz"
+        )
+    weights = torch.from_numpy(rows[:, 2].astype(np.float32)) if rows.shape[1] == 3 else None
+    src, dst = rows[:, :2].astype(np.int64).T
+    return GraphData(
+        Graph(src, dst), edge_weight=weights, notes=["a NumPy array of directed edges"]
+    )
+
+
 def _read_edges(
-    path: Path, columns: Sequence[str | int] | None, split: int, with_table: bool
-) -> tuple[GraphData, Array | None]:
-    """Also gives each edge's line, for an edge list."""
-    lines, splits = None, 1
-    with path.open("rb") as file:
-        if file.peek(4).startswith(b"PK\x03\x04") or path.suffix.lower() == ".npz":
-            data, splits = read_npz(file, split)
-        elif is_matrix_market(text := read_text(file)):
-            data = read_matrix_market(text)
-        elif ".mtx" in map(str.lower, path.suffixes) and not columns:
-            raise ValueError(
-                "line 1: a Matrix Market file starts with %%MatrixMarket; "
-                "if this is an edge list, give --columns 1,2"
-            )
-        else:
-            data, lines = read_edge_list(text, columns, with_table)
-    if columns and lines is None:
-        raise ValueError("--columns is for an edge list, and this is another kind of file")
-    if split >= splits:
-        raise ValueError(f"--split must be 0, for there are not several splits, got {split}")
-    return data, lines
+    source: Source, columns: Sequence[Column] | None, dialect: Dialect, vouched: bool
+) -> tuple[GraphData, Where, Table | None]:
+    """Also gives where each edge of a list is, and any attributes of the nodes."""
+    if is_matrix_market(source.head):
+        return read_matrix_market(source), None, None
+    if source.head.startswith(_NPY):
+        return _read_npy(source), None, None
+    if kind := _networkx.kind_of(source):
+        data, attributes = _networkx.read_networkx(source, kind)
+        return data, None, attributes
+    if ".mtx" in source.suffixes and not columns:
+        raise ValueError(
+            "line 1: a Matrix Market file starts with %%MatrixMarket; "
+            "if this is an edge list, give --columns 1,2"
+        )
+    return *read_edge_list(source, columns, dialect, vouched), None
 
 
 def _one_node_set(graph: Graph, option: str) -> None:
@@ -60,34 +95,46 @@ def _one_node_set(graph: Graph, option: str) -> None:
         raise ValueError(f"{option} needs a square matrix, got {shape}")
 
 
-def _joined(data: GraphData, lines: Array | None, table: NodeTable, source: str) -> GraphData:
+def _names_of(data: GraphData) -> Any:
+    arrow, names = extra("pyarrow"), data.names or range(data.graph.num_nodes)
+    if isinstance(names, range):
+        return arrow.array(np.arange(names.start, names.stop)).cast("string")
+    return arrow.array(names, "string")
+
+
+def _node_table(source: Source, choices: Choices, dialect: Dialect, nodes: Any) -> NodeTable:
+    if source.head.startswith(_NPY):  # whose row i is node i
+        x = torch.from_numpy(_formats.read_array(source).astype(np.float32))
+        return NodeTable(list(map(str, range(len(x)))), {"x": x}, ["features in a NumPy array"])
+    table = _formats.read_table(source, choices.recognise, dialect, "node|vert")
+    return read_node_table(table, choices, nodes)
+
+
+def _joined(data: GraphData, names: Any, where: Where, table: NodeTable, source: str) -> GraphData:
     """The nodes take the table's order, and it may add some that have no edge."""
-    _one_node_set(data.graph, "--nodes")
-    for field in ("x", "y", *MASKS):
-        if getattr(data, field) is not None:
-            raise ValueError(f"--nodes is for a file with only edges, and this one has {field}")
-    names = [str(name) for name in data.names or range(data.graph.num_nodes)]
-    rows = extra("pandas").Index(table.names, dtype=object).get_indexer(names)
-    ends = np.stack([ids.numpy() for ids in data.graph.edges()], 1)
-    if (rows < 0).any():
-        node, where = (rows < 0).argmax(), ""
-        if lines is not None:
-            edge, side = np.argwhere(rows[ends] < 0)[0]
-            node, where = ends[edge, side], f"line {lines[edge]}: "
+    listed = extra("pyarrow").array(table.names, "string")
+    rows = np.asarray(extra("pyarrow.compute").index_in(names, listed).fill_null(-1))
+    src, dst = (ids.numpy() for ids in data.graph.edges())
+    if (lacking := rows < 0).any():
+        node, place = lacking.argmax(), ""
+        if where:
+            edge = int((lacking[src] | lacking[dst]).argmax())
+            node, place = src[edge] if lacking[src[edge]] else dst[edge], f"{where(edge)}: "
         raise ValueError(
-            f"{where}the node {quoted(names[node])} is not in {source}, which lacks "
-            f"{(rows < 0).sum():,} of the {len(rows):,} and starts with {quoted(table.names[0])}"
+            f"{place}the node {quoted(names[int(node)].as_py())} is not in {source}, which lacks "
+            f"{lacking.sum():,} of the {len(rows):,} and starts with {quoted(table.names[0])} "
+            "(--id names its column of ids)"
         )
     return dataclasses.replace(
         data,
-        graph=Graph(rows[ends[:, 0]], rows[ends[:, 1]], len(table.names)),
+        graph=Graph(rows[src], rows[dst], len(table.names))._replace(idtype=torch.int64),
         names=compact(table.names),
         notes=[*data.notes, *table.notes],
         **table.fields,
     )
 
 
-def _both_ways(data: GraphData) -> GraphData:
+def both_ways(data: GraphData) -> GraphData:
     _one_node_set(data.graph, "--undirected")
     (src, dst), weight = data.graph.edges(), data.edge_weight
     lone = data.graph.edge_ids(dst, src) < 0
@@ -107,31 +154,68 @@ def read_graph(
     label: str | int | None = None,
     undirected: bool = False,
     split: int = 0,
+    id: str | int | None = None,
+    features: Sequence[str | int | Feature] | str | None = None,
+    drop: Sequence[str | int] = (),
+    separator: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    sparse: bool = False,
 ) -> GraphData:
-    """Read an edge list, a Matrix Market file or an .npz. No pickle is ever loaded.
+    """Read an edge list, a matrix, a NumPy file or one of NetworkX's. No pickle is ever loaded.
 
-    `nodes` is a table of the nodes' features and labels, and `label` its column of labels.
     `columns` are an edge list's source, target and, if wanted, weight. A column is given by name,
     or by position from 1. `undirected` adds each edge's reverse where that is missing. `split`
-    chooses among an archive's splits.
+    chooses among an archive's splits, and with `sparse` its sparse features stay so.
+
+    `nodes` is a table of the nodes, with their names in the column `id` and labels in `label`.
+    `features` lists the columns to use, or is "numeric" for every column of numbers, or is the
+    `features` of an earlier result, to encode this table alike. `drop` lists columns to leave out.
+    `separator`, `decimal` and `encoding` are for text that does not show them.
 
     Raises `OSError` if a file cannot be opened, and `ValueError` for what is wrong or ambiguous
     inside it.
     """
     if columns is not None and (isinstance(columns, str) or len(columns) not in (2, 3)):
         raise ValueError(f"columns must list a source, a target and any weight, got {columns!r}")
-    if label is not None and nodes is None:
-        raise ValueError("--label names a column of the node table: give that with --nodes")
-    split, table = as_count("split", split), None
-    if nodes is not None:
-        with _about(nodes), Path(nodes).open("rb") as file:
-            table = read_node_table(read_text(file), label)
+    if isinstance(drop, str) or (isinstance(features, str) and features != "numeric"):
+        raise ValueError("features and drop must be lists of columns, got a string")
+    if separator not in (None, *SEPARATORS) or decimal not in (None, ".", ","):
+        raise ValueError(f"separator must be one of {list(SEPARATORS)}, and decimal '.' or ','")
+    choices, split, splits = Choices(id, label, features, drop), as_count("split", split), 1
+    dialect = Dialect(separator, decimal, [c for c in (*(columns or ()), id, label) if c])
+    where, attributes = None, None
     with _about(path):
-        data, lines = _read_edges(Path(path), columns, split, table is not None)
-        if table and nodes:
-            data = _joined(data, lines, table, os.fspath(nodes))
-        if undirected:
-            data = _both_ways(data)
+        if _is_npz(Path(path)):
+            with Path(path).open("rb") as file:
+                data, splits = read_npz(file, split, sparse)
+        else:
+            source = Source(Path(path), encoding)
+            data, where, attributes = _read_edges(source, columns, dialect, nodes is not None)
+        if columns and not where:
+            raise ValueError("--columns is for an edge list, and this is another kind of file")
+        if split >= splits:
+            raise ValueError(f"--split must be 0, for there are not several splits, got {split}")
+        if nodes is None and attributes is None and (id or label or features or drop):
+            raise ValueError("this has no columns of nodes to choose from: give that with --nodes")
+        if nodes is not None:
+            _one_node_set(data.graph, "--nodes")
+            for field in ("x", "y", *MASKS):
+                if getattr(data, field) is not None:
+                    raise ValueError(
+                        f"--nodes is for a file with only edges, and this one has {field}"
+                    )
+    if nodes is not None or attributes:
+        names = _names_of(data)
+        with _about(nodes or path):
+            if nodes is None and attributes:
+                table = read_node_table(attributes, dataclasses.replace(choices, id=1), names)
+            else:
+                table = _node_table(Source(Path(nodes or ""), encoding), choices, dialect, names)
+        with _about(path):
+            data = _joined(data, names, where, table, os.fspath(nodes or path))
+    with _about(path):
+        data = both_ways(data) if undirected else data
     for note in data.notes:
         if note.startswith(DOUBT):
             warnings.warn(f"{os.fspath(nodes or path)}: {note.removeprefix(DOUBT)}", stacklevel=2)

@@ -15,7 +15,7 @@ from edgewise.ops._segment import group_of_rows
 
 
 class _Typed(Differentiable):
-    """The inputs are a, b and the types. A product and its outer product are each other's gradient."""
+    """Of a, b and the types. A product and its outer product are each other's gradient."""
 
     product: _Product
     outer: _Outer

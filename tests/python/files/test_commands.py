@@ -6,7 +6,7 @@ from saved import write
 
 from edgewise import cli
 
-pytest.importorskip("pandas")
+pytest.importorskip("pyarrow")
 
 TOPICS = ["art", "law", "maths"]
 
@@ -17,7 +17,7 @@ def files(tmp_path, monkeypatch):
     rng = random.Random(0)
     monkeypatch.chdir(tmp_path)
     papers = [
-        f"p{at};{at % 3 == 1};{at % 3 + rng.gauss(0, 0.3):.3f};{TOPICS[at % 3] if at % 10 else ''}"
+        f"p{at};{at % 2 == 1};{at % 3 + rng.gauss(0, 0.3):.3f};{TOPICS[at % 3] if at % 10 else ''}"
         for at in rng.sample(range(90), 90)
     ]
     write(tmp_path, "\n".join(["paper;long;score;topic", *papers]), "nodes.csv")

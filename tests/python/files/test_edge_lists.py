@@ -3,6 +3,7 @@ import csv
 import gzip
 import lzma
 import pickle
+import subprocess
 import sys
 from io import StringIO
 
@@ -12,9 +13,9 @@ from hypothesis import strategies as st
 from saved import named_edges, write
 
 from edgewise import io
-from edgewise.io import _text
+from edgewise.io import _limits
 
-pytest.importorskip("pandas")
+pytest.importorskip("pyarrow")
 
 NAMED = [("ann", "bo", 1.5), ("bo", "cy", 2.0), ("cy", "ann", 0.25)]
 CLEAN = "source,target,weight\nann,bo,1.5\nbo,cy,2\ncy,ann,0.25\n"
@@ -29,7 +30,8 @@ NUMBERED = [("10", "7"), ("7", "300"), ("300", "10")]
         BODY,
         CLEAN.rstrip(),
         "\ufeff" + CLEAN,
-        gzip.compress(CLEAN.encode()),
+        *(kind.compress(CLEAN.encode()) for kind in (gzip, bz2, lzma)),
+        CLEAN.replace(",", "\t").encode("utf-16"),
         *(CLEAN.replace("\n", end) for end in ("\r\n", "\r", "\n\n", ",\n", "\n,,\n \n")),
         *(
             text.replace(",", mark)
@@ -122,7 +124,7 @@ def test_whatever_a_csv_writer_saves(tmp_path, edges, separator):
     ("content", "words"),
     [
         ("", "no rows"),
-        ("source,target\n", "line 1: there is a header, and no rows"),
+        ("source,target\n", "there is a header, and no rows"),
         ("1\n2\n", "line 1: an edge needs a source and a target"),
         ("1 2\n\n# c\n3\n4 5\n", "line 4: expected 2 columns, got 1"),
         ("1\n2 3\n4 5\n", "line 1: expected 2 columns, got 1"),
@@ -135,20 +137,22 @@ def test_whatever_a_csv_writer_saves(tmp_path, edges, separator):
         (CLEAN + '"dee,ann,1\n"eve,bo,1\n', "line 5: column 'source' must be one line"),
         (CLEAN + "Total,,3.75\n", "line 5: column 'target' must name a node, got nothing"),
         (CLEAN + CLEAN, "line 5: the header comes again"),
-        (CLEAN + "#python,ann,1\n", "line 5: '#python,ann,1' may be a comment or a row"),
+        (CLEAN + "#python,ann,1\n", "'#python,ann,1' may be a comment or a row"),
         *(
-            (CLEAN.replace("0.25", cell), "line 4: the weight must be a finite number")
-            for cell in ("n/a", "", "inf", "1e99", '"1,234.5"', '"0,25"')
+            (CLEAN.replace("0.25", cell), "line 4: column 'weight' must be a finite number")
+            for cell in ("n/a", "", "inf", "1e99", '"0,25"')
         ),
-        ("a;b;1,234\nb;a;2\n", "line 1: the weight must be a finite number"),
-        ("a;b;1,5\nb;a;1.234,5\n", "line 2: the weight must be a finite number.*'1.234,5'"),
+        ("a;b;1,234\nb;a;2\n", "line 1: column 3 is unclear: give --decimal"),
+        ("a;b;1.234\nb;a;2\n", "line 1: column 3 is unclear: give --decimal"),
+        ("a b 0,5\nb c 1,25\n", "give --separator"),
+        ("Source,Target\nWalmart,Target\nSource,Walmart\n", "may be a header or a row"),
         *(
             (f"7;1{mark}200\n1200;2{mark}500\n7;3{mark}100\n", "line 1: column 2 must be a whole")
             for mark in ",. \u00a0'"
         ),
         ("1,2\n2,3\n3,n/a\n", "line 3: column 2 must be a whole number like the other ids"),
         ("1,2\n#N/A,3\n", "line 2: column 1 must be a name, and not a spreadsheet's error"),
-        ("1 2 #DIV/0!\n2 3 1\n3 1 1\n", "line 1: the weight must be a finite number"),
+        ("1 2 #DIV/0!\n2 3 1\n3 1 1\n", "line 1: column 3 must be a finite number"),
         ("1;2\n2;3.000\n", "line 2: column 2 must be an id without a mark between thousands"),
         ("target,weight\n1,2\n", "not clear which of the columns target, weight"),
         ("1,2\n2,1.23457E+11\n", "line 2: .*did a spreadsheet round it"),
@@ -157,12 +161,11 @@ def test_whatever_a_csv_writer_saves(tmp_path, edges, separator):
         ("ann likes bo\nbo likes ann\n", "line 1: there are 3 columns"),
         ("1 2 1 1700000000\n", "line 1: there are 4 columns"),
         ("1000000000000 3\n0 1\n1 2\n2 0\n", "line 1: .* may count the nodes and edges"),
-        (b"a,b\nb,Zo\xeb\n", "line 2: this is not UTF-8"),
-        ("a,b\nb,c\0\n", "line 2: there is a NUL"),
+        (b"a,b\nb,Zo\xeb\n", "this is not UTF-8.*Zo.*--encoding"),
+        ("a,b\nb,c\0\n", "there is a NUL"),
         (gzip.compress(CLEAN.encode())[:-9], "cut short"),
         ('{"edges": [[0, 1]]}', "this is JSON"),
-        *((kind.compress(CLEAN.encode()), "bzip2, xz or zstd: unpack it") for kind in (bz2, lzma)),
-        (b"\x89HDF\r\n\x1a\n", "this is Parquet, HDF5"),
+        (b"\x89HDF\r\n\x1a\n", "this is HDF5"),
         (pickle.dumps([(0, 1)]), "a pickle, which is never loaded"),
     ],
 )
@@ -209,14 +212,53 @@ def test_undirected_adds_only_what_is_missing(tmp_path):
 
 
 def test_text_that_memory_cannot_hold(tmp_path, monkeypatch):
-    monkeypatch.setattr(_text, "memory", lambda: 8000)
-    with pytest.raises(ValueError, match="an eighth of this machine's memory"):
-        io.read_graph(write(tmp_path, gzip.compress(b"0 1\n" * 251)))
+    monkeypatch.setattr(_limits, "memory", lambda: 2**21)
+    with pytest.raises(ValueError, match=r"save the graph as an \.npz.* this process may have"):
+        io.read_graph(write(tmp_path, gzip.compress(b"0 1\n" * 2**18)))
+
+
+def test_the_processs_own_limit_counts():
+    code = (
+        "import resource, edgewise.io._limits as limits\n"
+        "mapped = int(open('/proc/self/statm').read().split()[0]) * resource.getpagesize()\n"
+        "resource.setrlimit(resource.RLIMIT_AS, (mapped + 2**28, -1))\n"
+        "limits.check_counts('it', 10**5)\n"
+        "limits.check_counts('it', 2 * 10**7)\n"
+    )
+    ran = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
+    assert "20,000,000 nodes and 0 edges, which would take 0.9 GiB" in ran.stderr
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "edges"),
+    [
+        (
+            "Source,Target\nWalmart,Target\nCostco,Walmart\n",
+            {},
+            [("Walmart", "Target"), ("Costco", "Walmart")],
+        ),
+        ("source target weight\n1 2 0,5\n2 3 1,25\n", {}, [("1", "2", 0.5), ("2", "3", 1.25)]),
+        ("1 2 0,5\n2 3 1,25\n", {}, [("1", "2", 0.5), ("2", "3", 1.25)]),
+        ("a b 0,5\nb c 1,25\n", {"separator": " "}, [("a", "b", 0.5), ("b", "c", 1.25)]),
+        ("a b {}\nc d {'weight': 2}\nb c {}\n", {}, [("a", "b", 1), ("c", "d", 2), ("b", "c", 1)]),
+        ('a,b,"1,234.5"\nb,a,2\n', {}, [("a", "b", 1234.5), ("b", "a", 2)]),
+        ("a;b;1,5\nb;a;1.234,5\n", {}, [("a", "b", 1.5), ("b", "a", 1234.5)]),
+        ("a;b;1,250\nb;a;2\n", {"decimal": ","}, [("a", "b", 1.25), ("b", "a", 2)]),
+        ("a;b;1,250\nb;a;2\n", {"decimal": "."}, [("a", "b", 1250), ("b", "a", 2)]),
+        (b"a,Zo\xeb\nZo\xeb,a\n", {"encoding": "cp1252"}, [("a", "Zoë"), ("Zoë", "a")]),
+        ("02134,10001\n10001,02135\n", {}, [("02134", "10001"), ("10001", "02135")]),
+        ('"from" "to"\n"1" "a" "b"\n"2" "b" "c"\n', {}, [("a", "b"), ("b", "c")]),
+        ("% asym posweighted\n% 2 3 3\n1 2 4 99\n2 3 5 98\n", {}, [("1", "2", 4), ("2", "3", 5)]),
+        ("src,dst,day\n10.0.0.1,10.0.0.2,2024-01-31\n", {}, [("10.0.0.1", "10.0.0.2")]),
+    ],
+)
+def test_files_that_invite_a_wrong_guess(tmp_path, content, options, edges):
+    assert named_edges(write(tmp_path, content), **options) == edges
 
 
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "pandas", None)
-    with pytest.raises(ImportError, match=r"needs pandas: pip install 'edgewise\[files\]'"):
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.raises(ImportError, match=r"needs pyarrow: pip install 'edgewise\[files\]'"):
         io.read_graph(write(tmp_path, CLEAN))
 
 

@@ -10,7 +10,7 @@ from saved import named_edges, write
 from edgewise import io
 from edgewise.io import _limits
 
-pytest.importorskip("pandas")
+pytest.importorskip("pyarrow")
 sparse = pytest.importorskip("scipy.sparse")
 market = pytest.importorskip("scipy.io")
 
@@ -58,16 +58,16 @@ def test_matrix_market_after_an_editor(tmp_path):
     ("text", "words"),
     [
         ("3 3 1\n1 2 1\n", "line 1: a Matrix Market file starts with"),
-        (BANNER.replace("real", "complex"), "line 1: expected a coordinate or array matrix"),
-        (BANNER, "cut short"),
+        (BANNER.replace("real", "complex") + "1 1 0\n", "line 1: the matrix must be real"),
+        (BANNER, "line 2: expected the numbers of rows, columns and entries"),
         (BANNER + "3 3\n", "line 2: expected the numbers of rows, columns and entries"),
         (BANNER + "3 3 2\n1 2 1\n", "line 2 claims 2 entries, but 1 follow"),
         (BANNER + "3 3 1\n1 2 1\n2 1 1\n", "line 2 claims 1 entries, but 2 follow"),
-        (BANNER + "3 3 1\n%\n0 2 1\n", "line 4: the row must be a whole number from 1 to 3"),
-        (BANNER + "3 3 1\n1 2.5 1\n", "line 3: the column must be a whole number"),
-        (BANNER + "3 3 1\n1 2 1x\n", "line 3: the value must be a finite number"),
-        (BANNER + "3 3 1\n1 2\n", "line 3: expected 3 columns, got 2"),
-        (BANNER + "3 3 1\n1 2 3 4\n", "line 3: expected 3 columns, got 4"),
+        (BANNER + "3 3 1\n%\n0 2 1\n", "Line 4: Row index out of bounds"),
+        *(
+            (f"{BANNER}3 3 1\n{entry}\n", f"line 3: expected an entry of a real .*'{entry}'")
+            for entry in ("1 2.5 1", "1 2 1x", "1 2", "1 2 3 4")
+        ),
         (BANNER.replace("general", "symmetric") + "2 2 2\n2 1 1\n1 2 1\n", "line 4: .*mirror"),
         (BANNER.replace("general", "symmetric") + "2 3 0\n", "line 2: .*must be square"),
     ],
@@ -159,7 +159,7 @@ def lying_archive(folder):
     [
         (lambda at: write(at, f"{BANNER}{10**12} {10**12} 1\n1 1 1\n"), "line 2 claims 1,000,0"),
         (lambda at: write(at, f"{BANNER}3 3 {10**12}\n1 1 1\n"), "0 edges, and a graph has"),
-        (lambda at: write(at, f"{BANNER}{10**8} {10**8} 1\n1 1 1\n"), "would take 4 GiB"),
+        (lambda at: write(at, f"{BANNER}{10**8} {10**8} 1\n1 1 1\n"), "would take 4.5 GiB"),
         (lambda at: archive(at, **PARTS | {"shape": [4, 10**12]}), "shape claims 1,000,0"),
         (lambda at: archive(at, edge_index=[[0], [10**12]]), "the largest id claims 1,000,0"),
         (lambda at: archive(at, edge_index=ENDS, num_nodes=10**12), "num_nodes claims 1,000,0"),

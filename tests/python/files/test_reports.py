@@ -10,7 +10,7 @@ from saved import write
 import edgewise as ew
 from edgewise import io
 
-pytest.importorskip("pandas")
+pytest.importorskip("pyarrow")
 
 KEPT = ["ann", "12345", "Zoë, K", "mayor"]
 AT_RISK = ["007", "1e5", "=1+1", "+49 30", "-x", "@a", "SEPT2", "1/2", "TRUE", "1" * 16, "'tis"]
