@@ -41,7 +41,7 @@ def fitted(data, model, batching, epochs, dropout=0.0, seed=0):
     recipe, history = dataclasses.replace(recipe, epochs=epochs, dropout=dropout), []
     setup = Setup(batching=batching)
     trained = fit(task_of(data), recipe, seed, history.append, setup)
-    grads = {name: parameter.grad for name, parameter in trained.model.named_parameters()}
+    grads = {name: parameter.grad for name, parameter in trained.predictor.model.named_parameters()}
     return history, grads, trained.best
 
 

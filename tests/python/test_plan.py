@@ -12,7 +12,7 @@ from torch import nn
 from torch.nn import functional as F
 
 import edgewise as ew
-from edgewise import _train, cli
+from edgewise import _train, cli, io
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 FIXTURE = Path(__file__).parent / "data" / "plan-format-1.plan"
@@ -223,7 +223,8 @@ def test_c_predicts_what_training_did(model, data, c_library, shared_file, tmp_p
         == 0
     )
     task, trained = runs[0]
-    want = task.labels[trained.model(trained.graph, task.x).argmax(1)]
+    scores = trained.predictor.on(io.GraphData(task.graph))(task.x)
+    want = task.target.classes[scores.argmax(1)]
 
     np.save(tmp_path / "x.npy", np.load(path)["x"])
     command = [c_library / "tests/c/example_predict", tmp_path / "m.plan", tmp_path / "x.npy"]

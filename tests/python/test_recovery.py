@@ -1,6 +1,7 @@
 """`edgewise train` on several ranks: starting it, losing a rank, and resuming."""
 
 import gc
+import json
 import os
 import shutil
 import signal
@@ -166,7 +167,7 @@ def test_a_checkpoint_is_never_lost_or_misused(folder, tmp_path, capsys, monkeyp
     assert "the world size was 1, and now it is 2" in refusal(2, folder / "2", *command[1:], 2)
     assert sorted(p.name for p in tmp_path.iterdir()) == ["other.npz", "run.pt"]
     assert path.read_bytes() == whole
-    at = whole.index(saved(path)["weights"]["first.fc.weight"].numpy().tobytes())
+    at = whole.index(saved(path)["weights"]["embed.weight"].numpy().tobytes())
     flipped = whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]
     for content in (b"", whole[:-50], flipped, (folder / "data.npz").read_bytes()):
         path.write_bytes(content)
@@ -181,6 +182,26 @@ def test_a_format_1_checkpoint_resumes(tmp_path):
         job.results()
         assert "after epoch 2" in job.text(0, 1)
     assert saved(path)["epoch"] == 3
+
+
+def test_a_format_1_checkpoint_keeps_its_recipe(tmp_path, capsys):
+    """Its run took the edges one way, no weights and no text, and trained GAT."""
+    path = shutil.copy(FIXTURES / "run-format-1" / "checkpoint.pt", tmp_path)
+    edges, nodes = (FIXTURES / "run-format-1" / f"{name}.csv" for name in ("edges", "nodes"))
+    for epochs in (4, 6):
+        lines = alone(capsys, edges, "--nodes", nodes, "--checkpoint", path, "--epochs", epochs)
+        assert lines[0] == "gat on 30 nodes, 60 edges, 3 features, 2 classes"
+    expected = json.loads((FIXTURES / "run-format-1" / "best-after-6.json").read_text())
+    assert saved(path)["best"] == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_killed_runs_drafts_go_when_it_resumes(folder, tmp_path, capsys):
+    dead = subprocess.run(["sh", "-c", "echo $$"], capture_output=True, text=True).stdout.strip()
+    kept = [f".run.pt.partial-{os.getppid()}-0a", f".other.pt.partial-{dead}-0a"]
+    for name in (*kept, f".run.pt.partial-{dead}-0a", ".run.pt.partial-0123abcd"):
+        (tmp_path / name).write_text("half")
+    alone(capsys, folder / "data.npz", "--checkpoint", tmp_path / "run.pt", "--epochs", 1)
+    assert {path.name for path in tmp_path.iterdir()} == {*kept, "run.pt"}
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,9 @@
-"""Train a node classifier, and report its test accuracy at the best validation epoch."""
+"""Train a model of the nodes' labels, and report its test scores at the best validation epoch."""
 
 import argparse
 import contextlib
 import dataclasses
 import hashlib
-import itertools
 import math
 import os
 import re
@@ -18,16 +17,17 @@ from torch import Tensor
 
 from edgewise import _file_options, _train, io, plan
 from edgewise._arrays import MAX_COUNT
-from edgewise._train._checkpoint import Checkpoint, open_checkpoint
-from edgewise._train._models import RECIPES, Recipe
+from edgewise._train import _outputs, _report
+from edgewise._train._checkpoint import Checkpoint, read_state
+from edgewise._train._predictor import Predictor
+from edgewise._train._recipes import RECIPES, Recipe, choose
 from edgewise._train._steps import Batching
-from edgewise._train._task import Task, task_of
+from edgewise._train._task import KINDS, Task, task_of
 from edgewise.cli._options import whole_number
 from edgewise.distributed import Part, _communicator, _folder
-from edgewise.io._predictions import check_format
+from edgewise.io import _predictions, _structure
 
 _BATCH_SIZE = 1024
-_OUTPUTS = ("export", "predictions", "checkpoint")
 
 
 def _fanouts(text: str) -> tuple[int, ...]:
@@ -54,7 +54,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="DATA",
         help=f"{_file_options.KINDS}; or, under torchrun, a folder from `edgewise partition`",
     )
-    parser.add_argument("--model", choices=RECIPES, default="gat", help="default: gat")
+    parser.add_argument("--model", choices=RECIPES, help="default: one that suits the data")
+    parser.add_argument("--task", choices=KINDS, help="default: what the labels suggest")
     parser.add_argument("--seed", type=whole_number(0), default=0, metavar="N", help="default: 0")
     parser.add_argument(
         "--epochs", type=whole_number(1), metavar="N", help="at most; default: the model's recipe"
@@ -66,8 +67,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--export", type=Path, metavar="FILE", help="save the trained model and the graph as a plan"
     )
+    parser.add_argument("--predictions", type=Path, metavar="FILE", help=_outputs.TABLES)
     parser.add_argument(
-        "--predictions", type=Path, metavar="FILE", help="save each node's class, as .csv or .xlsx"
+        "--save", type=Path, metavar="FILE", help="save the model, for `edgewise predict`"
+    )
+    parser.add_argument(
+        "--curve", type=Path, metavar="FILE", help="draw the losses, as .png, .svg or .pdf"
     )
     parser.add_argument(
         "--checkpoint", type=Path, metavar="FILE", help="save the run here, and resume from here"
@@ -75,7 +80,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--checkpoint-every", type=whole_number(1), metavar="N", help="epochs; default: 1"
     )
-    _file_options.configure(parser)
+    _outputs.configure(parser)
+    _file_options.configure(parser, training=True)
     group = parser.add_argument_group("mini-batches")
     group.add_argument(
         "--fanout", type=_fanouts, metavar="N,N", help="neighbours to sample, the input layer first"
@@ -124,19 +130,7 @@ def _progress(done: int, epochs: int, shown: bool) -> Iterator[Callable[[_train.
         yield advance
 
 
-def _check_target(option: str, target: Path, *sources: str | None) -> None:
-    """Before training, whose result would otherwise be lost."""
-    if target.is_dir() or not target.parent.is_dir() or not os.access(target.parent, os.W_OK):
-        raise OSError(f"{option} must name a file in a folder that can be written, got {target}")
-    if target.exists() and any(map(target.samefile, filter(None, sources))):
-        raise ValueError(f"{option} must name another file than the data, got {target}")
-
-
-def _outputs(args: argparse.Namespace) -> dict[str, Path]:
-    return {f"--{name}": getattr(args, name) for name in _OUTPUTS if getattr(args, name)}
-
-
-def _check_options(args: argparse.Namespace) -> None:
+def _check_options(args: argparse.Namespace, comm: _communicator.Communicator) -> None:
     for option, needed in [
         ("batch_size", "fanout"),
         ("cache_rows", "fanout"),
@@ -144,84 +138,102 @@ def _check_options(args: argparse.Namespace) -> None:
     ]:
         if getattr(args, option) is not None and getattr(args, needed) is None:
             raise ValueError(f"--{option.replace('_', '-')} needs --{needed}")
-    for (option, one), (rival, other) in itertools.combinations(_outputs(args).items(), 2):
-        if one.resolve() == other.resolve():
-            raise ValueError(f"{option} must name another file than {rival}, got {one}")
+    if _folder.is_partition(Path(args.data)):
+        _file_options.refuse(args, f"{args.data} is a folder")
+        if args.directed:
+            raise ValueError("--directed is for `edgewise partition`: parts keep their edges")
+        for name in sorted(_outputs.given(args).keys() & {"export", "predictions"}):
+            raise ValueError(f"--{name} needs the whole graph; with parts, use --save")
+    elif comm.size > 1:
+        raise ValueError(
+            f"{comm.size} ranks need a folder from `edgewise partition DATA --parts "
+            f"{comm.size} --out DIR`, and {args.data} is not one"
+        )
+    if comm.rank == 0:
+        _outputs.check(args, args.data, args.nodes)
 
 
-def _export(task: Task, trained: _train.Trained, target: Path) -> None:
-    model = trained.model.cpu()
-
-    def classify(x: Tensor) -> dict[str, Tensor]:
-        return {"scores": model(trained.graph, task.normalise(x)), "classes": task.labels}
-
-    plan.compile(classify, task.x).save(target)
-    print(f"plan: {target}")
+def _resume_options(args: argparse.Namespace, defaults: dict[str, Any]) -> None:
+    for name, value in defaults.items():
+        idle = (name == "directed" and args.undirected) or (name == "features" and not args.nodes)
+        if not idle and getattr(args, name) in (None, False) and name != "dropout":
+            setattr(args, name, value)
+    args.dropout = defaults["dropout"] if args.dropout is None else args.dropout
 
 
-def _predict(data: io.GraphData, task: Task, trained: _train.Trained, target: Path) -> None:
-    with torch.no_grad():
-        scores = trained.model.cpu()(trained.graph, task.x)
-    io.write_predictions(target, data, scores, task.labels)
-    print(f"predictions: {target}")
-
-
-def _read_task(
-    args: argparse.Namespace, comm: _communicator.Communicator
-) -> tuple[io.GraphData | Part, Task]:
-    path = Path(args.data)
-    in_parts = _folder.is_partition(path)
-    with comm.together():
-        if comm.size > 1 and not in_parts:
-            raise ValueError(
-                f"{comm.size} ranks need a folder from `edgewise partition DATA --parts "
-                f"{comm.size} --out DIR`, and {path} is not one"
-            )
-        if in_parts:
-            _file_options.refuse(args, f"{path} is a folder")
-            for option in sorted(_outputs(args).keys() - {"--checkpoint"}):
-                raise ValueError(f"{option} needs the whole graph; with parts, use --checkpoint")
-    data = _folder.open_part(path) if in_parts else _file_options.read_for_training(path, args)
-    with comm.together():
-        for option, target in _outputs(args).items():
-            if comm.rank == 0:
-                _check_target(option, target, args.data, args.nodes)
-    try:
-        task = task_of(data)
-    except ValueError as error:
-        raise ValueError(f"{args.nodes or path}: {error}") from None
-    if isinstance(data, io.GraphData):
-        if args.predictions:
-            check_format(args.predictions, data.graph.num_nodes)
-        _file_options.report(data)
-    return data, task
-
-
-def _fingerprint(task: Task) -> str:
-    if isinstance(task.graph, Part):
-        return task.graph._checksum
-    state = hashlib.sha256()
-    for array in (*task.graph.edges(), task.stored_x, task.y, task.train, task.val, task.test):
+def _checksum(data: io.GraphData | Part, task: Task, made_features: bool) -> str:
+    if isinstance(data, Part):
+        return data._checksum
+    state, x = hashlib.sha256(), data.x
+    assert x is not None
+    rows = () if made_features else (x.indices(), x.values()) if x.is_sparse else (x,)
+    weights = () if task.weights is None else (task.weights,)
+    for array in (*data.graph.edges(), *rows, task.y, task.train, task.val, task.test, *weights):
         state.update(array.contiguous().numpy().data)
     return state.hexdigest()
 
 
-def _open_checkpoint(args: argparse.Namespace, task: Task, recipe: Recipe) -> Checkpoint | None:
+@dataclasses.dataclass(frozen=True)
+class _Input:
+    task: Task
+    data: io.GraphData | None  # without its features, which the task has; None for a part
+    positions: Tensor | None
+    checksum: str | None
+
+
+def _read(args: argparse.Namespace, resumes_dense: bool) -> _Input:
+    path, placed = Path(args.data), None
+    data: io.GraphData | Part
+    if _folder.is_partition(path):
+        data = _folder.open_part(path)
+    else:
+        data = _file_options.read_for_model(path, args, sparse=not resumes_dense)
+        if data.y is None:
+            hint = "--label names their column" if args.nodes else "--nodes gives a table of them"
+            raise ValueError(
+                f"{args.nodes or path}: training needs labels ({hint}), and found none in: "
+                + "; ".join(data.notes)
+            )
+        if args.predictions:
+            _predictions.format_of(args.predictions, data.graph.num_nodes)
+        if data.x is None:
+            data = _structure.with_features(data, placed := _structure.positions(data.graph))
+        data = _file_options.with_split(data)
+    try:
+        task = task_of(data, args.task, weighted=not args.unweighted)
+    except ValueError as error:
+        raise ValueError(f"{args.nodes or path}: {error}") from None
+    checksum = args.checkpoint and _checksum(data, task, placed is not None)
+    if isinstance(data, Part):
+        return _Input(task, None, None, checksum)
+    _file_options.report(data)
+    return _Input(task, dataclasses.replace(data, x=None), placed, checksum)
+
+
+def _open_checkpoint(
+    args: argparse.Namespace, given: _Input, recipe: Recipe, state: dict[str, Any] | None
+) -> Checkpoint | None:
     """Also checks that every rank was given the same command."""
+    task = given.task
     settings: dict[str, Any] = {
         "the world size": task.comm.size,
-        "--model": args.model,
+        "--model": recipe.name,
+        "--task": task.kind,
         "--seed": args.seed,
         "--dropout": recipe.dropout,
         "--fanout": args.fanout,
         "--batch-size": args.fanout and (args.batch_size or _BATCH_SIZE),
+        "the use of weights": task.weights is not None,
     }
     every = args.checkpoint and (args.checkpoint_every or 1)
     task.comm.agree(settings | {"--epochs": recipe.epochs, "--checkpoint's interval": every})
     if not args.checkpoint:
         return None
-    settings["the data's checksum"] = _fingerprint(task)
-    return open_checkpoint(task.comm, args.checkpoint, every, settings)
+    settings["the data's checksum"] = given.checksum
+    chosen = {"model": recipe.name, "task": task.kind, "dropout": recipe.dropout}
+    return Checkpoint(
+        args.checkpoint, every, settings, state["defaults"] if state else chosen, state
+    )
 
 
 def _describe(task: Task, model: str) -> str:
@@ -230,43 +242,85 @@ def _describe(task: Task, model: str) -> str:
     else:
         nodes, edges = task.graph.num_nodes, task.graph.num_edges
     ranks = f", over {task.comm.size} ranks" if task.comm.size > 1 else ""
+    classes = "" if task.target.classes is None else f", {task.target.width} classes"
+    weighted = "" if task.weights is None else "weighted "
     return (
-        f"{model} on {nodes:,} nodes, {edges:,} edges, {task.stored_x.shape[1]:,} features, "
-        f"{len(task.labels)} classes{ranks}"
+        f"{model} on {nodes:,} nodes, {edges:,} {weighted}edges, "
+        f"{task.x.shape[1]:,} features{classes}{ranks}\n"
+        f"task: {task.kind}{' of log(1 + label)' * task.target.logarithmic} (see --task)"
     )
+
+
+def _export(predictor: Predictor, data: io.GraphData, target: Path) -> None:
+    apply, classes = predictor.on(data), predictor.target.classes
+
+    def outputs(x: Tensor) -> dict[str, Tensor]:
+        return {"values": apply(x)} if classes is None else {"scores": apply(x), "classes": classes}
+
+    plan.compile(outputs, torch.zeros(data.graph.num_nodes, predictor.width)).save(target)
+
+
+def _write(args: argparse.Namespace, given: _Input, trained: _train.Trained) -> None:
+    predictor, data = dataclasses.replace(trained.predictor, directed=args.directed), given.data
+    if data:
+        names = (
+            list(map(str, data.names or range(data.graph.num_nodes)))
+            if given.positions is not None
+            else []
+        )
+        positions = None if given.positions is None else (names, given.positions)
+        predictor = dataclasses.replace(
+            predictor, features=data.features, class_names=data.classes, positions=positions
+        )
+    if args.save:
+        predictor.save(args.save)
+        print(f"model: {args.save}")
+    if args.predictions and data:
+        predictor.predict(data, given.task.x, args.predictions)
+        print(f"predictions: {args.predictions}")
+    if args.export and data:
+        _export(predictor, data, args.export)
+        print(f"plan: {args.export}")
+    if args.curve:
+        _report.draw(trained, args.curve)
+        print(f"curve: {args.curve}")
 
 
 def _run(args: argparse.Namespace) -> None:
-    _check_options(args)
-    device = _communicator.init(args.device, args.timeout)
-    data, task = _read_task(args, _communicator.current())
-    recipe = RECIPES[args.model]
+    device, comm = _communicator.init(args.device, args.timeout), _communicator.current()
+    with comm.together():
+        _check_options(args, comm)
+    comm.agree({"whether there is a --checkpoint": bool(args.checkpoint)})
+    state = read_state(comm, args.checkpoint) if args.checkpoint else None
+    if state:
+        _resume_options(args, state["defaults"])
+    given = _read(args, resumes_dense=bool(state and "features" in state["defaults"]))
+    task, recipe = given.task, choose(given.task, args.model)
     dropout = recipe.dropout if args.dropout is None else args.dropout
     recipe = dataclasses.replace(recipe, epochs=args.epochs or recipe.epochs, dropout=dropout)
-    checkpoint = _open_checkpoint(args, task, recipe)
+    checkpoint = _open_checkpoint(args, given, recipe, state)
     batching = args.fanout and Batching(
         args.fanout, args.batch_size or _BATCH_SIZE, args.cache_rows
     )
-    done = checkpoint.state["epoch"] if checkpoint and checkpoint.state else 0
-    speaks = task.comm.rank == 0
+    done, speaks = state["epoch"] if state else 0, comm.rank == 0
     if speaks:
         resuming = f"\nresuming from {args.checkpoint}, after epoch {done}" if done else ""
-        print(_describe(task, args.model) + resuming, flush=True)
+        print(_describe(task, recipe.name) + resuming, flush=True)
     with _progress(done, recipe.epochs, speaks) as advance:
         setup = _train.Setup(device, batching, checkpoint)
         trained = _train.fit(task, recipe, args.seed, advance, setup)
+    scores = _report.scores(trained, torch.cat(task.comm.gather(task.y[task.train])))
     _communicator.leave()
     if not speaks:
         return
-    best = trained.best
-    print(f"best epoch: {best.number}, validation accuracy: {best.val_accuracy:.3f}")
+    measure = "R2" if task.target.classes is None else "accuracy"
+    print(
+        f"best epoch: {trained.best.number}, validation {measure}: {trained.best.val_accuracy:.3f}"
+    )
     try:
-        if args.predictions and isinstance(data, io.GraphData):
-            _predict(data, task, trained, args.predictions)
-        if args.export:
-            _export(task, trained, args.export)
+        _write(args, given, trained)
     finally:
-        print(f"test accuracy: {best.test_accuracy:.3f}")
+        print(*scores, sep="\n")
 
 
 def run(args: argparse.Namespace) -> None:

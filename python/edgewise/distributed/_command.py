@@ -6,6 +6,7 @@ from pathlib import Path
 from edgewise import _file_options
 from edgewise.cli._options import whole_number
 from edgewise.distributed._partition import METHODS, METIS_EDGES, partition
+from edgewise.io import _structure
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -17,14 +18,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--parts", type=whole_number(1), required=True, metavar="N", help="one for each rank"
     )
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder")
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="DIR", help="a new or empty folder"
+    )
     parser.add_argument(
         "--method",
         choices=METHODS,
         default="auto",
         help=f"default: metis up to {METIS_EDGES:,} edges, and stream beyond",
     )
-    _file_options.configure(parser)
+    _file_options.configure(parser, training=True)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -32,7 +35,10 @@ def run(args: argparse.Namespace) -> None:
     if Path(data).is_dir():
         _file_options.refuse(args, f"{data} is a folder")
     else:
-        data = _file_options.with_split(_file_options.read(data, args))
+        data = _file_options.read_for_model(data, args)
+        if data.x is None and data.y is not None:
+            data = _structure.with_features(data, _structure.positions(data.graph))
+        data = _file_options.with_split(data)
         _file_options.report(data)
     report = partition(data, args.parts, args.out, method=args.method)
     columns = {"nodes": report.nodes, "edges": report.edges, "training nodes": report.train_nodes}

@@ -48,10 +48,13 @@ class FullGraph:
             expect_part(part)
         own = np.arange(part.first, part.first + part.num_nodes, dtype=np.int32)
         offsets, columns = part._arrays["offsets"], part._arrays["columns"]
+        # Where each edge is among the part's, or -1 for a loop. None if they are the part's own.
+        self._stored_edges = None
         if self_loops:
-            rule, where = (0, False, True, False), (part.first, 0, -1)
+            rule, where = (0, False, True, "edge_weight" in part._arrays), (part.first, 0, -1)
             looped = _C.draw(offsets, columns, None, None, own, rule, where)
             offsets, columns = as_array(looped[0]), as_array(looped[1])
+            self._stored_edges = None if looped[2] is None else as_array(looped[2])
         # Ascending ids are grouped by part, which is the order in which their rows arrive.
         outside = boundary(part)[0]
         sources = np.concatenate([own, outside])

@@ -64,6 +64,7 @@ class Loader(Epochs):
             self._tables = dict(sorted(tables_of(features, part.num_nodes).items()))
             if weighted and "edge_weight" not in part._arrays:
                 raise ValueError("weighted needs a partition that was made with edge_weight")
+            self._edge_labels = part._arrays["edge_ids"]  # what a batch's `edge_ids` hold
             self._weights = part._arrays["edge_weight"] if weighted else None
             if cache_rows is None:
                 cache_rows = int(_CACHE_SHARE * part.num_nodes)
@@ -107,7 +108,7 @@ class Loader(Epochs):
         if positions is not None:
             edge_ids = as_array(positions).astype(np.int64)
             stored = edge_ids >= 0
-            edge_ids[stored] = arrays["edge_ids"][edge_ids[stored]]
+            edge_ids[stored] = self._edge_labels[edge_ids[stored]]
         return as_array(offsets), as_array(neighbours), edge_ids
 
     def _draw_anywhere(self, nodes: Array, layer: int, seed: int) -> _Drawn:

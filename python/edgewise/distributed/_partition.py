@@ -116,7 +116,7 @@ def partition(
     *,
     method: str = "auto",
 ) -> Report:
-    """Split a graph and its node data into the new folder `out`.
+    """Split a graph and its node data into `out`, a new or empty folder.
 
     `data` is what `io.read_graph` reads or returns; or arrays named `edge_index`, `edge_weight`,
     `x`, `y` and the masks, in a mapping or as a folder of .npy files, which need not fit in memory.
@@ -124,9 +124,10 @@ def partition(
     target = Path(out)
     if method not in METHODS:
         raise ValueError(f"method must be one of {', '.join(METHODS)}, got {method!r}")
+    _storage.sweep(target / _folder.MANIFEST)
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise FileExistsError(f"{target} exists already: remove it, or name another folder")
-    home = target.resolve().parent
+    home = target if target.exists() else target.resolve().parent
     if not home.is_dir():
         raise FileNotFoundError(f"{target} must be in a folder that exists")
     if not os.access(home, os.W_OK):
@@ -140,6 +141,9 @@ def partition(
         owners = _assign.by_metis(source, parts)
     else:
         owners = _assign.by_stream(source, parts, home)
-    with _storage.staged(target) as draft:
+    staging = (
+        _storage.filling(target / _folder.MANIFEST) if target.exists() else _storage.staged(target)
+    )
+    with staging as draft:
         draft.mkdir()
         return write(draft, source, owners, parts, method)

@@ -41,7 +41,7 @@ def _load(path: Path) -> Array:
 def _of_graph_data(data: io.GraphData) -> Source:
     if data.graph.is_bipartite:
         raise ValueError(f"partitioning needs a graph with one set of nodes, got {data.graph}")
-    arrays = {name: getattr(data, name) for name in NODE_DATA}
+    arrays = {name: getattr(data, name) for name in (*NODE_DATA, "edge_weight")}
     ends = [data.graph._storage.end(side).cpu().numpy() for side in (SRC, DST)]
     return Source(ends[0], ends[1], _as_arrays(arrays), data.graph.num_nodes)
 

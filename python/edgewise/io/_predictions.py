@@ -1,100 +1,194 @@
-"""Writing a class for each node, under the names that the user's files have."""
+"""Writing a prediction for each node, under the names that the user's files have."""
 
 import codecs
+import contextlib
 import csv
 import itertools
+import json
 import os
 import re
-from collections.abc import Iterable, Sequence
+import zipfile
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import torch
 from torch import Tensor
 
-from edgewise._storage import replacing
-from edgewise.io._data import MASKS, GraphData, extra
+from edgewise import _storage
+from edgewise.io._data import MASKS, GraphData, extra, labelled
+from edgewise.io._names import is_integer
 
 _SHEET_ROWS = 2**20
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/. ]*\d[-/., \d]*"
-# A spreadsheet shows these as they are: short whole numbers, and words that are no date or truth.
-_is_safe = re.compile(rf"(?is)|0|[1-9][0-9]{{0,10}}|(?!(true|false|{_MONTH})$)[^\W\d].*").fullmatch
+_COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
+_NOT_WRITTEN = (".xls", ".ods", ".npy", ".npz", ".pt", ".pkl", ".feather", ".h5", ".zip", ".jsonl")
+# What a spreadsheet would take for a formula. It reads a number with a sign as that number.
+_would_run = re.compile(
+    r"(?![-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\Z)(\s*[-+=@\uff0b\uff0d\uff1d\uff20]|[\t\r])"
+).match
+_is_our_start = re.compile(
+    rb'(\xef\xbb\xbf)?"node"[,\t]"prediction"([,\t]"(probability|label|split)")*\r?\n'
+    rb'|\[\n\{"node": .*, "prediction": '
+).match
+
+Columns = dict[str, list[Any]]
 
 
-def _write_csv(file: BinaryIO, rows: Iterable[Sequence[Any]]) -> None:
+def _rows(columns: Columns) -> Iterable[Iterable[Any]]:
+    return itertools.chain([columns], zip(*columns.values(), strict=True))
+
+
+def _write_text(file: BinaryIO, columns: Columns, separator: str = ",") -> None:
     # Without the byte-order mark, Excel does not take the file for UTF-8.
     text = codecs.getwriter("utf-8-sig")(file)
     # Quoted, since a spreadsheet may be set to split at semicolons or tabs too.
-    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(
-        [f"'{cell}" if isinstance(cell, str) and not _is_safe(cell) else cell for cell in row]
-        for row in rows
+    csv.writer(text, delimiter=separator, quoting=csv.QUOTE_NONNUMERIC).writerows(
+        [f"'{cell}" if isinstance(cell, str) and _would_run(cell) else cell for cell in row]
+        for row in _rows(columns)
     )
 
 
-def _write_workbook(file: BinaryIO, rows: Iterable[Sequence[Any]]) -> None:
+def _write_json(file: BinaryIO, columns: Columns) -> None:
+    rows = zip(*columns.values(), strict=True)
+    records = (json.dumps(dict(zip(columns, row, strict=True))) for row in rows)
+    file.write(("[\n" + ",\n".join(records) + "\n]\n").encode())
+
+
+def _write_parquet(file: BinaryIO, columns: Columns) -> None:
+    table = extra("pyarrow").table(columns, metadata={"creator": "edgewise"})
+    extra("pyarrow.parquet").write_table(table, file)
+
+
+def _write_workbook(file: BinaryIO, columns: Columns) -> None:
     openpyxl = extra("openpyxl")
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet("predictions")
 
     def cell(value: Any) -> Any:
-        if not isinstance(value, str):
+        # A spreadsheet shows a longer number rounded.
+        if not isinstance(value, str) and not (isinstance(value, int) and abs(value) >= 10**11):
             return value
         # The format's own escape for the control characters that XML cannot hold.
-        text = re.sub(r"[\0-\b\v-\x1f]", lambda found: f"_x{ord(found[0]):04X}_", value)
+        text = re.sub(r"[\0-\b\v-\x1f]", lambda found: f"_x{ord(found[0]):04X}_", str(value))
         made = openpyxl.cell.WriteOnlyCell(sheet, text)
         made.data_type, made.number_format = "s", "@"
         return made
 
-    for row in rows:
+    for row in _rows(columns):
         sheet.append([cell(value) for value in row])
     book.save(file)
 
 
-def check_format(path: Path, nodes: int) -> bool:
-    """Whether that is to be a workbook. Raises if it could not be written."""
-    if path.suffix.lower() != ".xlsx":
-        return False
-    extra("openpyxl")
-    if nodes >= _SHEET_ROWS:
-        raise ValueError(f"a sheet holds {_SHEET_ROWS - 1:,} nodes, got {nodes:,}: write a .csv")
-    return True
+def format_of(path: Path, nodes: int = 0) -> Callable[[BinaryIO, Columns], None]:
+    """The writer that the suffix names. Raises if that file could not be written."""
+    suffix = path.suffix.lower()
+    if suffix in _COMPRESSIONS:
+        write, xopen = format_of(path.with_suffix(""), nodes), extra("xopen").xopen
+
+        def compress(file: BinaryIO, columns: Columns) -> None:
+            with xopen(file, "wb", threads=0, format=suffix[1:]) as packed:
+                write(packed, columns)
+
+        return compress
+    if suffix in _NOT_WRITTEN:
+        raise ValueError(f"{path} must end in .csv, .tsv, .xlsx, .parquet or .json")
+    if suffix == ".xlsx":
+        extra("openpyxl")
+        if nodes >= _SHEET_ROWS:
+            raise ValueError(
+                f"a sheet holds {_SHEET_ROWS - 1:,} nodes, got {nodes:,}: write a .csv"
+            )
+        return _write_workbook
+    if suffix in (".parquet", ".pq"):
+        extra("pyarrow.parquet")
+        return _write_parquet
+    if suffix in (".tsv", ".tab"):
+        return lambda file, columns: _write_text(file, columns, "\t")
+    return _write_json if suffix == ".json" else _write_text
+
+
+def is_ours(path: Path) -> bool:
+    """Whether it holds predictions and nothing else, such as a sheet or column that was added."""
+    start = _storage.head(path)
+    with contextlib.suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+        if start.startswith(b"PAR1"):
+            return bool(
+                extra("pyarrow.parquet").read_schema(path).metadata == {b"creator": b"edgewise"}
+            )
+        if start.startswith(b"PK"):
+            with path.open("rb") as file:
+                book = extra("openpyxl").load_workbook(file, read_only=True)
+                header = (
+                    next(book.worksheets[0].values, ())
+                    if book.sheetnames == ["predictions"]
+                    else ()
+                )
+            start = ",".join(f'"{name}"' for name in header).encode() + b"\n"
+        elif path.suffix.lower() in _COMPRESSIONS:
+            with extra("xopen").xopen(path, "rb", threads=0) as file:
+                start = file.read(len(start) + 256)
+    return bool(_is_our_start(start))
+
+
+def _typed(names: Iterable[Any]) -> list[Any]:
+    """Whole numbers if all are, so that the column joins onto the one that they were read from."""
+    words = list(map(str, names))
+    whole = all(len(word) < 19 and is_integer(word) for word in words)
+    return list(map(int, words)) if whole else words
 
 
 def write_predictions(
-    path: str | os.PathLike[str], data: GraphData, scores: Tensor, labels: Tensor | None = None
+    path: str | os.PathLike[str],
+    data: GraphData,
+    scores: Tensor,
+    labels: Tensor | None = None,
+    *,
+    overwrite: bool = False,
 ) -> None:
-    """Write each node's name, best class and its probability, and any label and split it has.
+    """Write each node's name and prediction, and any label and split that it has.
 
-    `scores` are logits, [nodes, classes]. Column `c` stands for the value `labels[c]` of `data.y`,
-    or by default for `c`. The file is a workbook if it ends in .xlsx, and otherwise CSV.
+    `scores` are logits, [nodes, classes], or for regression the predictions, [nodes]. Column `c`
+    stands for the value `labels[c]` of `data.y`, or by default for `c`. The suffix names the
+    format. A file that holds anything but earlier predictions is replaced only with `overwrite`.
     """
-    nodes = data.graph.num_nodes
-    if scores.dim() != 2 or len(scores) != nodes or not scores.shape[1]:
-        raise ValueError(f"scores must have shape [{nodes}, classes], got {list(scores.shape)}")
-    labels = torch.arange(scores.shape[1]) if labels is None else labels.cpu()
-    if labels.shape != scores.shape[1:]:
-        raise ValueError(f"labels must have shape [{scores.shape[1]}], got {list(labels.shape)}")
-    if data.classes and int(labels.max()) >= len(data.classes):
-        raise ValueError(f"there are {len(data.classes)} classes, got class {int(labels.max())}")
+    nodes, path, scores = data.graph.num_nodes, Path(path), scores.detach().cpu().double()
+    if scores.dim() not in (1, 2) or len(scores) != nodes or 0 in scores.shape[1:]:
+        raise ValueError(
+            f"scores must have shape [{nodes}, classes] or [{nodes}], got {list(scores.shape)}"
+        )
+    write = format_of(path, nodes)
+    _storage.check_output("write_predictions", path, is_ours, overwrite)
+    classes = data.classes and _typed(data.classes)
 
-    def named(y: Tensor) -> list[str]:
+    def named(y: Tensor) -> list[Any]:
         numbers = [int(n) if n % 1 == 0 else n for n in y.tolist()]
-        return [(data.classes[n] if data.classes else str(n)) if n >= 0 else "" for n in numbers]
+        known = (
+            labelled(y.numpy()) if y.is_floating_point() or scores.dim() == 1 else (y >= 0).numpy()
+        )
+        pairs = zip(numbers, known, strict=True)
+        return [(classes[n] if classes else n) if there else None for n, there in pairs]
 
-    probability, best = scores.detach().cpu().double().softmax(1).max(1)
-    columns: dict[str, Iterable[Any]] = {
-        "node": map(str, data.names or range(nodes)),
-        "prediction": named(labels[best]),
-        "probability": probability.round(decimals=4).tolist(),
-    }
+    columns: Columns = {"node": _typed(data.names or range(nodes))}
+    if scores.dim() == 1:
+        columns["prediction"] = [float(f"{value:.7g}") for value in scores.tolist()]
+    else:
+        labels = torch.arange(scores.shape[1]) if labels is None else labels.cpu()
+        if labels.shape != scores.shape[1:]:
+            raise ValueError(
+                f"labels must have shape [{scores.shape[1]}], got {list(labels.shape)}"
+            )
+        if classes and int(labels.max()) >= len(classes):
+            raise ValueError(f"there are {len(classes)} classes, got class {int(labels.max())}")
+        probability, best = scores.softmax(1).max(1)
+        columns["prediction"] = named(labels[best])
+        columns["probability"] = probability.round(decimals=4).tolist()
     if data.y is not None:
-        columns["label"] = named(data.y)
+        columns["label"] = named(data.y.cpu())
     parts = torch.zeros(nodes, dtype=torch.int64)
     for number, mask in enumerate((getattr(data, name) for name in MASKS), 1):
         if mask is not None:
             parts[mask.cpu()] = number
     if parts.any():
-        columns["split"] = [("", "train", "val", "test")[part] for part in parts.tolist()]
-    write = _write_workbook if check_format(Path(path), nodes) else _write_csv
-    with replacing(Path(path)) as file:
-        write(file, itertools.chain([list(columns)], zip(*columns.values(), strict=True)))
+        columns["split"] = [(None, "train", "val", "test")[part] for part in parts.tolist()]
+    with _storage.replacing(path) as file:
+        write(file, columns)

@@ -1,5 +1,6 @@
 import csv
 import random
+from pathlib import Path
 
 import pytest
 from saved import write
@@ -56,7 +57,7 @@ def test_train_refuses_before_it_trains(files, capsys, more, words):
 
 def test_train_asks_for_a_node_table(files, capsys):
     assert cli.main(["train", "edges.csv"]) == 1
-    assert "training needs features (--nodes gives" in capsys.readouterr().err
+    assert "training needs labels (--nodes gives" in capsys.readouterr().err
 
 
 def test_info(tmp_path, files, capsys):
@@ -78,3 +79,78 @@ def test_partition(files, capsys):
     ]:
         assert cli.main(["train", "p", *more]) == 1
         assert words in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("option", ["--export", "--predictions", "--save", "--curve"])
+def test_nothing_is_overwritten_that_we_did_not_write(tmp_path, files, capsys, option):
+    pytest.importorskip("matplotlib")
+    command = ["train", *files, "--epochs", "1", option, "mine.png"]
+    path = write(tmp_path, "a day's work", "mine.png")
+    assert cli.main(command) == 1
+    printed = capsys.readouterr()
+    assert ("--overwrite" in printed.err, printed.out, path.read_text()) == (
+        True,
+        "",
+        "a day's work",
+    )
+    assert (cli.main([*command, "--overwrite"]), cli.main(command)) == (0, 0)
+
+
+def test_a_timeline_replaces_only_a_timeline(tmp_path, files, capsys):
+    assert cli.main(["train", *files, "--epochs", "1", "--export", "a.plan"]) == 0
+    command, path = ["plan", "a.plan", "--trace", "README.md"], write(tmp_path, "Hi", "README.md")
+    assert (cli.main(command), path.read_text()) == (1, "Hi")
+    assert "--overwrite" in capsys.readouterr().err
+    assert (cli.main([*command, "--overwrite"]), cli.main(command)) == (0, 0)
+
+
+def test_an_empty_folder_stays_itself(tmp_path, files, monkeypatch):
+    (folder := tmp_path / "private").mkdir(0o700)
+    before = folder.stat()
+    monkeypatch.chdir(folder)
+    assert (
+        cli.main(["partition", "../edges.csv", "--parts", "2", "--out", ".", "--method", "stream"])
+        == 0
+    )
+    assert (folder.stat().st_ino, folder.stat().st_mode) == (before.st_ino, before.st_mode)
+    assert sorted(path.name for path in Path().iterdir()) == ["part-0", "part-1", "partition.json"]
+
+
+def predicted(path):
+    with Path(path).open(encoding="utf-8-sig") as file:
+        return {row["node"]: row["prediction"] for row in csv.DictReader(file)}
+
+
+def test_predict_repeats_training_and_carries_over(tmp_path, files, capsys):
+    train = ["train", *files, "--epochs", "30", "--save", "model.pt", "--predictions", "a.csv"]
+    assert cli.main(train) == 0
+    assert cli.main(["predict", "model.pt", *files, "--predictions", "b.csv"]) == 0
+    assert predicted("a.csv") == predicted("b.csv")
+    # Columns in another order, and scores that this table alone would scale differently.
+    write(tmp_path, "score,id,long\n2.1,x,True\n1.9,y,False\n2.0,z,True\n", "new.csv")
+    write(tmp_path, "x y\ny z\n", "links.csv")
+    new = ["predict", "model.pt", "links.csv", "--nodes", "new.csv", "--predictions", "c.csv"]
+    assert cli.main(new) == 0
+    assert predicted("c.csv") == dict.fromkeys("xyz", "maths")
+    write(tmp_path, "id,score\nx,1\ny,2\nz,3\n", "new.csv")
+    assert cli.main(new) == 1
+    assert "got 'long'" in capsys.readouterr().err
+    assert cli.main(["predict", "a.csv", *new[2:]]) == 1
+    assert "is not a model of edgewise" in capsys.readouterr().err
+
+
+def test_predict_with_no_features(tmp_path, files, capsys):
+    assert cli.main(["train", *files, "--drop", "long,score", "--epochs", "30", "--save", "m"]) == 0
+    grown = write(tmp_path, Path("edges.csv").read_text() + "new p1\nnew p4\n", "grown.csv")
+    assert cli.main(["predict", "m", str(grown), "--predictions", "a.csv"]) == 0
+    assert predicted("a.csv")["new"] == "law"
+    write(tmp_path, "x y\ny z\n", "grown.csv")
+    assert cli.main(["predict", "m", str(grown), "--predictions", "a.csv"]) == 1
+    assert "train on this graph" in capsys.readouterr().err
+
+
+def test_a_format_1_model_predicts(tmp_path):
+    folder = Path(__file__).parents[1] / "data" / "run-format-1"
+    command = [folder / "model.pt", folder / "edges.csv", "--nodes", folder / "nodes.csv"]
+    assert cli.main(["predict", *map(str, command), "--predictions", str(tmp_path / "p.csv")]) == 0
+    assert predicted(tmp_path / "p.csv") == {f"n{n}": ("even", "odd")[n % 2] for n in range(30)}

@@ -12,8 +12,8 @@ from edgewise import io
 
 pytest.importorskip("pyarrow")
 
-KEPT = ["ann", "12345", "Zoë, K", "mayor"]
-AT_RISK = ["007", "1e5", "=1+1", "+49 30", "-x", "@a", "SEPT2", "1/2", "TRUE", "1" * 16, "'tis"]
+KEPT = ["ann", "Zoë, K", "007", "1e5", "-1", "+2.5", "SEPT2", "True", "1" * 16, "'tis"]
+AT_RISK = ["=1+1", "+49 30", "-x", "@a", " =a", "\t1", "-1+A1"]
 
 
 def test_describe(tmp_path):
@@ -89,7 +89,7 @@ def test_a_failure_keeps_the_old_file(tmp_path):
     with pytest.raises(ValueError, match=r"scores must have shape \[1, classes\]"):
         io.write_predictions(path, named(["a"])[0], torch.zeros(2, 2))
     with pytest.raises(UnicodeError):
-        io.write_predictions(path, *named(["a", "\ud800"]))
+        io.write_predictions(path, *named(["a", "\ud800"]), overwrite=True)
     assert (path.read_text(), list(tmp_path.iterdir())) == ("old", [path])
 
 
@@ -98,3 +98,33 @@ def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
     with os.fdopen(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
         io.write_predictions(tmp_path / "pipe", *named(["ann"]))
         assert b'"ann"' in pipe.read()
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "csv.gz", "xlsx", "parquet", "json"])
+@pytest.mark.parametrize("ids", [[-1, 123456789012, 7], ["a b", "True", "7"]])
+def test_predictions_join_back_in_pandas(tmp_path, suffix, ids):
+    pandas = pytest.importorskip("pandas")
+    nodes = pandas.DataFrame({"id": ids, "label": [True, False, True]})
+    nodes.to_csv(tmp_path / "nodes.csv")
+    edges = write(tmp_path, f"src,dst\n{ids[0]},{ids[1]}\n")
+    data, path = io.read_graph(edges, nodes=tmp_path / "nodes.csv"), tmp_path / f"p.{suffix}"
+    for _ in range(2):
+        io.write_predictions(path, data, torch.eye(2)[data.y])
+    kind = {"tsv": "table", "xlsx": "excel", "csv.gz": "csv"}.get(suffix, suffix)
+    joined = nodes.merge(getattr(pandas, f"read_{kind}")(path), left_on="id", right_on="node")
+    assert list(map(str, joined.prediction)) == ["True", "False", "True"]
+
+
+def test_only_earlier_predictions_are_replaced(tmp_path):
+    openpyxl = pytest.importorskip("openpyxl")
+    io.write_predictions(book := tmp_path / "p.xlsx", *named(["a"]))
+    extended = openpyxl.load_workbook(book)
+    extended.create_sheet("notes")
+    extended.save(book)
+    for path in (book, write(tmp_path, '"node","prediction","my notes"\n')):
+        before = path.read_bytes()
+        with pytest.raises(FileExistsError, match="overwrite=True"):
+            io.write_predictions(path, *named(["a"]))
+        assert path.read_bytes() == before
+        io.write_predictions(path, *named(["a"]), overwrite=True)
+        assert path.read_bytes() != before
