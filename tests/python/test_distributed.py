@@ -19,8 +19,8 @@ DATA = ranks.made_up() | {"edge_weight": np.random.default_rng(0).integers(3, si
 
 
 def graph_data(arrays):
-    nodes = {k: torch.from_numpy(v) for k, v in arrays.items() if not k.startswith("edge")}
-    return ew.io.GraphData(ew.Graph(*arrays["edge_index"], len(arrays["x"])), **nodes)
+    rows = {k: torch.from_numpy(v) for k, v in arrays.items() if k != "edge_index"}
+    return ew.io.GraphData(ew.Graph(*arrays["edge_index"], len(arrays["x"])), **rows)
 
 
 def split(arrays, layout, out):

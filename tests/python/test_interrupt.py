@@ -114,7 +114,7 @@ def test_writing_a_partition_and_again_while_it_is_removed(stops_cleanly, monkey
 
 def test_writing_a_timeline(stops_cleanly, monkeypatch):
     ew.plan.compile(torch.relu, torch.ones(2)).save("m.plan")
-    Path("earlier.json").write_text("[]")
+    assert cli.main(["plan", "m.plan", "--trace", "earlier.json"]) == 0
     opened = Path.open
 
     def opening(path, mode="r", *args, **named):

@@ -14,7 +14,7 @@ import pytest
 import torch
 
 import ranks
-from edgewise import _train, cli
+from edgewise import _train, cli, io
 from edgewise.distributed import _communicator, partition
 
 FIXTURES = Path(__file__).parent / "data"
@@ -27,7 +27,7 @@ def folder(tmp_path_factory):
     root = tmp_path_factory.mktemp("data")
     np.savez(root / "data.npz", **ranks.made_up())
     for count in (2, 3):
-        partition(root / "data.npz", count, root / str(count))
+        partition(io.read_graph(root / "data.npz", undirected=True), count, root / str(count))
     return root
 
 
@@ -228,7 +228,7 @@ def test_a_bad_fanout_is_named(capsys, fanout):
 
 def test_one_part_needs_no_launcher(folder, tmp_path, capsys, monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "1")
-    partition(folder / "data.npz", 1, tmp_path / "1")
+    partition(io.read_graph(folder / "data.npz", undirected=True), 1, tmp_path / "1")
     command = [*SAMPLED, "--epochs", 3]
     assert alone(capsys, tmp_path / "1", *command) == alone(capsys, folder / "data.npz", *command)
     command += ["--export", tmp_path / "model.plan"]

@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from edgewise import _file_options, _train, io, plan
+from edgewise import _file_options, _structural, _train, io, plan
 from edgewise._arrays import MAX_COUNT
 from edgewise._train import _outputs, _report
 from edgewise._train._checkpoint import Checkpoint, read_state
@@ -25,7 +25,7 @@ from edgewise._train._steps import Batching
 from edgewise._train._task import KINDS, Task, task_of
 from edgewise.cli._options import whole_number
 from edgewise.distributed import Part, _communicator, _folder
-from edgewise.io import _predictions, _structure
+from edgewise.io import _predictions
 
 _BATCH_SIZE = 1024
 
@@ -197,7 +197,7 @@ def _read(args: argparse.Namespace, resumes_dense: bool) -> _Input:
         if args.predictions:
             _predictions.format_of(args.predictions, data.graph.num_nodes)
         if data.x is None:
-            data = _structure.with_features(data, placed := _structure.positions(data.graph))
+            data = _structural.with_features(data, placed := _structural.positions(data.graph))
         data = _file_options.with_split(data)
     try:
         task = task_of(data, args.task, weighted=not args.unweighted)

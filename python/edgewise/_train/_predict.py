@@ -6,10 +6,9 @@ from pathlib import Path
 
 import torch
 
-from edgewise import _file_options, io
+from edgewise import _file_options, _structural, io
 from edgewise._train import _outputs, _predictor
 from edgewise._train._task import checked_features
-from edgewise.io import _structure
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -41,13 +40,13 @@ def run(args: argparse.Namespace) -> None:
     data = _file_options.read_for_model(args.data, args, sparse=True)
     notes = list(data.notes)
     if predictor.positions:
-        placed, new = _structure.carried_over(data, *predictor.positions)
+        placed, new = _structural.carried_over(data, *predictor.positions)
         if new == len(placed):
             raise ValueError(
                 f"{args.model} had no features, and learnt where each node lies in its graph, of "
                 f"whose nodes {args.data} has none: train on this graph"
             )
-        data = _structure.with_features(data, placed)
+        data = _structural.with_features(data, placed)
         notes.append(f"nodes lie where those of their names did in training; {new:,} are new")
     if (width := 0 if data.x is None else data.x.shape[1]) != predictor.width:
         raise ValueError(

@@ -55,12 +55,13 @@ class Predictor:
 
     def save(self, path: Path) -> None:
         content = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        features = None if self.features is None else [vars(feature) for feature in self.features]
         content |= {
             "recipe": self.recipe.name,
             "model": self.model.cpu().state_dict(),
             "scaling": vars(self.scaling),
             "target": vars(self.target),
-            "features": self.features and [vars(feature) for feature in self.features],
+            "features": features,
         }
         _archive.save(path, KIND, FORMAT, content)
 

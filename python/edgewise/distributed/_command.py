@@ -3,10 +3,9 @@
 import argparse
 from pathlib import Path
 
-from edgewise import _file_options
+from edgewise import _file_options, _structural
 from edgewise.cli._options import whole_number
 from edgewise.distributed._partition import METHODS, METIS_EDGES, partition
-from edgewise.io import _structure
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +36,7 @@ def run(args: argparse.Namespace) -> None:
     else:
         data = _file_options.read_for_model(data, args)
         if data.x is None and data.y is not None:
-            data = _structure.with_features(data, _structure.positions(data.graph))
+            data = _structural.with_features(data, _structural.positions(data.graph))
         data = _file_options.with_split(data)
         _file_options.report(data)
     report = partition(data, args.parts, args.out, method=args.method)

@@ -122,7 +122,7 @@ def _nodes(
         places, distinct = _ranked(ids)
         low, high, count = int(distinct[0]), int(distinct[-1]), len(distinct)
         names = range(low, high + 1) if high - low < count else list(map(str, distinct.tolist()))
-        named = None if names == range(count) else names
+        named: Sequence[str] | range | None = None if names == range(count) else names
     else:
         found_names = Names(table, ends).as_ids()
         places, words, count = list(found_names.places), found_names.words, len(found_names.words)
@@ -190,8 +190,8 @@ def read_edge_list(
     (src, dst), names, count, how = _nodes(table, chosen[:2], vouched)
     check_counts("it", count, len(src))
     if konect == "bip":  # whose two sides are both numbered from 1
-        (src, sources), (dst, targets) = (_ranked([side, side]) for side in (src, dst))
-        graph, names = Graph(src[0], dst[0], num_src=len(sources), num_dst=len(targets)), None
+        (rows, sources), (cols, targets) = (_ranked([side, side]) for side in (src, dst))
+        graph, names = Graph(rows[0], cols[0], num_src=len(sources), num_dst=len(targets)), None
     else:
         graph = Graph(src, dst, count)._replace(idtype=torch.int64)
     return GraphData(graph, edge_weight=weight, names=names, notes=notes + how), table.where

@@ -35,10 +35,10 @@ def memory() -> int:
 
 
 def check_fits(what: str, size: int, limit: int | None = None) -> None:
-    if size > 2**20 and size > (limit := limit or memory()):
+    if size > 2**20 and size > (most := limit or memory()):
         raise ValueError(
             f"{what} would take {size / 2**30:,.1f} GiB, "
-            f"and this process may have {limit / 2**30:,.1f} GiB of memory"
+            f"and this process may have {most / 2**30:,.1f} GiB of memory"
         )
 
 

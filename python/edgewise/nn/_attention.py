@@ -92,7 +92,7 @@ class _GraphAttention(_MultiHead):
 
     def _by_steps(
         self, graph: Graph, logits: Tensor, value: Tensor, edge_weight: Tensor | None = None
-    ) -> tuple[Tensor, Tensor]:
+    ) -> tuple[Tensor, Tensor | None]:
         weights = self.attn_drop(ops.edge_softmax(graph, logits))
         if edge_weight is not None:
             weights = weights * per_row(edge_weight, weights)

@@ -162,7 +162,7 @@ class _Pullback:
             if b.target != EDGE:  # a node with no edge divides nothing, and may hold 0
                 degrees = self.graph._storage.degrees(b.target, divisor.device)
                 divisor = divisor.where(per_row(degrees > 0, divisor), 1)
-            result = (self(MUL, a, b.target, shape) / divisor).div_(divisor).neg_()
+            result: Tensor = (self(MUL, a, b.target, shape) / divisor).div_(divisor).neg_()
             if result.detach().sum().isfinite() and divisor.detach().abs().amin() > _SMALL_DIVISOR:
                 return result
         slope = widened(a.tensor)

@@ -130,7 +130,7 @@ class _Eager(torch.autograd.Function):
 
 
 # `apply` without its handling of `torch.func`, whose calls take another route.
-_apply: Callable[..., Tensors] = super(torch.autograd.Function, _Eager).apply  # type: ignore[misc]
+_apply: Callable[..., Tensors] = super(torch.autograd.Function, _Eager).apply
 
 
 def _import_dynamo() -> None:

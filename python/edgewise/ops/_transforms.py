@@ -107,7 +107,7 @@ def push_forward(
         grads[at] = torch.zeros(shape, dtype=dtype, device=device)
     # PyTorch turns tangents off in here, which would lose those of an outer jvp without a word.
     with forward_ad._set_fwd_grad_enabled(True):
-        primals = tuple(t if t is None else forward_ad.unpack_dual(t).primal for t in saved)
+        primals = tuple(t if t is None else forward_ad.unpack_dual(t).primal for t in saved)  # type: ignore[no-untyped-call]
         return pull_back(
             lambda *grads: op.backward(graph, attrs, primals, note, grads, needs),
             tuple(grads),

@@ -161,14 +161,14 @@ def test_a_stored_pickle_opens_and_a_newer_one_is_refused(stage):
 
 
 def test_a_name_that_we_lack_imports_and_fails_when_called():
+    from edgewise.compat.dgl import knn_graph
     from edgewise.compat.dgl.nn import RelGraphConv
-    from edgewise.compat.dgl.ops import gather_mm
 
     class Mine(RelGraphConv):
         pass
 
     calls = {
-        "dgl.ops.gather_mm": gather_mm,
+        "dgl.knn_graph": knn_graph,
         "dgl.nn.RelGraphConv": Mine,
         "dgl.sampling.random_walk": dgl.sampling.random_walk,
         "2 edge types": lambda: dgl.heterograph(dict.fromkeys([("a", r, "a") for r in "rs"], ())),

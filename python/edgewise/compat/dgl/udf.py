@@ -37,7 +37,8 @@ class EdgeBatch:
 
     def edges(self) -> tuple[Tensor, Tensor, Tensor]:
         """Their sources, destinations and ids."""
-        return *self._graph._ends(self._eid), self._eid
+        src, dst = self._graph._ends(self._eid)
+        return src, dst, self._eid
 
     def __len__(self) -> int:
         return self._eid.shape[0]
