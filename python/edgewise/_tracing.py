@@ -50,7 +50,7 @@ def can_branch_on(tensor: Tensor) -> bool:
         and type(tensor) is Tensor
         and tensor.is_cpu
         and not torch._C._are_functorch_transforms_active()
-        and not torch._C._functorch.is_legacy_batchedtensor(tensor)
+        and torch._C._has_storage(tensor)  # which a batched gradient has not
     )
 
 

@@ -59,7 +59,7 @@ static void print_capabilities(FILE *file, const ew_accelerator *device) {
     PRINT("\n");
 }
 
-/* PyTorch has tensors on two kinds of device, and there the sparse operators have a composition,
+/* PyTorch has tensors on two kinds of device, and there the sparse operators have a decomposition,
  * which cannot make up for float64. */
 static void print_table(FILE *file, const table *t) {
     ew_device_kind kind = ew_runtime_device(&t->runtime).kind;

@@ -195,6 +195,17 @@ def test_a_format_1_checkpoint_keeps_its_recipe(tmp_path, capsys):
     assert saved(path)["best"] == pytest.approx(expected, rel=1e-4)
 
 
+def test_a_format_2_checkpoint_resumes(tmp_path, capsys):
+    """Its run had --model gcn --directed, which the command that resumes need not repeat."""
+    path = shutil.copy(FIXTURES / "checkpoint-format-2.pt", tmp_path)
+    edges, nodes = (FIXTURES / "run-format-1" / f"{name}.csv" for name in ("edges", "nodes"))
+    command = [edges, "--nodes", nodes, "--epochs", 6, "--checkpoint"]
+    lines = alone(capsys, *command, path)
+    assert lines[2].endswith("after epoch 3")
+    alone(capsys, *command, tmp_path / "whole.pt", "--model", "gcn", "--directed")
+    torch.testing.assert_close(saved(path)["weights"], saved(tmp_path / "whole.pt")["weights"])
+
+
 def test_a_killed_runs_drafts_go_when_it_resumes(folder, tmp_path, capsys):
     dead = subprocess.run(["sh", "-c", "echo $$"], capture_output=True, text=True).stdout.strip()
     kept = [f".run.pt.partial-{os.getppid()}-0a", f".other.pt.partial-{dead}-0a"]

@@ -231,6 +231,7 @@ def _open_checkpoint(
         return None
     settings["the data's checksum"] = given.checksum
     chosen = {"model": recipe.name, "task": task.kind, "dropout": recipe.dropout}
+    chosen |= {"directed": args.directed, "unweighted": args.unweighted}
     return Checkpoint(
         args.checkpoint, every, settings, state["defaults"] if state else chosen, state
     )
