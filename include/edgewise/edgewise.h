@@ -5,6 +5,7 @@
 #include "edgewise/base.h"
 #include "edgewise/device.h"
 #include "edgewise/graph.h"
+#include "edgewise/message.h"
 #include "edgewise/operator.h"
 #include "edgewise/ops.h"
 #include "edgewise/plan.h"

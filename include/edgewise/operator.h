@@ -23,6 +23,7 @@ typedef struct ew_context ew_context;
 typedef union ew_attr {
     int64_t i;
     double f;
+    const struct ew_step *steps; /* a message's program, for "fused_message": see message.h */
 } ew_attr;
 
 /* One use of an operator. Absent inputs and unwanted outputs are NULL. */

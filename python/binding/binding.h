@@ -90,7 +90,7 @@ ew_py_function ew_py_graph_create, ew_py_graph_from_csr, ew_py_graph_borrow, ew_
 /* operators.c */
 const ew_operator *ew_py_operator_of(PyObject *capsule);
 bool ew_py_read_attrs(PyObject *tuple, ew_call *call);
-ew_py_function ew_py_operator, ew_py_route, ew_py_run;
+ew_py_function ew_py_operator, ew_py_route, ew_py_run, ew_py_message_gradient;
 
 /* calls.c. With a `plan`, tensors are its symbolic ones. */
 typedef struct ew_py_call {

@@ -31,9 +31,12 @@ def graph_call(
 ) -> tuple[_Made | None, tuple[_Ids, ...]]: ...
 def operator(name: str, /) -> object: ...
 
-# Bit i of `wanted` asks for output i.
+# A program is an array of ew_step.
+def message_gradient(program: bytes, given: int, wanted: int, /) -> bytes: ...
+
+# Bit i of `wanted` asks for output i. The items of a last input that is variadic come one by one.
 def run(
-    op: object, handle: object, attrs: tuple[float, ...], wanted: int, /, *inputs: Tensor | None
+    op: object, handle: object, attrs: tuple[Any, ...], wanted: int, /, *inputs: Tensor | None
 ) -> _Outputs: ...
 
 # 0 if `run` can take these tensors, 1 if they also need autograd, and 2 if they are not ordinary

@@ -5,12 +5,23 @@ import importlib.metadata
 import importlib.util
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["Graph", "batch", "io", "nn", "ops", "unbatch"]
+__all__ = [
+    "Graph",
+    "accelerate",
+    "aggregate",
+    "batch",
+    "fusion_report",
+    "io",
+    "nn",
+    "ops",
+    "unbatch",
+]
 _ON_FIRST_USE = ("compat", "distributed", "plan", "pyg", "sampling")
 
 # The commands that only read and write text run where there is no PyTorch.
 if TYPE_CHECKING or importlib.util.find_spec("torch"):
     from edgewise import _C, _threads, _transport, io, nn, ops
+    from edgewise.fusion import accelerate, aggregate, fusion_report
     from edgewise.graph import Graph, batch, unbatch
 
     _threads.share_with_torch()

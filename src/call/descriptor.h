@@ -4,9 +4,15 @@
 
 #include "graph/graph.h"
 #include "launch/problems.h"
+#include "message/steps.h"
 
 /* A built-in operator lists no kernels, for they are the back end's. */
 static inline bool ew_is_custom(const ew_operator *op) { return op->kernels != NULL; }
+
+/* Then they are its only attribute. */
+static inline bool ew_takes_steps(const ew_operator *op) {
+    return op->attrs && op->attrs[0] == 's';
+}
 
 static inline bool ew_is_variadic(const ew_operator *op, int input) {
     return op->variadic_inputs >> input & 1;

@@ -223,6 +223,7 @@ void ew_each_case(void (*visit)(const call_spec *spec, void *user), void *user) 
     attention_cases(&v, false);
     dense_cases(&v);
     matmul_cases(&v);
+    ew_each_program(visit, user);
 }
 
 void ew_each_scalar_scatter(void (*visit)(const call_spec *spec, void *user), void *user) {

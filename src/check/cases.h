@@ -48,4 +48,7 @@ typedef struct call_spec {
 typedef void case_table(void (*visit)(const call_spec *spec, void *user), void *user);
 case_table ew_each_case, ew_each_scalar_scatter, ew_each_brief_case;
 
+/* The fused messages among them. A message's inputs come after its seeds, one to a slot. */
+case_table ew_each_program, ew_each_brief_program;
+
 #endif

@@ -31,8 +31,8 @@ static ew_status compare(checker *c, const ew_call *call, ew_sample *samples) {
     for (int i = 0; i < EW_MAX_OUTPUTS; i++) {
         if (!call->outputs[i]) continue;
         EW_TRY(ew_tensor_copy(c->runtime, &there->outputs[i], &back->outputs[i]));
-        c->differs =
-            ew_expect_close(call->op->outputs[i], &back->outputs[i], call->outputs[i]) != EW_OK;
+        c->differs = ew_expect_close(ew_output_name(call->op, i), &back->outputs[i],
+                                     call->outputs[i]) != EW_OK;
         if (c->differs) return EW_ERROR_UNSUPPORTED;
     }
     c->compared++;
@@ -72,7 +72,7 @@ static ew_status run(checker *c) {
 #define OUTCOME_KEY(device)                                                                        \
     ((const char *const[]){"outcome", ew_kernel_abi, (device)->model, (device)->software, NULL})
 
-/* A outcome is the message, which is empty for a pass. A failure to run at all is no outcome. */
+/* An outcome is the message, which is empty for a pass. A failure to run at all is no outcome. */
 static ew_status run_and_remember(checker *c, const ew_accelerator *device) {
     ew_status status = run(c);
     const char *outcome = status == EW_OK ? "" : ew_last_error();

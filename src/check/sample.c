@@ -120,11 +120,11 @@ ew_status ew_sample_draw(ew_sample *sample, const call_spec *spec, const ew_grap
     if (call->op->size_attrs & 1)
         call->attrs[0].i =
             graph->counts[call->op == &ew_segment_expand_operator ? EW_EDGE : EW_DST];
-    for (int i = 0; i < EW_MAX_INPUTS; i++) {
+    for (int i = 0, input = 0; i < EW_MAX_INPUTS; i++) {
         if (spec->inputs[i].fill == ABSENT) continue;
         EW_TRY(draw_input(&seed, &spec->inputs[i], graph, dtype, &sample->inputs[i]));
-        call->inputs[i] = &sample->inputs[i];
-        call->input_counts[i] = 1;
+        if (call->op->inputs[i]) call->inputs[input = i] = &sample->inputs[i];
+        call->input_counts[input]++;
     }
     ew_tensor outputs[EW_MAX_OUTPUTS];
     EW_TRY(ew_call_infer(call, outputs));
@@ -139,11 +139,12 @@ ew_status ew_sample_draw(ew_sample *sample, const call_spec *spec, const ew_grap
 ew_status ew_sample_place(const ew_runtime *runtime, const ew_call *call, ew_sample *placed) {
     *placed = (ew_sample){*call};
     for (int i = 0; i < EW_MAX_INPUTS; i++) {
-        if (!call->inputs[i]) continue;
-        EW_TRY(ew_tensor_allocate(runtime, call->inputs[i], &placed->inputs[i]));
-        EW_TRY(ew_tensor_copy(runtime, call->inputs[i], &placed->inputs[i]));
-        placed->call.inputs[i] = &placed->inputs[i];
+        const ew_tensor *input = ew_input_at(call, i);
+        if (!input) continue;
+        EW_TRY(ew_tensor_allocate(runtime, input, &placed->inputs[i]));
+        EW_TRY(ew_tensor_copy(runtime, input, &placed->inputs[i]));
     }
+    ew_replace_inputs(&placed->call, placed->inputs);
     for (int i = 0; i < EW_MAX_OUTPUTS; i++) {
         if (!call->outputs[i]) continue;
         EW_TRY(ew_tensor_allocate(runtime, call->outputs[i], &placed->outputs[i]));

@@ -12,6 +12,19 @@ typedef struct ew_sample {
     ew_tensor inputs[EW_MAX_INPUTS], outputs[EW_MAX_OUTPUTS];
 } ew_sample;
 
+/* A call's input tensors by *slot*: the items of a variadic input fill the slots from its own on.
+ */
+static inline const ew_tensor *ew_input_at(const ew_call *call, int slot) {
+    int input = slot;
+    while (input > 0 && !call->op->inputs[input]) input--;
+    return slot - input < ew_input_count(call, input) ? call->inputs[input] + (slot - input) : NULL;
+}
+
+/* Gives the call these in the place of its own. */
+static inline void ew_replace_inputs(ew_call *call, const ew_tensor slots[EW_MAX_INPUTS]) {
+    for (int i = 0; i < EW_MAX_INPUTS; i++) call->inputs[i] = call->inputs[i] ? &slots[i] : NULL;
+}
+
 /* On the host. */
 ew_status ew_sample_draw(ew_sample *sample, const call_spec *spec, const ew_graph *graph,
                          ew_dtype dtype, uint64_t seed);

@@ -6,7 +6,7 @@
 #ifndef EW_LAUNCH_PROBLEMS_H
 #define EW_LAUNCH_PROBLEMS_H
 
-#include "edgewise/ops.h"
+#include "edgewise/message.h"
 #include "graph/ids.h"
 #include "launch/context.h"
 
@@ -181,6 +181,27 @@ typedef struct ew_matmul_problem {
 } ew_matmul_problem;
 enum { EW_MATMUL_A = EW_ROWS_ARGS, EW_MATMUL_B, EW_MATMUL_OUT, EW_MATMUL_ARGS };
 
+/* One pass of a message's program, with every width filled in and no last step. An input's or
+ * output's `target` is an ew_lookup or EW_SHARED, and its `index` is its argument. The outputs come
+ * first among those. None is by column, and none by row without offsets. */
+enum {
+    EW_FUSED_SEEDS = EW_ROWS_ARGS,
+    EW_FUSED_OUTPUTS,
+    EW_FUSED_ARGS = EW_FUSED_OUTPUTS + EW_MAX_STEP_OUTPUTS + EW_MAX_STEP_INPUTS
+};
+
+typedef struct ew_fused_problem {
+    ew_rows rows;
+    ew_dtype dtype;
+    int32_t count, args;
+    int64_t strides[EW_FUSED_ARGS]; /* by argument */
+    ew_step steps[];
+} ew_fused_problem;
+
+static inline size_t ew_fused_bytes(int32_t steps) {
+    return sizeof(ew_fused_problem) + (size_t)steps * sizeof(ew_step);
+}
+
 typedef struct ew_activation_problem {
     ew_dtype dtype;
     ew_activation kind;
@@ -199,6 +220,7 @@ enum { EW_ACTIVATION_IN, EW_ACTIVATION_OUT, EW_ACTIVATION_ARGS };
     PROBLEM(attention_backward, attention, EW_ATTENTION_ARGS)                                      \
     PROBLEM(matmul, matmul, EW_MATMUL_ARGS)                                                        \
     PROBLEM(outer, matmul, EW_MATMUL_ARGS)                                                         \
+    PROBLEM(fused, fused, EW_FUSED_ARGS)                                                           \
     PROBLEM(activation, activation, EW_ACTIVATION_ARGS)
 
 #define EW_SOLVER(name, type, count)                                                               \
@@ -218,6 +240,8 @@ typedef struct ew_solvers {
     void (*measure)(ew_context *, int64_t rows, const ew_ref *args);
     /* Where finding a position's row costs more than reading one end in sequence saves. */
     bool dots_by_edge;
+    /* Where a message's sums over all edges need a pass through the edge list. */
+    bool sums_by_edge;
 } ew_solvers;
 
 #define EW_SOLVE(context, name, problem, args)                                                     \

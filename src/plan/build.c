@@ -22,6 +22,9 @@ void ew_plan_destroy(ew_plan *plan) {
     for (int64_t s = 0; s < program->storages.count; s++)
         ew_release(&allocator, program->storages.at[s].memory);
     for (int64_t g = 0; g < program->graphs.count; g++) ew_graph_destroy(program->graphs.at[g]);
+    for (int64_t n = 0; n < program->nodes.count; n++)
+        if (ew_takes_steps(program->nodes.at[n].op))
+            ew_release(&allocator, (void *)program->nodes.at[n].attrs[0].steps);
     for (int64_t s = 0; s < program->stand_ins.count; s++)
         ew_release(&allocator, program->stand_ins.at[s]);
     EW_LIST_FREE(&allocator, program->stand_ins);
@@ -235,7 +238,14 @@ ew_status ew_plan_add_call(ew_plan *plan, const ew_call *call, uint32_t wanted,
     for (int i = 0; i < EW_MAX_OUTPUTS; i++)
         if (node.made >> i & 1) EW_TRY(check_size("a result", &drafted.outputs[i]));
     EW_TRY(EW_LIST_RESERVE(&plan->allocator, program->storages, EW_MAX_OUTPUTS));
-    EW_TRY(EW_LIST_ADD(&plan->allocator, program->nodes, node));
+    EW_TRY(EW_LIST_RESERVE(&plan->allocator, program->nodes, 1));
+    if (ew_takes_steps(node.op)) {
+        size_t bytes = (size_t)ew_steps_bytes(node.attrs[0].steps) + sizeof(ew_step);
+        ew_step *own = ew_allocate(&plan->allocator, (int64_t)bytes);
+        if (!own) return EW_ERROR_MEMORY;
+        node.attrs[0].steps = memcpy(own, node.attrs[0].steps, bytes);
+    }
+    program->nodes.at[program->nodes.count++] = node;
     program->uses.count += node.uses;
     ew_storage result = {EW_HOLDS_RESULT, -1, program->nodes.count - 1};
     for (int i = 0; i < EW_MAX_OUTPUTS; i++)

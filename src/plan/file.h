@@ -15,7 +15,7 @@
 #endif
 
 #define EW_PLAN_MAGIC "EWPLAN\r\n"
-enum { EW_PLAN_FORMAT = 1 };
+enum { EW_PLAN_FORMAT = 2 }; /* which adds messages' programs to format 1 */
 
 typedef struct ew_plan_header {
     char magic[8];

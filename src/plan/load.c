@@ -11,6 +11,7 @@ typedef struct reader {
     const char *at, *end;
     bool faulty, stale; /* stale: the launches were declared by other code than there is here */
     EW_LIST(ew_tensor) views;
+    EW_LIST(ew_step) steps;
 } reader;
 
 static void reject(reader *r) {
@@ -87,6 +88,19 @@ static ew_status get_graph(reader *r) {
     return ew_plan_add_edges(r->runtime, r->plan, &src, &dst, sources, destinations, &copy);
 }
 
+/* They last until the next are read. */
+static ew_status get_steps(reader *r, int attrs, const ew_step **steps) {
+    int64_t bytes = 0;
+    const char *stored = get_bytes(r, &bytes);
+    if (attrs != 1 || bytes % (int64_t)sizeof **steps) reject(r);
+    EW_TRY(status_of(r));
+    int64_t count = bytes / (int64_t)sizeof **steps;
+    EW_TRY(EW_LIST_RESERVE(&r->plan->allocator, r->steps, count + 1));
+    r->steps.at[count] = (ew_step){EW_STEP_END};
+    *steps = memcpy(r->steps.at, stored, (size_t)bytes);
+    return EW_OK;
+}
+
 static ew_status get_call(reader *r) {
     const char *name = get_text(r);
     int64_t version = get(r), graph = get(r), uses = 0;
@@ -99,7 +113,11 @@ static ew_status get_call(reader *r) {
     if (graph >= 0 && graph < r->plan->program.graphs.count)
         call.graph = r->plan->program.graphs.at[graph];
     int attrs = get_up_to(r, EW_MAX_ATTRS);
-    for (int a = 0; a < attrs; a++) call.attrs[a].i = get(r);
+    if (call.op && ew_takes_steps(call.op)) {
+        EW_TRY(get_steps(r, attrs, &call.attrs[0].steps));
+    } else {
+        for (int a = 0; a < attrs; a++) call.attrs[a].i = get(r);
+    }
     for (int i = 0, inputs = get_up_to(r, EW_MAX_INPUTS); i < inputs; i++)
         uses += call.input_counts[i] =
             get_up_to(r, !call.op || ew_is_variadic(call.op, i) ? INT32_MAX : 1);
@@ -157,6 +175,7 @@ static ew_status get_kernels(reader *r, const ew_backend *backend) {
                                   : ew_is_placeholder(op) && bytes && ew_is_plain_name(saved.name)
                                       ? ew_kernel_intern(&saved)
                                       : ew_kernel_among(op->kernels, op->kernel_count, saved.name);
+        if (!op && kernel && bytes && strchr(saved.name, ':')) kernel = ew_kernel_intern(&saved);
         r->stale |= !kernel || (!kernel->host && !backend->accelerator) ||
                     kernel->device_code_bytes != (size_t)bytes ||
                     (bytes && memcmp(kernel->device_code, saved.device_code, (size_t)bytes) != 0);
@@ -236,6 +255,7 @@ ew_status ew_plan_decode(const ew_runtime *runtime, const char *body, int64_t by
     EW_TRY(ew_plan_create(runtime, &r.plan));
     ew_status status = get_plan(&r, backend);
     EW_LIST_FREE(&r.plan->allocator, r.views);
+    EW_LIST_FREE(&r.plan->allocator, r.steps);
     if (status == EW_OK)
         *plan = r.plan;
     else
@@ -256,9 +276,9 @@ static ew_status read_header(FILE *file, ew_plan_header *header) {
         return EW_FAIL(EW_ERROR_FORMAT, "this is not an edgewise plan");
     if (got < sizeof *header)
         return EW_FAIL(EW_ERROR_FORMAT, "the plan is cut short in its header");
-    if (header->format != EW_PLAN_FORMAT)
+    if (header->format < 1 || header->format > EW_PLAN_FORMAT)
         return EW_FAIL(
-            EW_ERROR_FORMAT, "the plan is in format %u, and this release reads format %d: %s",
+            EW_ERROR_FORMAT, "the plan is in format %u, and this release reads up to %d: %s",
             header->format, EW_PLAN_FORMAT, header->format ? "upgrade edgewise" : "it is damaged");
     int64_t present = about.st_size - (int64_t)sizeof *header;
     if (header->body_bytes == present) return EW_OK;

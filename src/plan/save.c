@@ -54,7 +54,11 @@ static void put_call(writer *w, const ew_program *program, const ew_node *node) 
     put(w, node->graph);
     int attrs = node->op->attrs ? (int)strlen(node->op->attrs) : 0, inputs = EW_MAX_INPUTS;
     put(w, attrs);
-    for (int a = 0; a < attrs; a++) put(w, node->attrs[a].i);
+    if (ew_takes_steps(node->op)) {
+        put_bytes(w, node->attrs[0].steps, ew_steps_bytes(node->attrs[0].steps));
+    } else {
+        for (int a = 0; a < attrs; a++) put(w, node->attrs[a].i);
+    }
     while (inputs > 0 && !node->input_counts[inputs - 1]) inputs--;
     put(w, inputs);
     for (int i = 0; i < inputs; i++) put(w, node->input_counts[i]);

@@ -32,11 +32,12 @@ void trial_draw(trial *t, const call_spec *spec, const ew_graph *graph, ew_dtype
 void trial_copy(trial *t, const trial *from, int shuffle) {
     *t = (trial){.call = from->call};
     for (int i = 0; i < EW_MAX_INPUTS; i++) {
-        if (!from->call.inputs[i]) continue;
-        t->inputs[i] =
-            guarded_copy(from->call.inputs[i], shuffle ? (shuffle + i) % LAYOUTS : DENSE);
-        t->call.inputs[i] = &t->inputs[i].view;
+        const ew_tensor *input = ew_input_at(&from->call, i);
+        if (!input) continue;
+        t->inputs[i] = guarded_copy(input, shuffle ? (shuffle + i) % LAYOUTS : DENSE);
+        t->slots[i] = t->inputs[i].view;
     }
+    ew_replace_inputs(&t->call, t->slots);
     for (int i = 0; i < EW_MAX_OUTPUTS; i++) {
         if (!from->call.outputs[i]) continue;
         t->outputs[i] = guarded_like(from->call.outputs[i],
@@ -73,5 +74,5 @@ void trial_compare(const trial *got, const trial *want,
                    void (*check)(const ew_tensor *, const ew_tensor *, const char *)) {
     for (int i = 0; i < EW_MAX_OUTPUTS; i++)
         if (want->call.outputs[i])
-            check(got->call.outputs[i], want->call.outputs[i], want->call.op->outputs[i]);
+            check(got->call.outputs[i], want->call.outputs[i], ew_output_name(want->call.op, i));
 }

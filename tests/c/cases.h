@@ -14,6 +14,7 @@ case_table each_case;
 typedef struct trial {
     ew_call call;
     guarded inputs[EW_MAX_INPUTS], outputs[EW_MAX_OUTPUTS];
+    ew_tensor slots[EW_MAX_INPUTS]; /* the inputs' views */
 } trial;
 
 /* Draws the inputs. The outputs are all sentinels. */

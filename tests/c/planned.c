@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "check/sample.h"
 #include "plan/plan.h"
 
 /* A plan wants its tensors aligned, and its constants from the host. */
@@ -22,23 +23,24 @@ static ew_plan *plan_of(const ew_runtime *runtime, ew_call call, int number, ew_
     CHECK_OK(ew_plan_create(runtime, &plan));
     CHECK_OK(ew_plan_add_graph(runtime, plan, call.graph, &call.graph));
     for (int i = 0; i < EW_MAX_INPUTS; i++) {
-        if (!call.inputs[i]) continue;
+        const ew_tensor *input = ew_input_at(&call, i);
+        if (!input) continue;
         if ((number + i) % 3 == 0) {
-            ew_tensor constant = copy_on(NULL, runtime, call.inputs[i]);
+            ew_tensor constant = copy_on(NULL, runtime, input);
             CHECK_OK(ew_plan_add_constant(plan, &constant, &symbols[i]));
             ew_tensor_release(NULL, &constant);
         } else {
-            CHECK_OK(ew_plan_add_input(plan, call.op->inputs[i], call.inputs[i], &symbols[i]));
-            *inputs++ = copy_on(runtime, runtime, call.inputs[i]);
+            CHECK_OK(ew_plan_add_input(plan, (char[]){(char)('a' + i), 0}, input, &symbols[i]));
+            *inputs++ = copy_on(runtime, runtime, input);
         }
-        call.inputs[i] = &symbols[i];
     }
+    ew_replace_inputs(&call, symbols);
     uint32_t wanted = 0;
     for (int i = 0; i < EW_MAX_OUTPUTS; i++) wanted |= (uint32_t)(call.outputs[i] != NULL) << i;
     CHECK_OK(ew_plan_add_call(plan, &call, wanted, results));
     for (int i = 0; i < EW_MAX_OUTPUTS; i++) {
         if (!call.outputs[i]) continue;
-        CHECK_OK(ew_plan_add_output(plan, call.op->outputs[i], &results[i]));
+        CHECK_OK(ew_plan_add_output(plan, (char[]){(char)('A' + i), 0}, &results[i]));
         *outputs++ = copy_on(runtime, runtime, call.outputs[i]);
     }
     CHECK_OK(ew_plan_compile(runtime, plan, NULL));

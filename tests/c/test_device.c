@@ -33,6 +33,7 @@ typedef struct progress {
     ew_runtime *runtime;
     const suite *suite;
     ew_graph *graph, *prepared;
+    bool without_programs;
     int shard, shards, number, compared, refused;
     bool once;                /* with no second run */
     int64_t attention_budget; /* edges times width */
@@ -61,9 +62,11 @@ static void bring_back(const ew_runtime *runtime, twin *t) {
 static ew_status run(const ew_runtime *runtime, trial *t, bool planned, int number) {
     twin inputs[EW_MAX_INPUTS] = {0}, outputs[EW_MAX_OUTPUTS] = {0};
     ew_call call = t->call;
+    ew_tensor slots[EW_MAX_INPUTS];
     for (int i = 0; i < EW_MAX_INPUTS; i++)
-        if (call.inputs[i])
-            send(runtime, &t->inputs[i], &inputs[i]), call.inputs[i] = &inputs[i].view;
+        if (ew_input_at(&call, i))
+            send(runtime, &t->inputs[i], &inputs[i]), slots[i] = inputs[i].view;
+    ew_replace_inputs(&call, slots);
     for (int i = 0; i < EW_MAX_OUTPUTS; i++)
         if (call.outputs[i])
             send(runtime, &t->outputs[i], &outputs[i]), call.outputs[i] = &outputs[i].view;
@@ -118,6 +121,7 @@ static void run_case(const call_spec *spec, void *user) {
     progress *p = user;
     int number = ++p->number, skip = p->suite->skip, turn = number + number / 4 + number / 16;
     if (number % ew_max(skip, 1) || number / ew_max(skip, 1) % p->shards != p->shard) return;
+    if (p->without_programs && strcmp(spec->op, "fused_message") == 0) return;
     const int64_t *value = spec->inputs[2].shape;
     if (strstr(spec->op, "attention") &&
         p->graph->counts[EW_EDGE] * value[0] * (value[1] + 1) > p->attention_budget)
@@ -185,21 +189,25 @@ int main(int argc, char **argv) {
     const char *mode = argc > 4 ? argv[4] : "";
     ew_accelerator *device = all.runtime->backend->accelerator;
     device->checked = true; /* this is the longer check */
-    all.attention_budget = !*mode ? INT64_MAX : strcmp(mode, "brief") == 0 ? 1000 : 50000;
+    /* Each fused message is a kernel to compile, so on a slow device they have modes of their own.
+     */
+    bool programs = strstr(mode, "programs"), brief = all.once = strstr(mode, "brief");
+    all.without_programs = *mode && !programs;
+    all.attention_budget = !*mode ? INT64_MAX : brief ? 1000 : 50000;
     if (strcmp(mode, "lean") == 0) {
         device->capabilities.shared_bytes = 64;
         device->capabilities.features = EW_FEATURE_FLOAT_ATOMICS;
     }
-    bool brief = all.once = strcmp(mode, "brief") == 0;
     for (int s = 0; s < (brief ? EW_COUNT_OF(brief_suites) : EW_COUNT_OF(suites)); s++) {
         suite chosen = brief ? brief_suites[s] : suites[s];
+        if (programs) chosen.skip = chosen.skip > 1 ? 5 : 1;
         CONTEXT("%s", chosen.graph.name);
         progress p = all;
         p.suite = &chosen;
         p.compared = 0;
         p.graph = make_graph(NULL, &chosen.graph);
         if (!brief) check_from_rows(p.runtime, p.prepared = prepared_twin(p.runtime, p.graph));
-        (brief ? ew_each_brief_case : ew_each_case)(run_case, &p);
+        (programs ? ew_each_program : brief ? ew_each_brief_case : ew_each_case)(run_case, &p);
         printf("%s on %s: %d comparisons, %d refusals\n", chosen.graph.name, device->model,
                p.compared, p.refused);
         all.compared += p.compared;

@@ -109,7 +109,7 @@ static void test_damage(const image *saved) {
         bad.size = at;
         check_refused(&bad, at < 8 ? "not an edgewise plan" : "cut short");
         bad.size = saved->size;
-        bad.bytes[at] ^= 2;
+        bad.bytes[at] ^= 4;
         check_refused(&bad, at < 8        ? "not an edgewise plan"
                             : at < 12     ? "upgrade edgewise"
                             : at < HEADER ? "the plan is"

@@ -46,6 +46,7 @@ set_tests_properties(cuda_examples PROPERTIES PASS_REGULAR_EXPRESSION "^sums on 
 gpu_test(cuda_failures ${fake} "FAKE_CUDA_CARDS=61 60" COMMAND test_cuda_host failures)
 gpu_test(cuda_refusals ${fake} "FAKE_CUDA_CARDS=52 61 120" FAKE_NVRTC=13 COMMAND test_cuda_host refusals)
 gpu_test(cuda_conformance ${fake} COMMAND test_device cuda:1 0 23 slow)
+gpu_test(cuda_programs ${fake} COMMAND test_device cuda:1 0 2 programs)
 gpu_test(cuda_plans ${fake} COMMAND test_device_plans cuda:1 300)
 
 # EDGEWISE_NVRTC must name a libnvrtc.so.12, if the system's is another.
@@ -57,7 +58,10 @@ gpu_test(pocl_conformance ENVIRONMENT POCL_MAX_PTHREAD_COUNT=1 COMMAND test_devi
 gpu_test(pocl_lean ENVIRONMENT POCL_MAX_PTHREAD_COUNT=1 COMMAND test_device opencl 0 5 lean)
 set_tests_properties(pocl_conformance PROPERTIES COST 1000)
 set_tests_properties(pocl_lean PROPERTIES DEPENDS pocl_conformance) # whose compiled kernels it finds
+gpu_test(pocl_programs ENVIRONMENT POCL_MAX_PTHREAD_COUNT=1 COMMAND test_device opencl 0 1 programs)
 gpu_test(pocl_plans COMMAND test_device_plans opencl 300)
 gpu_test(oclgrind NEEDS oclgrind ENVIRONMENT OCLGRIND_NUM_THREADS=1
          COMMAND oclgrind --data-races --uniform-writes --check-api $<TARGET_FILE:test_device> opencl 0 1 brief)
-set_tests_properties(oclgrind PROPERTIES FAIL_REGULAR_EXPRESSION "Kernel:|OpenCL runtime error|FATAL")
+gpu_test(oclgrind_programs NEEDS oclgrind ENVIRONMENT OCLGRIND_NUM_THREADS=1
+         COMMAND oclgrind --data-races --uniform-writes --check-api $<TARGET_FILE:test_device> opencl 0 3 brief-programs)
+set_tests_properties(oclgrind oclgrind_programs PROPERTIES FAIL_REGULAR_EXPRESSION "Kernel:|OpenCL runtime error|FATAL")

@@ -54,6 +54,13 @@ static unsigned short narrow_half(float value) {
 #define FAKE_MATHS(real, suffix)                                                                   \
     static real exp(real x) { return __builtin_exp##suffix(x); }                                   \
     static real expm1(real x) { return __builtin_expm1##suffix(x); }                               \
+    static real fabs(real x) { return __builtin_fabs##suffix(x); }                                 \
+    static real sqrt(real x) { return __builtin_sqrt##suffix(x); }                                 \
+    static real log(real x) { return __builtin_log##suffix(x); }                                   \
+    static real log1p(real x) { return __builtin_log1p##suffix(x); }                               \
+    static real sin(real x) { return __builtin_sin##suffix(x); }                                   \
+    static real cos(real x) { return __builtin_cos##suffix(x); }                                   \
+    static real erf(real x) { return __builtin_erf##suffix(x); }                                   \
     static real tanh(real x) { return __builtin_tanh##suffix(x); }                                 \
     static real fmin(real x, real y) { return __builtin_fmin##suffix(x, y); }                      \
     static real fmax(real x, real y) { return __builtin_fmax##suffix(x, y); }                      \

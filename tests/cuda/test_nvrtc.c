@@ -53,8 +53,9 @@ static void visit(const call_spec *spec, void *user) {
     int turn = ++p->number + p->architecture;
     if (p->hot) compile_case(p, spec, EW_FLOAT32);
     if (p->hot && turn % 3 == 0) compile_case(p, spec, turn % 2 ? EW_FLOAT16 : EW_BFLOAT16);
-    if (!p->hot && turn % 83 == 0 && strcmp(spec->op, "linear") != 0)
-        compile_case(p, spec, turn / 83 % EW_FLOAT_DTYPES);
+    int apart = strcmp(spec->op, "fused_message") == 0 ? 4 : 83;
+    if (!p->hot && turn % apart == 0 && strcmp(spec->op, "linear") != 0)
+        compile_case(p, spec, turn / apart % EW_FLOAT_DTYPES);
 }
 
 int main(int argc, char **argv) {
@@ -76,6 +77,7 @@ int main(int argc, char **argv) {
     visit(&(call_spec){"concat", {{0}}, {{PLAIN, EW_DST, 1, {128}}}}, &p);
     visit(&(call_spec){"activation", {{EW_ACTIVATION_ELU}}, {{PLAIN, EW_DST, 1, {128}}}}, &p);
     ew_each_brief_case(visit, &p);
+    ew_each_brief_program(visit, &p);
     p.hot = false;
     ew_each_case(visit, &p);
     printf("%s compiled %d kernels for %s\n", card->software, p.count, argv[1]);

@@ -12,7 +12,7 @@ from torch import Tensor
 from edgewise import _C, _tracing
 from edgewise._arrays import DST, EDGE, SRC
 from edgewise.graph import Graph
-from edgewise.ops import _decompose
+from edgewise.ops import _decompose, _fused
 from edgewise.ops._decompose import MAX, MEAN, REDUCERS, SUM
 from edgewise.ops._operands import lookup, per_row, promoted, widened
 from edgewise.ops._primitive import Attrs, Tensors
@@ -212,15 +212,41 @@ _SPMM_ATTRS: dict[tuple[str, str], Attrs] = {
 }
 
 
-def gspmm(g: Graph, op: str, reduce: str, lhs: Tensor | None, rhs: Tensor | None) -> Tensor:
+def _sharing_ties(g: Graph, attrs: Attrs, lhs: Any, rhs: Any) -> Tensor:
+    """By a program, where there can be one, and otherwise from the stored messages."""
+    if attrs[0] == COPY_LHS and _fused.can_run(lhs) and lhs.shape[:1] == (g.num_src,):
+        rows, place = lhs, SRC
+    else:
+        rows, place = _send(g, (attrs[0], SUM, EDGE, *attrs[3:]), lhs, rhs), EDGE
+    shape = (g.num_dst, *rows.shape[1:])
+    if _fused.can_run(rows):
+        steps = [
+            _fused.Step(_C.STEP_INPUT, width=math.prod(shape[1:]), target=place),
+            _fused.Step(_C.STEP_OUTPUT, (0,), target=DST, reduce=attrs[1]),
+            _fused.Step(_C.STEP_TIES, (1,)),
+        ]
+        out: Tensor = _fused.run(g, steps, None, [rows])[0]
+        return out.view(shape)
+    ids = per_row(g._storage.ends_on(rows.device)[DST], rows).expand_as(rows)
+    name = "amax" if attrs[1] == MAX else "amin"
+    out = rows.new_full(shape, torch.nan).scatter_reduce(0, ids, rows, name, include_self=False)
+    return out.where(per_row(g._storage.degrees(DST, out.device) > 0, out), 0)
+
+
+def gspmm(
+    g: Graph, op: str, reduce: str, lhs: Tensor | None, rhs: Tensor | None, *, ties: str = "first"
+) -> Tensor:
     """For each destination, `reduce` over its in-edges of `op(lhs[source], rhs[edge])`.
 
     `op` is copy_lhs, copy_rhs, add, sub, mul or div, and `reduce` is sum, mean, max or min.
     The operands broadcast after their first dimension. A node with no in-edge gets 0.
+    Of edges that tie in a max or min, the "first" gets the gradient, or as in PyTorch they "share" it.
     """
     attrs = _SPMM_ATTRS.get((op, reduce))
     if attrs is None:
         attrs = (lookup("op", _SPMM_OPS, op), lookup("reduce", REDUCERS, reduce))
+    if ties != "first" and lookup("ties", {"first": 0, "share": 1}, ties) and attrs[1] >= MAX:
+        return _sharing_ties(g, attrs, lhs, rhs)
     return _send(g, attrs, lhs, rhs)
 
 

@@ -65,9 +65,18 @@ class Primitive:
         """One gradient for each input; None where `needs` is false. It is linear in `grads`."""
         raise NotImplementedError
 
+    def names_of(self, inputs: Tensors) -> tuple[str, ...]:
+        """The items of a last input that is variadic come one by one."""
+        names = self.descriptor.inputs
+        return (
+            names + names[-1:] * (len(inputs) - len(names))
+            if self.descriptor.variadic_inputs
+            else names
+        )
+
     def device_of(self, inputs: Tensors) -> torch.device:
         device: torch.device | None = None
-        for at, (name, tensor) in enumerate(zip(self.descriptor.inputs, inputs, strict=True)):
+        for at, (name, tensor) in enumerate(zip(self.names_of(inputs), inputs, strict=True)):
             if tensor is None and self.descriptor.optional_inputs >> at & 1:
                 continue
             expect_tensor(name, tensor)

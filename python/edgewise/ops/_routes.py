@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.compiler import is_compiling, is_dynamo_compiling
+from torch.overrides import _get_current_function_mode
 from torch.utils._python_dispatch import _get_current_dispatch_mode
 
 from edgewise import _C, _devices, _tracing
@@ -25,6 +26,10 @@ DISPATCHER = 2  # torch.ops.edgewise, for tracers, modes and tensor subclasses
 TRANSFORM = 3  # an autograd.Function with rules for torch.func and forward mode
 DECOMPOSED = 4  # PyTorch's own operations, on a device with no kernels
 PLAN = 5  # recorded by ew.plan.compile
+CAPTURED = 6  # offered to an accelerated model's capture, and otherwise routed again
+
+
+_in_function_mode = torch._C._is_torch_function_mode_enabled
 
 
 class Differentiable(Primitive):
@@ -32,10 +37,14 @@ class Differentiable(Primitive):
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        self.torch_op = _library.register(self)
+        self.torch_op = None if self.descriptor.variadic_inputs else _library.register(self)
 
     def __call__(self, graph: Any, attrs: Attrs, *inputs: Any, wanted: int = 1) -> Tensors:
         route, place = _pick(self, graph, inputs)
+        if route == CAPTURED:
+            outputs = place.intercept(self, graph, attrs, inputs)  # type: ignore[attr-defined]
+            with torch._C.DisableTorchFunction():
+                return outputs or self(graph, attrs, *inputs, wanted=wanted)
         if type(place) is tuple:
             inputs = _devices.strided(inputs)
         try:
@@ -43,6 +52,12 @@ class Differentiable(Primitive):
                 return _C.run(self.native, place, attrs, wanted, *inputs)
             if route == AUTOGRAD:
                 return _apply((self, graph, attrs, wanted, place), *inputs)
+        except TypeError:
+            if not any(map(_transforms.is_batched_gradient, inputs)):
+                raise
+            return _transforms.each_gradient(
+                lambda *own: self(graph, attrs, *own, wanted=wanted), inputs
+            )
         except NotImplementedError as lack:  # which the decomposition cannot make up for in float64
             if any(t is not None and t.dtype is torch.float64 for t in inputs):
                 raise
@@ -71,6 +86,9 @@ def _pick(op: Differentiable, graph: Any, inputs: Tensors) -> tuple[int, object]
     """The route, and for the first two, what C takes for the graph and the device."""
     if op.on_graph:
         expect_graph(graph)
+    if not is_dynamo_compiling() and _in_function_mode():
+        if hasattr(mode := _get_current_function_mode(), "intercept"):
+            return CAPTURED, mode
     handle = None if is_dynamo_compiling() else graph._storage.handle if op.on_graph else True
     if handle and (route := _C.route(False, *inputs)) != DISPATCHER:
         return route, handle
@@ -159,7 +177,8 @@ class _Transformable(torch.autograd.Function):
     def setup_context(ctx: Any, inputs: Tensors, output: Tensors) -> None:
         op, made = inputs[0][0], [(at, t) for at, t in enumerate(output) if t is not None]
         ctx.save_for_forward(*_remember(ctx, inputs[0], inputs[1:], output))
-        wanted = (inputs[0][3] | (1 << op.descriptor.required_outputs) - 1) & ~op.saved_outputs
+        required = len(output) if op.descriptor.variadic_output else op.descriptor.required_outputs
+        wanted = (inputs[0][3] | (1 << required) - 1) & ~op.saved_outputs
         ctx.mark_non_differentiable(*(t for at, t in made if not wanted >> at & 1))
         ctx.varying = {at: (t.shape, t.dtype, t.device) for at, t in made if wanted >> at & 1}
 

@@ -30,7 +30,7 @@ def batched(
     op: Primitive, run: Callable[[Any], Tensors], size: int, dims: Attrs, inputs: Tensors
 ) -> tuple[Tensors, Attrs]:
     """The outputs for a batch that lies along `dims` of the inputs, and where it lies in them."""
-    folded = [name in op.columnwise for name in op.descriptor.inputs]
+    folded = [name in op.columnwise for name in op.names_of(inputs)]
     given = [(t, dim, fold) for t, dim, fold in zip(inputs, dims, folded, strict=True)]
     rank = max(t.dim() - (dim is not None) for t, dim, _ in given if t is not None)
     if rank >= _MOST_DIMENSIONS or any(dim is not None and not fold for _, dim, fold in given):
@@ -52,6 +52,33 @@ def batched(
         made = [None if out is None or out.dim() == 1 else out for out in found]  # see _library
         outputs = [out.squeeze(2) if out is not None and rank == 1 else out for out in made]
     return tuple(outputs), tuple(None if out is None else 1 for out in outputs)
+
+
+def is_batched_gradient(tensor: Any) -> bool:
+    """From `is_grads_batched=True`, which has an older vmap of its own, with no rules for us."""
+    return (
+        type(tensor) is Tensor
+        and tensor.layout is torch.strided
+        and not torch._C._has_storage(tensor)
+    )
+
+
+def each_gradient(run: Callable[..., Tensors], inputs: Tensors) -> Tensors:
+    level = torch._C._vmapmode_increment_nesting() - 1
+    torch._C._vmapmode_decrement_nesting()
+    stacks = {
+        at: torch._remove_batch_dim(t, level, 0, 0)
+        for at, t in enumerate(inputs)
+        if is_batched_gradient(t)
+    }
+    members = (
+        run(*(dict(enumerate(inputs)) | dict(zip(stacks, own, strict=True))).values())
+        for own in zip(*stacks.values(), strict=True)
+    )
+    return tuple(
+        None if outputs[0] is None else torch._add_batch_dim(torch.stack(outputs), 0, level)
+        for outputs in zip(*members, strict=True)
+    )
 
 
 def pull_back(function: Callable[..., Sequence[Any]], inputs: Tensors, grads: Tensors) -> Tensors:
@@ -102,7 +129,7 @@ def push_forward(
     """The outputs' tangents. The backward pass is linear in its gradients, and its transpose is
     forward mode. `varying` has the shape, dtype and device of each differentiable output."""
     needs = tuple(tangent is not None for tangent in tangents)
-    grads: list[Any] = [None] * len(op.descriptor.outputs)
+    grads: list[Any] = [None] * max(len(op.descriptor.outputs), max(varying) + 1)
     for at, (shape, dtype, device) in varying.items():
         grads[at] = torch.zeros(shape, dtype=dtype, device=device)
     # PyTorch turns tangents off in here, which would lose those of an outer jvp without a word.

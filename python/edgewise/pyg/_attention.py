@@ -12,8 +12,7 @@ from edgewise import ops
 from edgewise.graph import Graph
 from edgewise.nn._steps import can_fold, folded_terms
 from edgewise.ops._operands import autocasting
-from edgewise.pyg._cache import Edges
-from edgewise.pyg._layer import Accelerated, pair
+from edgewise.pyg._layer import Accelerated, Edges, pair
 
 # Until PyG 2.8 return_attention_weights=False returned them too, as TransformerConv's still does.
 _FALSE_RETURNS_WEIGHTS = [int(n) for n in torch_geometric.__version__.split(".")[:2]] < [2, 8]
@@ -24,7 +23,6 @@ class _MultiHead(Accelerated):
 
     def _edges(self: Any, x: Any, edge_index: Any, size: Any = None) -> Edges | None:
         if isinstance(x, Tensor | tuple | list) and pair(x)[0].dim() != 2:
-            self._decline("x does not have two dimensions")
             return None
         return super()._edges(x, edge_index, size)
 
@@ -137,11 +135,9 @@ class TransformerConv(_MultiHead, pyg.TransformerConv):  # type: ignore[misc]
         edge_attr: Tensor | None = None,
         return_attention_weights: bool | None = None,
     ) -> Any:
-        edges = None
-        if (edge_attr is None) == (self.lin_edge is None):
-            edges = self._edges(x, edge_index)
-        else:
-            self._decline("only one of edge_dim and edge_attr is given")
+        edges = (
+            self._edges(x, edge_index) if (edge_attr is None) == (self.lin_edge is None) else None
+        )
         if edges is None:
             return super().forward(x, edge_index, edge_attr, return_attention_weights)
         src, dst = pair(x)

@@ -1,6 +1,6 @@
 /* The launches that solve each problem on a CPU. */
 #include "backends/cpu/cpu.h"
-#include "backends/cpu/tiling.h"
+#include "backends/cpu/fused.h"
 
 static const ew_kernel *table_of(const ew_backend *backend, ew_dtype dtype) {
     return ((const ew_kernel *const *)backend->kernels)[dtype];
@@ -157,6 +157,26 @@ static void outer(ew_context *context, const ew_matmul_problem *p, const ew_ref 
                         (int64_t)2 * context->capabilities.vector_bytes;
     typed_product(context, EW_CPU_outer, p, args,
                   ew_size_product(2 * (p->in + EW_PANEL), row_bytes));
+}
+
+static void fused(ew_context *context, const ew_fused_problem *problem, const ew_ref *args) {
+    ew_fused_tiling *t =
+        ew_allocate_zeros(context->allocator, 1, ew_fused_tiling_bytes(problem->count));
+    if (!ew_context_note(context, t ? EW_OK : EW_ERROR_MEMORY) || !t) return;
+    ew_tile_fused(problem, &context->capabilities, t);
+    int64_t sums = t->sums * t->common.blocks;
+    ew_ref all[EW_FUSED_ARGS + EW_FUSED_CPU_ARGS];
+    memcpy(all, args, (size_t)t->args * sizeof *args);
+    all[t->args + EW_FUSED_PARTIALS] = ew_context_workspace(context, t->common.partials_bytes);
+    all[t->args + EW_FUSED_SUMS] =
+        ew_context_workspace(context, sums * ew_dtype_size(ew_dtype_widened(problem->dtype)));
+    ew_launch launch = {kernel_for(context, problem->dtype, EW_CPU_fused), .tiling = t,
+                        ew_fused_tiling_bytes(t->count), all, t->args + EW_FUSED_CPU_ARGS};
+    add_phase(context, launch, &t->common, EW_PHASE_ROWS);
+    if (t->common.partials_bytes) add_phase(context, launch, &t->common, EW_PHASE_MERGE);
+    launch.blocks = ew_block_count(context->capabilities.workers, sums);
+    if (sums) add_phase(context, launch, &t->common, EW_PHASE_TOTAL);
+    ew_release(context->allocator, t);
 }
 
 static void activation(ew_context *context, const ew_activation_problem *problem,

@@ -40,6 +40,7 @@ typedef enum ew_cpu_phase {
     EW_PHASE_MERGE_SOURCES,
     EW_PHASE_ATTN_RUNS, /* GATv2 backward: the gradient of attn */
     EW_PHASE_ATTN_TOTAL,
+    EW_PHASE_TOTAL,  /* a fused message: its blocks' sums over all edges into one */
     EW_PHASE_REPORT, /* scalar_scatter: report a bad index */
 } ew_cpu_phase;
 

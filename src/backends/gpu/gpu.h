@@ -2,6 +2,8 @@
 #ifndef EW_BACKENDS_GPU_H
 #define EW_BACKENDS_GPU_H
 
+#include <stdio.h>
+
 #include "backends/gpu/tiling.h"
 #include "launch/readback.h"
 
@@ -38,7 +40,7 @@ ew_gpu *ew_gpu_create(size_t bytes);
 
 /* programs.c. A kernel's name is its family's, a colon, and its variant's numbers. */
 const ew_kernel *ew_gpu_kernel(const ew_gpu *gpu, ew_gpu_family family,
-                               const ew_gpu_variant *variant);
+                               const ew_gpu_variant *variant, const char *text, size_t text_bytes);
 const ew_kernel *ew_gpu_find_kernel(const ew_backend *backend, const char *name);
 ew_status ew_gpu_source(const ew_bound_launch *launch, char **source); /* for free() */
 ew_status ew_gpu_program_of(ew_gpu *gpu, const ew_bound_launch *launch, ew_gpu_program **program);
@@ -54,7 +56,11 @@ typedef struct ew_gpu_job {
     size_t tiling_bytes;
     const ew_ref *args;
     int32_t arg_count;
-    uint32_t per_row, per_edge; /* a bit for each argument that it writes */
+    uint64_t per_row, per_edge; /* a bit for each argument that it writes */
+    /* For a kernel that is written for its call: what follows its family's files. */
+    const char *text;
+    size_t text_bytes;
+    int64_t scratch_bytes; /* of a team that walks rows */
 } ew_gpu_job;
 
 /* As many lanes as cover `width`, with loads that divide `unit`, which may be 0. */
@@ -82,6 +88,14 @@ void ew_gpu_copy(ew_context *context, const ew_copy_problem *problem, const ew_r
 void ew_gpu_linear(ew_context *context, const ew_linear_problem *problem, const ew_ref *args);
 void ew_gpu_activation(ew_context *context, const ew_activation_problem *problem,
                        const ew_ref *args);
+
+void ew_gpu_fused(ew_context *context, const ew_fused_problem *p, const ew_ref *given);
+
+/* fused_text.c. `read` marks the steps whose values are needed. It fills the tiling's numbers. */
+void ew_gpu_write_fused(FILE *file, const ew_fused_problem *p, const bool *read,
+                        ew_gpu_fused_tiling *t);
+/* Those that a step has in a lane's state. */
+int32_t ew_gpu_fused_registers(const ew_step *step, int32_t lanes);
 
 /* out [width] = the sum of `rows` dense rows in the widened dtype, in a fixed order. */
 void ew_gpu_sum_rows(ew_context *context, ew_dtype dtype, int64_t rows, int64_t width, ew_ref in,

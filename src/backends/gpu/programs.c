@@ -7,10 +7,10 @@
 #include "tables/gpu_texts.inc"
 
 #define WALKING numbers_cl, walk_cl
-#define ATTENDING WALKING, state_cl, logits_cl
+#define ATTENDING WALKING, state_cl, dropout_cl, logits_cl
 #define FAMILY(constant, name, tiling, ...) {#name, #tiling, {__VA_ARGS__}},
 static const struct family {
-    const char *name, *tiling, *files[6];
+    const char *name, *tiling, *files[7];
 } families[] = {EW_GPU_FAMILY_LIST(FAMILY)};
 
 const ew_kernel ew_gpu_product_kernel = {"product"};
@@ -22,10 +22,10 @@ enum { FIELDS = EW_COUNT_OF(fields) };
 /* Each number is a dot and hexadecimal digits. An unspecialised kernel has only its widened dtype.
  */
 const ew_kernel *ew_gpu_kernel(const ew_gpu *gpu, ew_gpu_family family,
-                               const ew_gpu_variant *variant) {
+                               const ew_gpu_variant *variant, const char *text, size_t text_bytes) {
     char name[32 + 9 * FIELDS], *end = stpcpy(name, families[family].name);
     uint32_t numbers[FIELDS] = {0};
-    int count = !variant ? 0 : gpu->unspecialised ? 1 : FIELDS;
+    int count = !variant ? 0 : gpu->unspecialised && family != EW_GPU_FUSED ? 1 : FIELDS;
     if (variant) memcpy(numbers, variant, sizeof numbers);
     if (count == 1) numbers[0] = ew_dtype_widened((ew_dtype)numbers[0]);
     for (int f = 0; f < count; f++) {
@@ -35,8 +35,8 @@ const ew_kernel *ew_gpu_kernel(const ew_gpu *gpu, ew_gpu_family family,
             *end++ = "0123456789abcdef"[numbers[f] >> shift & 15];
     }
     *end = 0;
-    return ew_kernel_intern(
-        &(ew_kernel){name, .needs = numbers[0] == EW_FLOAT64 ? EW_FEATURE_FLOAT64 : 0});
+    return ew_kernel_intern(&(ew_kernel){name, NULL, text, text_bytes,
+                                         numbers[0] == EW_FLOAT64 ? EW_FEATURE_FLOAT64 : 0});
 }
 
 /* NULL if it is no built-in kernel's name. */
@@ -62,7 +62,7 @@ const ew_kernel *ew_gpu_find_kernel(const ew_backend *backend, const char *name)
     memcpy(&variant, numbers, sizeof variant);
     const ew_kernel *kernel =
         ew_gpu_kernel((const ew_gpu *)backend->accelerator, (ew_gpu_family)(family - families),
-                      family - families <= EW_GPU_MAP ? &variant : NULL);
+                      family - families <= EW_GPU_MAP ? &variant : NULL, NULL, 0);
     return kernel && strcmp(kernel->name, name) == 0 ? kernel : NULL;
 }
 
@@ -91,11 +91,12 @@ ew_status ew_gpu_source(const ew_bound_launch *launch, char **source) {
     size_t length = 0;
     FILE *file = open_memstream(source, &length);
     if (!file) return EW_FAIL(EW_ERROR_MEMORY, "out of memory for a kernel's text");
-    if (kernel->device_code)
-        PRINT("%s#line 1\n%.*s\n", dialect_cl, (int)kernel->device_code_bytes,
-              (const char *)kernel->device_code);
+    if (kernel->device_code && !strchr(kernel->name, ':'))
+        PRINT("%s", dialect_cl);
     else
         print_built_in(file, kernel->name);
+    if (kernel->device_code)
+        PRINT("#line 1\n%.*s\n", (int)kernel->device_code_bytes, (const char *)kernel->device_code);
     PRINT("#define BODY %.*s\n#define TILING_BYTES %" PRId64 "\n#define EACH_ARG(X)",
           (int)strcspn(kernel->name, ":"), kernel->name, launch->tiling_bytes);
     for (int32_t a = 0; a < launch->arg_count; a++) PRINT(" X(%d)", a);

@@ -23,11 +23,11 @@ int32_t ew_gpu_presence(const ew_ref *args, int32_t count) {
 
 /* Outputs that this launch does not write are left out, so that it conflicts with none that does.
  */
-static int32_t add(ew_context *context, const ew_gpu_job *job, int64_t lanes, uint32_t writes,
+static int32_t add(ew_context *context, const ew_gpu_job *job, int64_t lanes, uint64_t writes,
                    ew_launch launch) {
     bool has_variant = job->family <= EW_GPU_MAP;
-    launch.kernel =
-        ew_gpu_kernel(ew_gpu_of(context), job->family, has_variant ? job->variant : NULL);
+    launch.kernel = ew_gpu_kernel(ew_gpu_of(context), job->family,
+                                  has_variant ? job->variant : NULL, job->text, job->text_bytes);
     if (!launch.kernel) return ew_context_note(context, EW_ERROR_MEMORY), -1;
     ew_ref args[EW_MAX_ARGS];
     for (int32_t a = 0; a < job->arg_count; a++)
@@ -54,7 +54,7 @@ typedef struct walker {
     ew_gpu_walk *walk;
 } walker;
 
-static int32_t add_phase(const walker *w, int32_t phase, uint32_t writes, int32_t stream,
+static int32_t add_phase(const walker *w, int32_t phase, uint64_t writes, int32_t stream,
                          int32_t after) {
     w->walk->phase = phase;
     w->walk->units =
@@ -62,7 +62,10 @@ static int32_t add_phase(const walker *w, int32_t phase, uint32_t writes, int32_
     int64_t lanes = ew_size_product(w->walk->units, w->walk->parts * w->job.variant->lanes *
                                                         w->job.variant->edge_lanes);
     return add(w->context, &w->job, lanes, writes,
-               (ew_launch){.stream = stream, .after = &after, .after_count = after >= 0});
+               (ew_launch){.scratch_bytes = w->job.scratch_bytes,
+                           .stream = stream,
+                           .after = &after,
+                           .after_count = after >= 0});
 }
 
 void ew_gpu_walk_rows(ew_context *context, const ew_gpu_job *job, ew_gpu_walk *walk,
@@ -71,7 +74,7 @@ void ew_gpu_walk_rows(ew_context *context, const ew_gpu_job *job, ew_gpu_walk *w
     *walk = (ew_gpu_walk){0, parts, (int32_t)rows->rows, (int32_t)rows->edges, .stride = 1};
     const ew_gpu_variant *variant = job->variant;
     int32_t last = job->arg_count - 1, words = variant->vectors * variant->vec + variant->scalars;
-    uint32_t outputs = job->per_row | job->per_edge, partials = 1U << last;
+    uint64_t outputs = job->per_row | job->per_edge, partials = UINT64_C(1) << last;
     ew_ref args[EW_MAX_ARGS] = {0};
     memcpy(args, job->args, (size_t)last * sizeof *args);
     walker w = {context, *job, walk};
@@ -88,7 +91,7 @@ void ew_gpu_walk_rows(ew_context *context, const ew_gpu_job *job, ew_gpu_walk *w
         context, ew_size_product(2 * ew_ceil_div(rows->edges, EW_GPU_PIECE), unit_bytes));
     /* Pieces go beside the short rows, unless they too write an output. */
     bool spreads = job->family == EW_GPU_SOFTMAX;
-    uint32_t early = spreads ? 0 : job->per_edge & (uint32_t)variant->present;
+    uint64_t early = spreads ? 0 : job->per_edge & (uint32_t)variant->present;
     int32_t stream = early ? EW_MAIN_STREAM : ew_context_attach(context, "ew.hubs");
     int32_t token = add_phase(&w, EW_PHASE_PIECES, partials | early, stream,
                               (int32_t)context->launches.count - 1);

@@ -103,10 +103,12 @@ static const ew_solvers solvers = {
     .attention_backward = ew_gpu_attention_backward,
     .matmul = matmul,
     .outer = outer,
+    .fused = ew_gpu_fused,
     .linear = ew_gpu_linear,
     .activation = ew_gpu_activation,
     .measure = ew_gpu_measure,
     .dots_by_edge = true,
+    .sums_by_edge = true,
 };
 
 ew_gpu *ew_gpu_create(size_t bytes) {

@@ -29,6 +29,7 @@ enum {
     FAMILY(BY_SOURCE, by_source, attention, ATTENDING, gradients_cl)                               \
     FAMILY(MATMUL, matmul, matmul, WALKING, matmul_cl)                                             \
     FAMILY(OUTER, outer, matmul, WALKING, matmul_cl)                                               \
+    FAMILY(FUSED, fused, fused, WALKING, state_cl, dropout_cl, fused_cl)                           \
     FAMILY(MAP, map, map, numbers_cl, map_cl)                                                      \
     FAMILY(COPY, copy, copy, copy_cl)                                                              \
     FAMILY(IDS, ids, ids, ids_cl)                                                                  \
@@ -47,7 +48,9 @@ enum {
             field(splats, SPLATS) /* a bit for each operand that is broadcast along a load */      \
         field(single, SINGLE)     /* whether one load of each lane covers a dot product */         \
         field(vectors, VECTORS)   /* and scalars, in a lane's running state */                     \
-        field(scalars, SCALARS) field(turned, TURNED) /* whether attention's rows are sources */
+        field(scalars, SCALARS) field(turned, TURNED) /* whether attention's rows are sources */   \
+        field(staged, STAGED_WIDTH) /* the columns that a group has in shared memory */            \
+        field(partials, PARTIALS)   /* the last argument, where that varies */
 
 #define EW_GPU_FIELD(name, macro) int32_t name;
 typedef struct ew_gpu_variant {
@@ -101,6 +104,12 @@ typedef struct ew_gpu_matmul_tiling {
     ew_gpu_walk walk;
     int64_t in, out, a_stride, b_stride;
 } ew_gpu_matmul_tiling;
+
+typedef struct ew_gpu_fused_tiling {
+    ew_gpu_variant variant;
+    ew_gpu_walk walk;
+    int64_t numbers[32]; /* strides, and the bits of constants */
+} ew_gpu_fused_tiling;
 
 /* out = op(in + bias), or the sums of each `run` rows of `in`. */
 enum { EW_GPU_IDENTITY = 6, EW_GPU_SUM_ROWS };

@@ -16,15 +16,21 @@ static int64_t scratch_bytes(int kernel, const void *problem) {
     return ew_size_product(kernel == KERNEL_attention ? attention->value_depth
                            : kernel == KERNEL_attention_backward
                                ? ew_reference_gradient_sums(attention)
-                               : 0,
+                           : kernel == KERNEL_fused ? ew_reference_fused_values(problem)
+                                                    : 0,
                            sizeof(double));
+}
+
+static size_t tiling_bytes(int kernel, const void *problem, size_t fixed) {
+    return kernel == KERNEL_fused ? ew_fused_bytes(((const ew_fused_problem *)problem)->count)
+                                  : fixed;
 }
 
 #define SOLVER(name, type, count)                                                                  \
     static void name(ew_context *context, const ew_##type##_problem *p, const ew_ref *args) {      \
         ew_context_add(context,                                                                    \
                        &(ew_launch){&kernels[KERNEL_##name], 1, scratch_bytes(KERNEL_##name, p),   \
-                                    EW_TILING(*p), args, count});                                  \
+                                    p, tiling_bytes(KERNEL_##name, p, sizeof *p), args, count});   \
     }
 REFERENCE_PROBLEMS(SOLVER)
 

@@ -14,6 +14,9 @@ ew_reference_linear;
 /* The doubles of scratch that the backward pass sums its gradients in. */
 int64_t ew_reference_gradient_sums(const ew_attention_problem *problem);
 
+/* And those that a message's steps keep their values in. */
+int64_t ew_reference_fused_values(const ew_fused_problem *problem);
+
 /* Row r has the positions [ew_row_begin(args, r), ew_row_begin(args, r + 1)). */
 static inline int64_t ew_row_begin(void *const *args, int64_t row) {
     return ew_id_at(args[EW_ROWS_OFFSETS], row);

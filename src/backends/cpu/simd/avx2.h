@@ -18,6 +18,7 @@
 INLINE vec vec_fma(vec a, vec b, vec c) { return OP(fmadd)(a, b, c); }
 INLINE vec vec_max(vec a, vec b) { return OP(max)(a, b); }
 INLINE vec vec_min(vec a, vec b) { return OP(min)(a, b); }
+INLINE vec vec_sqrt(vec a) { return OP(sqrt)(a); }
 INLINE vec vec_select(ivec mask, vec yes, vec no) { return OP(blendv)(no, yes, (vec)mask); }
 
 typedef struct tail {

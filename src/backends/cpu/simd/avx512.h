@@ -24,6 +24,7 @@ typedef __mmask16 lane_mask;
 INLINE vec vec_fma(vec a, vec b, vec c) { return OP(fmadd)(a, b, c); }
 INLINE vec vec_max(vec a, vec b) { return OP(max)(a, b); }
 INLINE vec vec_min(vec a, vec b) { return OP(min)(a, b); }
+INLINE vec vec_sqrt(vec a) { return OP(sqrt)(a); }
 
 INLINE vec vec_select(ivec mask, vec yes, vec no) {
     return (vec)((mask & (ivec)yes) | (~mask & (ivec)no));

@@ -17,6 +17,7 @@ typedef float32x4_t native;
 INLINE vec vec_fma(vec a, vec b, vec c) { return (vec)OP(vfmaq)((native)c, (native)a, (native)b); }
 INLINE vec vec_max(vec a, vec b) { return (vec)OP(vmaxq)((native)a, (native)b); }
 INLINE vec vec_min(vec a, vec b) { return (vec)OP(vminq)((native)a, (native)b); }
+INLINE vec vec_sqrt(vec a) { return (vec)OP(vsqrtq)((native)a); }
 
 #if ELEM_IS_HALF
 INLINE uvec half_extend(hvec h) { return (uvec)vmovl_u16((uint16x4_t)h); }

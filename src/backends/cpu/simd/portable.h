@@ -11,6 +11,11 @@ INLINE vec vec_fma(vec a, vec b, vec c) { return a * b + c; }
 INLINE vec vec_max(vec a, vec b) { return vec_select(a > b, a, b); }
 INLINE vec vec_min(vec a, vec b) { return vec_select(a < b, a, b); }
 
+INLINE vec vec_sqrt(vec a) {
+    for (int l = 0; l < LANES; l++) a[l] = (real)__builtin_sqrt(a[l]);
+    return a;
+}
+
 #if ELEM_IS_HALF
 INLINE uvec half_extend(hvec h) { return __builtin_convertvector(h, uvec); }
 

@@ -175,16 +175,16 @@ INLINE vec vec_sum_each(vec v[LANES]) {
 
 INLINE vec vec_leaky(vec z, vec slope) { return vec_select(z > 0, z, z * slope); }
 
-/* exp(x) for x <= 0 or NaN, within two units in the last place. Results too small to be normal
- * numbers are 0. It is 2^n exp(r), with n the integer nearest x / ln 2 and a Taylor series in r. */
-INLINE vec vec_exp(vec x) {
+/* exp(x) is `scale` (1 + `r` times the result), where that is a normal number. The scale is 2^n,
+ * with n the integer nearest x / ln 2, and the result is a Taylor series in r. */
+INLINE vec vec_exp_parts(vec x, vec *r, vec *scale) {
 #if defined(EW_DTYPE_F64)
     enum { DEGREE = 13, MANTISSA = 52 };
-    const real lowest = -708.0, rounder = 0x1.8p52 + 1023;
+    const real rounder = 0x1.8p52 + 1023;
     const real ln2_high = 0x1.62e42fee00000p-1, ln2_low = 0x1.a39ef35793c76p-33;
 #else
     enum { DEGREE = 7, MANTISSA = 23 };
-    const real lowest = -87.0F, rounder = 0x1.8p23F + 127;
+    const real rounder = 0x1.8p23F + 127;
     const real ln2_high = 0x1.62e4p-1F, ln2_low = 0x1.7f7d1cp-20F;
 #endif
     static const double inverse_factorial[] = {1.0,
@@ -204,12 +204,21 @@ INLINE vec vec_exp(vec x) {
     /* Adding `rounder` leaves n, with the exponent's bias, in the lowest bits. */
     vec shifted = vec_fma(x, vec_splat((real)1.4426950408889634), vec_splat(rounder));
     vec n = shifted - rounder;
-    vec r = vec_fma(n, vec_splat(-ln2_low), vec_fma(n, vec_splat(-ln2_high), x));
+    *r = vec_fma(n, vec_splat(-ln2_low), vec_fma(n, vec_splat(-ln2_high), x));
+    *scale = (vec)((uvec)shifted << MANTISSA);
     vec series = vec_splat((real)inverse_factorial[DEGREE]);
     UNROLL
-    for (int k = DEGREE - 1; k >= 0; k--)
-        series = vec_fma(series, r, vec_splat((real)inverse_factorial[k]));
-    return vec_keep(~(x < lowest), series * (vec)((uvec)shifted << MANTISSA));
+    for (int k = DEGREE - 1; k > 0; k--)
+        series = vec_fma(series, *r, vec_splat((real)inverse_factorial[k]));
+    return series;
+}
+
+/* exp(x) within two units in the last place, for NaN or an x whose exp is well short of overflow.
+ * Results too small to be normal numbers are 0. */
+INLINE vec vec_exp(vec x) {
+    const real lowest = sizeof(real) == sizeof(double) ? -708 : -87;
+    vec r, scale, series = vec_exp_parts(x, &r, &scale);
+    return vec_keep(~(x < lowest), vec_fma(series, r, vec_splat(1)) * scale);
 }
 
 #endif

@@ -137,23 +137,11 @@ DEVICE vec carried_by(const tiling *t, arguments args, site s, int32_t d) {
     return value;
 }
 
-/* The twin of launch/dropout.h. The seed is read here, so a captured graph draws anew on each
- * replay.
- */
-DEVICE uint32_t scramble(uint32_t x) {
-    x = (x ^ x >> 16) * 0x85ebca6bu;
-    x = (x ^ x >> 13) * 0xc2b2ae35u;
-    return x ^ x >> 16;
-}
-
 DEVICE real kept_of(const tiling *t, arguments args, site s) {
     if (!HAS(EW_ATTENTION_SEED)) return 1;
     int64_t seed = READ((GLOBAL const int64_t *)args[EW_ATTENTION_SEED]);
-    uint32_t edge_key = scramble((uint32_t)seed),
-             head_key = scramble((uint32_t)(seed >> 32) + edge_key);
-    uint32_t draw =
-        scramble(scramble((uint32_t)s.e + edge_key) ^ (head_key + (uint32_t)s.h * 0x9e3779b9u));
-    return (int32_t)(draw >> 8) >= t->keep_threshold ? real_of(t->keep_scale) : 0;
+    return is_kept(seed, (int32_t)s.e, (int32_t)s.h, t->keep_threshold) ? real_of(t->keep_scale)
+                                                                        : 0;
 }
 
 /* These write to a dense output, if it is wanted and the lane has a share of it. */

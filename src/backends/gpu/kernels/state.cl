@@ -1,7 +1,13 @@
 /* What a lane has gathered of a row so far, and bringing those of its edge lanes and pieces
  * together. The kernel says how two are combined. */
+#ifdef SPECIALISED
+#define MOST_VECTORS (VECTORS > 3 ? VECTORS : 3)
+#else
+#define MOST_VECTORS 3
+#endif
+
 typedef struct state {
-    vec v[3];
+    vec v[MOST_VECTORS];
     real s[2];
 } state;
 

@@ -1,0 +1,98 @@
+"""A message that is written as a function, on a `Graph`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_map_only
+
+from edgewise import _tracing, ops
+from edgewise._arrays import DST, EDGE, SRC
+from edgewise.fusion import _indexing, _scope
+from edgewise.fusion._capture import Call, Capture, is_pending
+from edgewise.fusion._lowering import Root
+from edgewise.graph import Graph, expect_graph
+from edgewise.ops._decompose import REDUCERS
+from edgewise.ops._message import sum_of_copies
+from edgewise.ops._operands import lookup
+from edgewise.ops._primitive import expect_tensor
+
+
+def _fused(
+    capture: Capture, graph: Graph, rows: Tensor, names: Sequence[str]
+) -> list[Tensor] | None:
+    with torch._C.DisableTorchFunction():
+        if not is_pending(rows) or not rows.is_floating_point():
+            return None
+        side = _indexing.sides_of(capture, graph, rows)[DST]
+        if not capture.still_pending([rows], "aggregate", side):
+            return None
+        call = Call(capture, len(rows), rows)
+        node, shape = call.rows(rows).node, (side.rows, *rows.shape[1:])
+        if not call.leaves:
+            return None
+        return call.now(*(Root(node, side, shape, rows.dtype, REDUCERS[name]) for name in names))
+
+
+def aggregate(
+    graph: Graph,
+    message: Callable[..., Tensor],
+    *,
+    src: Any = None,
+    dst: Any = None,
+    edge: Any = None,
+    reduce: str | Sequence[str] | None = "sum",
+) -> Any:
+    """For each destination, `reduce` over its in-edges of what `message` gives, fused.
+
+    `src`, `dst` and `edge` are each a tensor, or a tuple or dict of them, with a row for each source,
+    destination or edge. `message` gets those that are given, in that order, with a row for each edge,
+    and returns a tensor with as many. It may call any PyTorch function or module.
+
+    `reduce` is sum, mean, max or min. Several of them give a tuple, from one walk, and None gives the
+    messages themselves. A node with no in-edge gets 0, and edges that tie share the gradient.
+
+    >>> ew.aggregate(g, lambda q, k: torch.sigmoid(k + q) * q, src=queries, dst=keys)
+    """
+    expect_graph(graph)
+    names = [reduce] if isinstance(reduce, str) else list(dict.fromkeys(reduce or ()))
+    for name in names:
+        lookup("reduce", REDUCERS, name)
+    traced = _tracing.is_tracing()
+    capture = None if traced else _scope.push(sys._getframe(), message, graph, everything=True)
+    out: Any = None
+    try:
+        if capture:
+            capture.edge_counts.add(graph.num_edges)
+        rows = message(
+            *(
+                tree_map_only(Tensor, lambda x, at=at: sum_of_copies(graph, x, at, EDGE), given)  # type: ignore[misc]
+                for given, at in ((src, SRC), (dst, DST), (edge, EDGE))
+                if given is not None
+            )
+        )
+        expect_tensor("what message returns", rows)
+        if rows.shape[:1] != (graph.num_edges,):
+            raise ValueError(
+                f"message must return {graph.num_edges} rows, one for each edge, got shape {list(rows.shape)}"
+            )
+        found = _fused(capture, graph, rows, names) if capture and names else None
+        found = found or [
+            ops.gspmm(graph, "copy_rhs", name, None, rows, ties="share") for name in names
+        ]
+        by_name = dict(zip(names, found, strict=True))
+        out = (
+            rows
+            if reduce is None
+            else by_name[reduce]
+            if isinstance(reduce, str)
+            else tuple(by_name[n] for n in reduce)
+        )
+    finally:
+        if capture:
+            _scope.pop(sys._getframe(), out)
+    return out
