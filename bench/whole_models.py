@@ -58,6 +58,8 @@ def peers_of(name: str, model: nn.Module, inputs: tuple[Any, ...]) -> dict[str, 
     }
     if name in models.SPARSE:
         x, edges = inputs
+        if name != "sage":  # on a matrix, the others add a loop to a node that has one
+            edges = edges[:, edges[0] != edges[1]]
         matrix = to_torch_csr_tensor(edges.flip(0), size=(len(x), len(x)))
         peers["sparse"] = step_of(copy.deepcopy(model), (x, matrix))
     return peers

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from edgewise import _C, _devices
+from edgewise.fusion import _costs
 from edgewise.ops import _routes
 
 hypothesis.settings.register_profile(
@@ -41,6 +42,12 @@ def backend(request, monkeypatch):
         _C.set_backend(request.param)
     yield request.param
     _C.set_backend("cpu")
+
+
+@pytest.fixture
+def fuse_everything(monkeypatch):
+    """Gathers that are too small to gain are captured too."""
+    monkeypatch.setattr(_costs, "fewest_elements", 0)
 
 
 @pytest.fixture

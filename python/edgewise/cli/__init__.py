@@ -16,7 +16,7 @@ _COMMANDS = {
     "migrate": ("edgewise.migrate._command", "convert an Ascend C operator to direct launch"),
     "train": ("edgewise._train._command", "train a model of the nodes' labels"),
     "predict": ("edgewise._train._predict", "apply a trained model to a graph"),
-    "run": ("edgewise.compat._command", "run a DGL or torch_scatter program on edgewise"),
+    "run": ("edgewise.compat._command", "run a PyG, DGL or torch_scatter program on edgewise"),
     "partition": ("edgewise.distributed._command", "split a graph for distributed training"),
     "info": ("edgewise.cli._info", "describe a graph's file, or list and check the devices"),
     "plan": ("edgewise.plan._command", "print or trace a saved plan"),

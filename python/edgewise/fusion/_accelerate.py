@@ -12,7 +12,7 @@ from edgewise.fusion import _scope
 M = TypeVar("M", bound=Module)
 
 
-def _may_gather(module: Module) -> bool:
+def may_gather(module: Module) -> bool:
     """Hooks cost a few microseconds a call, so PyTorch's layers and PyG's small parts get none."""
     home = type(module).__module__
     return not home.startswith(
@@ -37,7 +37,7 @@ def accelerate(model: M) -> M:
     for module in model.modules():
         scripted = isinstance(module, getattr(torch.jit, "ScriptModule", ()))
         hooked = _scope.enter in module._forward_pre_hooks.values()
-        if not scripted and not hooked and (module is model or _may_gather(module)):
+        if not scripted and not hooked and (module is model or may_gather(module)):
             module.register_forward_pre_hook(_scope.enter)
             module.register_forward_hook(_scope.leave, always_call=True, prepend=True)
     return model

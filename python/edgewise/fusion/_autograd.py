@@ -18,7 +18,7 @@ from torch import Tensor
 
 from edgewise._arrays import EDGE
 from edgewise.fusion._lowering import Leaves, Root, evaluate
-from edgewise.fusion._terms import Node, input_node
+from edgewise.fusion._terms import Node, input_node, walk
 
 
 class _Attach(torch.autograd.Function):
@@ -76,19 +76,16 @@ def _cut(
     handles = {node: tap.handle for node, tap in link.taps if tap.handle is not None}
     cuts: dict[Node, Tensor] = {}
     done: dict[Node, Node] = {}
-
-    def above(node: Node) -> Node:
-        if node not in done and (handle := handles.get(node)) is not None:
-            with torch.no_grad():
-                root = Root(node, EDGE, handle.shape, handle.dtype)
-                values = evaluate([root], leaves, link.edges, device)[0]
-            done[node] = input_node(EDGE, node.width, varies=True)
-            leaves[done[node]] = cuts[node] = _attach(handle, values)
-        elif node not in done:
-            done[node] = node.over(tuple(map(above, node.args)))
-        return done[node]
-
-    return [root._replace(node=above(root.node)) for root in link.roots], cuts
+    for node in walk((root.node for root in link.roots), handles):
+        if (handle := handles.get(node)) is None:
+            done[node] = node.over(tuple(done[arg] for arg in node.args))
+            continue
+        with torch.no_grad():
+            root = Root(node, EDGE, handle.shape, handle.dtype)
+            values = evaluate([root], leaves, link.edges, device)[0]
+        done[node] = input_node(EDGE, node.width, varies=True)
+        leaves[done[node]] = cuts[node] = _attach(handle, values)
+    return [root._replace(node=done[root.node]) for root in link.roots], cuts
 
 
 def _recomputed(link: _Link, saved: Sequence[Tensor], grads: Sequence[Any]) -> list[Any]:

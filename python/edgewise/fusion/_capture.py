@@ -15,7 +15,7 @@ from edgewise._arrays import EDGE
 from edgewise.fusion import _costs
 from edgewise.fusion._autograd import Taps, linked_results
 from edgewise.fusion._indices import Indices, Side, changes_show
-from edgewise.fusion._lowering import Leaves, Root
+from edgewise.fusion._lowering import Leaves, Root, evaluate
 from edgewise.fusion._promise import (
     Pending,
     Promise,
@@ -150,7 +150,7 @@ class Call:
         self.capture, self.edges = capture, edges
         self.device, self.rank = like.device, like.dim()
         self.dtype = like.dtype  # of the result
-        self.leaves, self.taps = Leaves(), Taps()
+        self.leaves, self.taps, self._links = Leaves(), Taps(), True
 
     def leaf(self, tensor: Tensor, place: Any, dtype: torch.dtype | None = None) -> Term:
         if not is_ordinary(tensor) or tensor.numel() == 0:
@@ -166,6 +166,15 @@ class Call:
         node = input_node(place, math.prod(copy.shape[1:]), copy.requires_grad)
         self.leaves[node] = copy
         return Term(node, copy.shape[1:])
+
+    def existing(self, rows: Tensor) -> Term:
+        """Rows that are reduced at once. They need no copy: only a max or a min saves them for the
+        backward pass, and so does PyTorch's."""
+        node = input_node(
+            EDGE, math.prod(rows.shape[1:]), rows.requires_grad and torch.is_grad_enabled()
+        )
+        self.leaves[node], self._links = rows.view_as(rows), False
+        return Term(node, rows.shape[1:])
 
     def shared(self, tensor: Tensor, dtype: torch.dtype | None = None) -> Term:
         """All of it, for every edge."""
@@ -220,6 +229,8 @@ class Call:
         return promise(self._pending(root))
 
     def now(self, *roots: Root) -> list[Tensor]:
+        if not self._links:
+            return evaluate(roots, self.leaves, self.edges, self.device)
         describe(self._pending(roots[0]), roots)
         return linked_results(roots, self.leaves, self.taps, self.edges, self.device)
 

@@ -6,6 +6,7 @@ Each takes the `Capture` and then the call's own arguments, and gives None if th
 from __future__ import annotations
 
 import math
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -16,13 +17,12 @@ from edgewise import _C
 from edgewise._arrays import DST, EDGE, MAX_COUNT, SRC
 from edgewise.fusion import _costs
 from edgewise.fusion._capture import FLOATS, Call, Capture, has_kernels, is_ordinary, is_pending
-from edgewise.fusion._indices import Side, graph_of, graphs_between
+from edgewise.fusion._indices import Side, graphs_between
 from edgewise.fusion._lowering import Root
-from edgewise.fusion._promise import Pending, fulfil, overwrite, promise
+from edgewise.fusion._promise import Pending, fulfil, fulfil_all, overwrite, promise
 from edgewise.fusion._terms import ADD, CONSTANT, DIV, MUL, SUB, Node, Term, UnfusableError, step
 from edgewise.ops._decompose import MAX, MEAN, MIN, SUM
 from edgewise.ops._fused import WIDEST_INPUT
-from edgewise.ops._message import sum_of_copies
 from edgewise.ops._operands import per_row
 from edgewise.ops._routes import plan_recorder
 
@@ -104,15 +104,14 @@ def _gather(capture: Capture, input: Tensor, dim: Any, index: Any) -> Tensor | N
     return gather(capture, input, _column_of(index, (len(index), *input.shape[1:])))
 
 
-def _message(capture: Capture, rows: Any, side: Side, how: int) -> tuple[Call, Term] | None:
-    """None if its rows exist."""
+def _message(capture: Capture, rows: Any, side: Side, how: int) -> tuple[Call, Term]:
     node = rows.pending.root.node if is_pending(rows) and how >= MAX else None
     if node and node.width <= _FEW_HEADS and _costs.is_dear(node):
         fulfil(rows, "a softmax of logits that are dear to compute")
-    if not capture.still_pending([rows], "a scatter", side):
-        return None
-    call = Call(capture, len(rows), rows)
-    return call, call.rows(rows)
+    call = Call(capture, rows.shape[0], rows)
+    if capture.still_pending([rows], "a scatter", side):
+        return call, call.rows(rows)
+    return call, call.existing(rows)
 
 
 def _is_zeros(target: Any) -> bool:
@@ -127,51 +126,49 @@ def _onto(target: Tensor, reduced: Tensor, side: Side, how: int, include_self: b
     return target.where(kept, reduced)
 
 
+def _fit(target: Tensor, ids: Any, rows: Any) -> bool:
+    return bool(
+        ids is not None
+        and ids.dim() == 1
+        and is_ordinary(rows)
+        and is_ordinary(target)
+        and rows.dtype in FLOATS
+        and (rows.dtype, rows.device) == (target.dtype, target.device)
+        and rows.shape == (*ids.shape, *target.shape[1:])
+        and target.dim()
+        and target.numel()
+    )
+
+
 def scatter(
-    capture: Capture,
-    target: Tensor,
-    ids: Any,
-    rows: Any,
-    how: int,
-    include_self: bool,
-    in_place: bool,
+    capture: Capture, target: Any, ids: Any, rows: Any, how: int, include_self: bool, in_place: bool
 ) -> Tensor | None:
-    if ids is None or ids.dim() != 1 or rows.dtype not in FLOATS or rows.dtype is not target.dtype:
+    if not _fit(target, ids, rows):
         return None
-    alike = rows.shape == (len(ids), *target.shape[1:]) and target.dim() and target.numel()
-    if not (alike and is_ordinary(rows) and is_ordinary(target) and target.device == rows.device):
+    wide = math.prod(rows.shape[1:]) >= _NARROW or ids.shape[0] in capture.indices.lengths
+    if not is_pending(rows) and not (wide and _is_large(capture, ids, rows)):
         return None
-    wide = math.prod(rows.shape[1:]) >= _NARROW or len(ids) in capture.indices.lengths
-    if not is_pending(rows) and not (wide and _is_large(capture, ids, rows) and how == SUM):
-        return None
-    if (how == MEAN and include_self) or (
-        how == SUM and not include_self and not _is_zeros(target)
-    ):
-        raise UnfusableError(f"with include_self={include_self}")
-    side = _side_of(capture, ids, len(target), rows)
     fresh = _is_zeros(target) and (how == SUM or not include_self)
+    if (how == MEAN and include_self) or (how == SUM and not include_self and not fresh):
+        raise UnfusableError(f"with include_self={include_self}")
+    side = _side_of(capture, ids, target.shape[0], rows)
     if not fresh:
         fulfil(target, "a scatter into it")
         if how != SUM and (target.requires_grad or plan_recorder()):
             raise UnfusableError("into a tensor that has a gradient")
-    found = _message(capture, rows, side, how)
-    if found is None and how != SUM:
-        return None
-    if found is None:
-        reduced = sum_of_copies(graph_of(side, side), rows, EDGE, DST)
-    else:
-        zeros = fresh or (how >= MAX and not target.any())
-        root = Root(found[1].node, side, tuple(target.shape), rows.dtype, how, zeros)
-        lazy = fresh and root.node.op != CONSTANT
-        reduced = found[0].reduction(root) if lazy else found[0].now(root)[0]
-        if how >= MAX and not zeros and reduced.requires_grad and (reduced == target).any():
-            raise UnfusableError("with ties to the tensor that it goes into")
-    if fresh and (not in_place or overwrite(target, reduced)):  # type: ignore[arg-type]
+    call, term = _message(capture, rows, side, how)
+    zeros = fresh or (how >= MAX and not target.any())
+    root = Root(term.node, side, tuple(target.shape), rows.dtype, how, zeros)
+    waits = fresh and is_pending(rows) and term.node.op != CONSTANT
+    reduced = call.reduction(root) if waits else call.now(root)[0]
+    if how >= MAX and not zeros and reduced.requires_grad and (reduced == target).any():
+        raise UnfusableError("with ties to the tensor that it goes into")
+    if fresh and (not in_place or overwrite(target, reduced)):
         return target if in_place else reduced
-    fulfil(target, "a scatter into it")
-    fulfil(reduced, "a scatter")
+    fulfil_all([target, reduced], "a scatter")
     if how == SUM:
-        return target.add_(reduced) if in_place else target + reduced
+        out: Tensor = target.add_(reduced) if in_place else target + reduced
+        return out
     out = _onto(target, reduced, side, how, include_self)
     return target.copy_(out) if in_place else out
 
@@ -200,14 +197,18 @@ def as_mean(capture: Capture, total: Any, counts: Any) -> Tensor | None:
     if not torch.equal(column, root.place.degrees().clamp(min=1).to(column.dtype)):
         return None
     parts = pending.leaves, pending.taps, pending.edges, pending.device
-    return promise(Pending(capture.region, root._replace(reduce=MEAN), *parts))
+    mean = Pending(capture.region, root._replace(reduce=MEAN), *parts)
+    mean.total = weakref.ref(pending)
+    pending.means.add(mean)
+    return promise(mean)
 
 
 def _new(value: float) -> Callable[..., Tensor | None]:
-    def make(capture: Capture, like: Any, *given: Any, **options: Any) -> Tensor:
+    def make(capture: Capture, like: Any, *given: Any, **options: Any) -> Tensor | None:
         """What a scatter goes into, or counts with."""
         shape = tuple(given[0] if len(given) == 1 and not isinstance(given[0], int) else given)
-        pending = like.pending
+        if (pending := like.pending) is None:
+            return None
         simple = shape and all(type(size) is int and size > 0 for size in shape) and not options
         if simple and like.dtype in FLOATS and (value == 0 or shape[0] == pending.edges):
             node = Node(CONSTANT, (), math.prod(shape[1:]), value)
@@ -348,10 +349,8 @@ def _own_scatter(
     if ids.shape != value.shape[:1] or value.dtype not in FLOATS:
         return None
     side = _side_of(capture, ids, attrs[0], value)
-    if (found := _message(capture, value, side, attrs[1])) is None:
-        return None
-    root = Root(found[1].node, side, (side.rows, *value.shape[1:]), value.dtype, attrs[1])
-    return found[0].now(root)[0], None
+    call, term = _message(capture, value, side, attrs[1])
+    return call.now(Root(term.node, side, (side.rows, *term.shape), value.dtype, attrs[1]))[0], None
 
 
 # By the names of our operators. Their max gives a tie to the first edge, as no program does.

@@ -179,7 +179,7 @@ class _Lowering:
         if any(operand.op != INPUT or not operand.places for operand in operands):
             return None
         tensors = [self.leaves[operand].to(self.dtype) for operand in operands]
-        tensors = [t.view(len(t), heads, -1) for t in tensors]
+        tensors = [t.reshape(t.shape[0], heads, -1) for t in tensors]
         places = [targets.get(place, EDGE) for place in (root.place, *(o.detail for o in operands))]
         attrs = op, root.reduce, places[0], places[1], places[-1], DST
         out: Tensor = propagate(graph, attrs, *[*tensors, None][:2], None)[0]

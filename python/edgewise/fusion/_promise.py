@@ -24,6 +24,7 @@ from edgewise.fusion._indices import Side
 from edgewise.fusion._lowering import Leaves, Root, evaluate
 from edgewise.fusion._terms import ALIAS, CONSTANT, SHARED, Node, UnfusableError, viewed
 from edgewise.ops._decompose import REDUCERS
+from edgewise.ops._operands import per_row
 
 # What a tensor knows without its values.
 METADATA = frozenset(
@@ -87,6 +88,9 @@ class Pending:
         self.region, self.root, self.leaves, self.taps = region, root, leaves, taps
         self.edges, self.device, self.layer = edges, device, region.layers[-1]
         self.members: list[weakref.ref[Promise]] = []  # the promise, and then its views
+        # A mean that was written as a quotient must be one if the program still holds the sum.
+        self.total: Callable[[], Pending | None] = lambda: None
+        self.means = weakref.WeakSet[Pending]()
 
 
 class _Viewing(threading.local):
@@ -256,8 +260,8 @@ def _can_swap(pending: Pending) -> bool:
 
 def _deliver(pending: Pending, values: Tensor, swap: bool) -> None:
     members = [member() for member in pending.members]
-    storage = values.detach()
-    if swap and members[0] is not None and _swap(members[0], values):
+    whole, storage = members[0], values.detach()
+    if swap and whole is not None and _swap(whole, values):
         members[0] = None
     for member in members:
         if member is not None:
@@ -267,6 +271,11 @@ def _deliver(pending: Pending, values: Tensor, swap: bool) -> None:
             member.pending = member.node = None
             member.data = storage.as_strided(*layout)
     pending.region.reductions.pop(pending, None)
+    for mean in list(pending.means):
+        swaps = swap and _can_swap(mean)
+        with torch.set_grad_enabled(swaps):
+            counts = per_row(mean.root.place.degrees().clamp(min=1), storage)
+            _deliver(mean, (storage if whole is None else whole) / counts.to(storage.dtype), swaps)
 
 
 def _companions(pending: Pending) -> list[Pending]:
@@ -282,6 +291,7 @@ def _companions(pending: Pending) -> list[Pending]:
             and len(group) < _MOST_REDUCTIONS
             and not leaves.keys().isdisjoint(other.leaves)
             and len(leaves | other.leaves) <= _costs.MOST_LEAVES
+            and other.total() is None
             and _can_swap(other)
         ):
             group.append(other)
@@ -306,6 +316,7 @@ def fulfil(tensor: Tensor, reason: str, *, in_place: bool = False) -> None:
     """Afterwards it has its values, if it had none."""
     if not isinstance(tensor, Promise) or (pending := tensor.pending) is None:
         return
+    pending = pending.total() or pending
     with torch._C.DisableTorchFunction():
         swap = not in_place and _can_swap(pending)
         group = _companions(pending) if swap else [pending]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from edgewise import _C
@@ -56,18 +56,18 @@ def input_node(place: Any, width: int, varies: bool) -> Node:
     return node
 
 
-def walk(roots: Iterable[Node]) -> list[Node]:
-    """Each node once, after its operands."""
+def _visit(node: Node, seen: dict[Node, None], stops: Container[Node]) -> None:
+    for arg in () if node in stops else node.args:
+        if arg not in seen:
+            _visit(arg, seen, stops)
+    seen[node] = None
+
+
+def walk(roots: Iterable[Node], stops: Container[Node] = ()) -> list[Node]:
+    """Each node once, after its operands. It does not go below the `stops`."""
     seen: dict[Node, None] = {}
-
-    def visit(node: Node) -> None:
-        for arg in node.args:
-            if arg not in seen:
-                visit(arg)
-        seen[node] = None
-
     for root in roots:
-        visit(root)
+        _visit(root, seen, stops)
     return list(seen)
 
 

@@ -152,6 +152,7 @@ def can_run(rows: Any) -> bool:
     """Whether a program can take this tensor. It has no operator for a tracer to record."""
     return (
         not torch.compiler.is_compiling()
+        and rows is not None
         and _C.route(True, rows) != DISPATCHER
         and rows.is_floating_point()
         and 0 < math.prod(rows.shape[1:]) <= WIDEST_INPUT

@@ -16,7 +16,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_mod
 from torch.utils._pytree import tree_leaves
 
 from edgewise import _C
-from edgewise.ops._primitive import Attrs, Tensors
+from edgewise.ops._primitive import Attrs, Descriptor, Tensors
 from edgewise.plan._lower import LOWERINGS, READS_ONLY_SHAPE
 from edgewise.plan._operator import Operator
 from edgewise.plan._plan import Plan, as_limits
@@ -35,6 +35,8 @@ class _Recorder(TorchDispatchMode):  # type: ignore[no-untyped-call]
         self.handle = _C.plan_open(None)
         # Each entry holds on to its object, so that no other can take its key.
         self._varying: dict[int, tuple[int, Tensor]] = {}
+        # Zeros that the function has made, and so may add to in place.
+        self._accumulators: dict[int, Tensor] = {}
         self._graphs: dict[int, tuple[int, object]] = {}
 
     def varies(self, tensor: object) -> bool:
@@ -76,6 +78,8 @@ class _Recorder(TorchDispatchMode):  # type: ignore[no-untyped-call]
             if not any(map(self.varies, tree_leaves(inputs))):
                 return outputs
             views, number = tuple(map(self.view_of, inputs)), self._number_of(graph)
+            if Descriptor(*_C.describe(native)).attrs == "s":  # a program's inputs come one by one
+                views = views[0], list(views[1:])
             first = _C.plan_add_call(self.handle, native, number, attrs, wanted, views)
             for storage, output in enumerate((o for o in outputs if o is not None), first):
                 self._varying[_storage_key(output)] = storage, output
@@ -105,7 +109,10 @@ class _Recorder(TorchDispatchMode):  # type: ignore[no-untyped-call]
             or name in READS_ONLY_SHAPE
             or not any(map(self.varies, tree_leaves((args, kwargs))))
         ):
-            return func(*args, **kwargs)
+            result = func(*args, **kwargs)
+            if name in ("zeros", "zeros_like", "new_zeros"):
+                self._accumulators[_storage_key(result)] = result
+            return result
         lower = LOWERINGS.get(name.removesuffix("_"))
         try:
             if lower is None or "out" in func._overloadname:
@@ -119,7 +126,7 @@ class _Recorder(TorchDispatchMode):  # type: ignore[no-untyped-call]
         if (
             not target.is_contiguous()
             or target.nbytes != target.untyped_storage().nbytes()
-            or not self.varies(target)
+            or not (self.varies(target) or _storage_key(target) in self._accumulators)
         ):
             raise ValueError(
                 f"a plan cannot hold {name} on a constant or part of a tensor: do it out of place"

@@ -1,5 +1,6 @@
 """PyG's layers that aggregate with fixed weights."""
 
+import functools
 from typing import Any
 
 import torch
@@ -8,9 +9,14 @@ from torch.nn.functional import normalize
 from torch_geometric import nn as pyg
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
-from edgewise._arrays import DST
+from edgewise import _C
+from edgewise._arrays import DST, EDGE, SRC
+from edgewise.fusion import _scope
 from edgewise.graph import Graph
 from edgewise.nn._steps import aggregate, degree_factors
+from edgewise.ops import _fused
+from edgewise.ops._decompose import REDUCERS as REDUCE_CODES
+from edgewise.ops._fused import Step
 from edgewise.pyg._layer import REDUCERS, Accelerated, pair
 
 
@@ -81,4 +87,37 @@ class GINConv(Accelerated, pyg.GINConv):  # type: ignore[misc]
         return self.nn(out if dst is None else torch.addcmul(out, dst, 1 + self.eps))
 
 
-LAYERS = (GCNConv, SAGEConv, GINConv)
+@functools.cache
+def _gine_steps(width: int, reduce: str) -> tuple[Step, ...]:
+    return (
+        Step(_C.STEP_INPUT, width=width, target=SRC),
+        Step(_C.STEP_INPUT, width=width, target=EDGE),
+        Step(_C.STEP_ADD, (0, 1)),
+        Step(_C.STEP_RELU, (2,)),
+        Step(_C.STEP_OUTPUT, (3,), target=DST, reduce=REDUCE_CODES[reduce]),
+    )
+
+
+class GINEConv(Accelerated, pyg.GINEConv):  # type: ignore[misc]
+    """It is mostly run on small molecules, where capturing its message would cost all the gain."""
+
+    def forward(self, x: Any, edge_index: Any, edge_attr: Any = None, size: Any = None) -> Any:
+        capture, (src, dst) = _scope.current(), pair(x)
+        with torch._C.DisableTorchFunction():
+            fits = self.lin is None and _fused.can_run(src) and _fused.can_run(edge_attr)
+            fits = fits and edge_attr.dtype is src.dtype and edge_attr.device == src.device
+            fits = fits and src.dim() == 2 and edge_attr.shape[1:] == src.shape[1:]
+        edges = self._edges(x, edge_index, size) if capture and fits else None
+        if capture is None or edges is None or edges.graph.num_edges != edge_attr.shape[0]:
+            return super().forward(x, edge_index, edge_attr, size)
+        with torch._C.DisableTorchFunction():
+            steps = _gine_steps(src.shape[1], REDUCERS[type(self.aggr_module)])
+            # PyG's own backward pass needs neither, so the program may write to them.
+            inputs = [
+                capture.copy_of(t) if torch.is_grad_enabled() else t for t in (src, edge_attr)
+            ]
+            (out,) = _fused.run(edges.graph, steps, None, inputs)
+        return self.nn(out if dst is None else torch.addcmul(out, dst, 1 + self.eps))
+
+
+LAYERS = (GCNConv, SAGEConv, GINConv, GINEConv)

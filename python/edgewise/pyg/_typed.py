@@ -89,11 +89,17 @@ class HGTConv(Accelerated, pyg.HGTConv):  # type: ignore[misc]
 
     def _construct_src_node_feat(self, k_dict: Any, v_dict: Any, edge_index_dict: Any) -> Any:
         maps = ((k_dict, self.k_rel), (v_dict, self.v_rel))
-        if not edge_index_dict or not all(
-            is_stock(lin, pyg.HeteroLinear, ("forward", "forward_naive"))
-            and lin.bias is None
-            and all(_is_plain(x, lin.weight) and _fused.can_run(x) for x in rows.values())
-            for rows, lin in maps
+        # PyG takes the relations to come in the order of its metadata, and so must we.
+        numbers = [self.edge_types_map[relation] for relation in edge_index_dict]
+        if (
+            not numbers
+            or numbers != sorted(numbers)
+            or not all(
+                is_stock(lin, pyg.HeteroLinear, ("forward", "forward_naive"))
+                and lin.bias is None
+                and all(_is_plain(x, lin.weight) and _fused.can_run(x) for x in rows.values())
+                for rows, lin in maps
+            )
         ):
             return super()._construct_src_node_feat(k_dict, v_dict, edge_index_dict)
         offsets, total = {}, 0

@@ -21,11 +21,13 @@ typedef struct value {
     int32_t last_use; /* the last step that reads it, or -1 */
     int32_t slot;
     bool uniform; /* it is the same for all edges */
-    bool splat;   /* and a constant of which one group of vectors is enough */
+    bool listed;  /* an elementwise step reads it */
+    bool dense;   /* it needs a whole tile in scratch */
+    int64_t list;
 } value;
 
 typedef struct slot {
-    int32_t width; /* 0 for a splat */
+    int32_t width; /* 0 for one group */
     int32_t busy_until;
     int64_t place;
 } slot;
@@ -47,7 +49,10 @@ static void find_uses(compiler *c) {
     for (int32_t at = 0; at < c->p->count; at++) {
         const ew_step *step = &c->p->steps[at];
         value *v = &c->values[at];
-        *v = (value){at, -1, .splat = step->op == EW_STEP_CONSTANT};
+        bool whole_groups = step->width % (EW_FUSED_GROUP * c->lanes) == 0 && !rounds;
+        *v = (value){at, -1,
+                     .dense =
+                         step->op == EW_STEP_INPUT ? !whole_groups : step->op != EW_STEP_CONSTANT};
         if (step->op == EW_STEP_DETACH || (step->op == EW_STEP_ROUND && !rounds)) {
             v->same = c->values[step->operands[0]].same;
             continue;
@@ -61,7 +66,7 @@ static void find_uses(compiler *c) {
         for (int k = 0; k < ew_step_reads(step->op); k++) {
             value *read = operand(c, step, k);
             read->last_use = at;
-            read->splat &= ew_step_is_elementwise(step->op);
+            *(ew_step_is_elementwise(step->op) ? &read->listed : &read->dense) = true;
             v->uniform &= read->uniform;
         }
     }
@@ -73,12 +78,12 @@ static void give_slot(compiler *c, int32_t at) {
     value *v = &c->values[at];
     int32_t free_from = at + ew_step_is_elementwise(step->op);
     v->slot = c->slot_count;
-    for (int32_t s = 0; s < c->slot_count && !v->uniform; s++)
+    for (int32_t s = 0; s < c->slot_count && v->dense && !v->uniform; s++)
         if (c->slots[s].busy_until < free_from && c->slots[s].width >= step->width &&
             (v->slot == c->slot_count || c->slots[s].width < c->slots[v->slot].width))
             v->slot = s;
-    if (v->slot == c->slot_count) c->slots[c->slot_count++].width = v->splat ? 0 : step->width;
-    c->slots[v->slot].busy_until = v->uniform ? EW_MAX_STEPS : v->last_use;
+    if (v->slot == c->slot_count) c->slots[c->slot_count++].width = v->dense ? step->width : 0;
+    c->slots[v->slot].busy_until = v->uniform || !v->dense ? EW_MAX_STEPS : v->last_use;
 }
 
 /* Rows are written in whole vectors, so the last may run one over its end. */
@@ -93,6 +98,11 @@ static int32_t place_slots(compiler *c) {
     for (int32_t at = 0; at < c->p->count; at++)
         if (c->values[at].last_use >= 0) give_slot(c, at);
     for (int32_t s = 0; s < c->slot_count; s++) width += c->slots[s].width;
+    /* Rows that are read where they lie pass through the cache too. */
+    for (int32_t at = 0; at < c->p->count; at++)
+        if (c->values[at].listed && !c->values[at].dense && !c->values[at].uniform &&
+            c->p->steps[at].target != EW_BY_ROW)
+            width += c->p->steps[at].width;
     int64_t tile = ew_min(TILE_BYTES / c->real_bytes / width, EW_FUSED_MOST_EDGES);
     tile = ew_max(tile / EW_FUSED_TILE_ROWS * EW_FUSED_TILE_ROWS, FEWEST_EDGES);
     for (int32_t s = 0; s < c->slot_count; s++)
@@ -114,11 +124,14 @@ static int64_t cost_of(const compiler *c, const ew_instruction *i) {
 
 static void emit(compiler *c, int32_t at, ew_fused_tiling *t) {
     const ew_step *step = &c->p->steps[at], *reader = step;
-    const value *v = &c->values[at];
+    value *v = &c->values[at];
     ew_instruction *i = &t->code[t->count++];
     *i = (ew_instruction){step->op, step->width, .step = *step};
     if (v->last_use >= 0) i->out = c->slots[v->slot].place;
-    if (v->splat) i->width = 0;
+    i->in_place = !v->dense;
+    int64_t groups = ew_ceil_div((int64_t)t->tile * step->width, EW_FUSED_GROUP * c->lanes);
+    i->list = v->list =
+        v->listed ? take(c, groups * (int64_t)sizeof(void *) / c->real_bytes + 1) : -1;
     if (step->op == EW_STEP_INPUT) i->stride = c->p->strides[step->index];
     if (step->op == EW_STEP_OUTPUT && c->p->steps[step->operands[0]].op == EW_STEP_OUTER) {
         reader = &c->p->steps[step->operands[0]];
@@ -127,7 +140,7 @@ static void emit(compiler *c, int32_t at, ew_fused_tiling *t) {
     for (int k = 0; k < ew_step_reads(reader->op); k++) {
         const value *read = operand(c, reader, k);
         i->in[k] = c->slots[read->slot].place;
-        i->moves[k] = read->splat ? 0 : EW_FUSED_GROUP * (int32_t)c->lanes;
+        i->lists[k] = read->list;
         if (k < 2) i->in_widths[k] = c->p->steps[reader->operands[k]].width;
     }
     int64_t padded = ew_round_up(step->width, c->lanes);

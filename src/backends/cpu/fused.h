@@ -17,8 +17,10 @@ enum {
 typedef struct ew_instruction {
     int32_t op, width;
     int64_t out, in[3];
-    /* How far each operand moves in one turn of an elementwise loop: 0 for a constant. */
-    int32_t moves[3];
+    /* An elementwise loop finds each group of an operand's vectors through a list of addresses. So
+     * a gathered row can be read where it lies, and one group can stand for all of a constant. */
+    int64_t lists[3], list; /* its operands', and its own or -1 */
+    bool in_place;          /* an input of which only the list is made, or a constant's one group */
     int32_t in_widths[2];
     /* An output's running results, with a max's or min's ties after them; or a packed matrix. */
     int64_t state;

@@ -10,7 +10,7 @@ from torch.testing import assert_close
 
 import edgewise as ew
 from edgewise import _devices
-from edgewise.pyg import _cache
+from edgewise.fusion import _indices
 
 with warnings.catch_warnings(), pytest.MonkeyPatch.context() as patch:
     if not hasattr(torch.jit, "script"):  # PyG calls it on import
@@ -19,8 +19,7 @@ with warnings.catch_warnings(), pytest.MonkeyPatch.context() as patch:
     torch_geometric = pytest.importorskip("torch_geometric")
 pyg, explanations = torch_geometric.nn, torch_geometric.explain.algorithm.utils
 
-# A call that fell back to PyG would match it trivially.
-pytestmark = pytest.mark.filterwarnings("error:edgewise left")
+pytestmark = pytest.mark.usefixtures("fuse_everything")
 SOURCES, DESTINATIONS, EDGES = 9, 6, 30
 
 
@@ -41,18 +40,20 @@ def tensors(value):
     return [value] if isinstance(value, torch.Tensor) else []
 
 
-def assert_matches(layer, *args, **kwargs):
+def assert_matches(layer, *args, fused="its own kernels", **kwargs):
     expected = layer.double()(*args, **kwargs)
     with torch.no_grad():
         for parameter in layer.parameters():
             parameter.normal_()
     twin = ew.pyg.accelerate(copy.deepcopy(layer))
-    assert type(twin) is not type(layer)
     assert (repr(twin), list(twin.state_dict())) == (repr(layer), list(layer.state_dict()))
     seeds = [torch.randn_like(t) for t in tensors(expected) if t.requires_grad]
     results = []
     for model in (twin, layer):
-        out = model(*args, **kwargs)
+        with ew.fusion_report() as report:
+            out = model(*args, **kwargs)
+        # A call that fell back to PyG would match it trivially.
+        assert model is layer or any(fused in event.what for event in report.events), str(report)
         given = tensors([*args, *kwargs.values(), *model.parameters()])
         wanted, outs = ([t for t in ts if t.requires_grad] for ts in (given, tensors(out)))
         results.append((out, torch.autograd.grad(outs, wanted, seeds, materialize_grads=True)))
@@ -88,7 +89,7 @@ def test_a_cached_gcn_keeps_its_first_edges():
 
 LAYERS = {
     "sage": lambda size: pyg.SAGEConv(size, 4),
-    "sage max": lambda size: pyg.SAGEConv(size, 4, "max", normalize=True, root_weight=False),
+    "sage normalized": lambda size: pyg.SAGEConv(size, 4, normalize=True, root_weight=False),
     "sage projected": lambda size: pyg.SAGEConv(size, 4, "sum", project=True),
     "gin": lambda size: pyg.GINConv(torch.nn.Linear(3, 4), 0.3, train_eps=True),
     "gat": lambda size: pyg.GATConv(size, 4, 2),
@@ -111,6 +112,76 @@ def test_layers(name):
     if name in ("sage", "gin", "gat"):
         assert_matches(make(3), (x, None), edges(), size=(SOURCES, DESTINATIONS))
         assert_matches(make(3), x, torch_geometric.EdgeIndex(edges(), sparse_size=(SOURCES,) * 2))
+
+
+def test_gine():
+    for aggr in ("sum", "mean"):
+        layer = pyg.GINEConv(torch.nn.Linear(3, 4), 0.3, train_eps=True, aggr=aggr)
+        assert_matches(layer, floats(SOURCES, 3), edges(), floats(EDGES, 3))
+    layer = pyg.GINEConv(torch.nn.Linear(3, 4), edge_dim=2)
+    assert_matches(layer, floats(SOURCES, 3), edges(), floats(EDGES, 2), fused="sum of")
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"num_bases": 2, "aggr": "sum", "root_weight": False}], ids=str
+)
+def test_rgcn(options):
+    ends, layer = edges(), pyg.RGCNConv(3, 4, 5, **options)
+    for x in (floats(SOURCES, 3), (floats(SOURCES, 3), floats(DESTINATIONS, 3))):
+        assert_matches(layer, x, ends, torch.randint(4, (EDGES,)))
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_hgt(step):
+    ends = {
+        ("a", "to", "b"): edges(),
+        ("a", "near", "a"): edges(),
+        ("b", "back", "a"): edges().flip(0),
+    }
+    plain = pyg.HGTConv(4, 4, (["a", "b"], list(ends)[::step]), heads=2).double()
+    x, results = {"a": floats(SOURCES, 4), "b": floats(DESTINATIONS, 4)}, []
+    for model in twins(plain):
+        out = torch.cat(list(model(x, ends).values()))
+        results.append(
+            (out, torch.autograd.grad(out.square().sum(), [*x.values(), *model.parameters()]))
+        )
+    assert_close(*results)
+
+
+def mlp(first):
+    return torch.nn.Sequential(torch.nn.Linear(first, 4), torch.nn.SiLU(), torch.nn.Linear(4, 4))
+
+
+CAPTURED = {
+    "appnp": lambda: pyg.APPNP(2, 0.1),
+    "gated": lambda: pyg.ResGatedGraphConv(3, 4),
+    "edge": lambda: pyg.EdgeConv(mlp(6)),
+    "crystal": lambda: pyg.CGConv(3),
+    "gen": lambda: pyg.GENConv(3, 3, learn_t=True, norm=None),
+    "pna": lambda: pyg.PNAConv(
+        3, 4, ["mean", "max", "std"], ["amplification"], torch.ones(5), towers=2
+    ),
+    "sage max": lambda: pyg.SAGEConv(3, 4, "max"),
+    "backwards": lambda: pyg.GATConv(3, 4, 2, flow="target_to_source"),
+    "subclass": lambda: type("Mine", (pyg.GATv2Conv,), {})(3, 4, 2),
+}
+
+
+@pytest.mark.parametrize("name", CAPTURED)
+def test_layers_whose_messages_are_captured(name):
+    x = floats(SOURCES, 3)
+    assert_matches(CAPTURED[name](), x, edges(), fused=" of [")
+    assert_matches(
+        CAPTURED[name](),
+        x,
+        torch_geometric.EdgeIndex(edges(), sparse_size=(SOURCES,) * 2),
+        fused=" of [",
+    )
+
+
+def test_ties_share_the_gradient_as_in_pyg():
+    x = torch.randint(2, (SOURCES, 3)).double().requires_grad_()
+    assert_matches(pyg.SAGEConv(3, 4, "max"), x, edges(), fused="max of")
 
 
 def test_features_with_a_leading_batch_dimension():
@@ -150,13 +221,13 @@ def test_a_lazy_model_keeps_its_parameters_and_pickles():
 @pytest.fixture
 def built(monkeypatch):
     """Grows by one for each graph that is made."""
-    made, make = [], _cache.Edges
-    monkeypatch.setattr(_cache, "Edges", lambda *args: made.append(0) or make(*args))
+    made, make = [], _indices.Graph
+    monkeypatch.setattr(_indices, "Graph", lambda *a, **k: made.append(0) or make(*a, **k))
     return made
 
 
 def test_layers_share_a_graph_until_the_edges_change(built):
-    model, x, ends = pyg.GCN(3, 4, 3), torch.randn(50, 3), torch.randint(49, (2, 200))
+    model, x, ends = pyg.GraphSAGE(3, 4, 3), torch.randn(50, 3), torch.randint(49, (2, 200))
     twin = ew.pyg.accelerate(copy.deepcopy(model))
     twin(x, ends), twin(x, ends.clone())
     assert len(built) == 1
@@ -167,24 +238,22 @@ def test_layers_share_a_graph_until_the_edges_change(built):
 
 @pytest.fixture
 def comparisons(monkeypatch):
-    """The edges are treated as a device's. It grows by one for each time that they are compared."""
-    made, matches = [], _cache.Edges.matches
-    monkeypatch.setattr(_cache, "_readable", lambda edge_index: False)
-    monkeypatch.setattr(_cache.Edges, "matches", lambda *args: made.append(0) or matches(*args))
+    """It grows by one for each end of the edges that is found to be as it was."""
+    made, equal = [], torch.equal
+    monkeypatch.setattr(torch, "equal", lambda a, b: equal(a, b) and not made.append(0))
     return made
 
 
-def test_on_a_device_the_edges_are_compared_once_for_each_call(comparisons):
+def test_the_edges_are_compared_once_for_each_call(comparisons):
     model, x, ends = pyg.GraphSAGE(3, 4, 3), torch.randn(23, 3), torch.randint(23, (2, 57))
     twin = ew.pyg.accelerate(copy.deepcopy(model))
     twin(x, ends), twin(x, ends)
-    assert len(comparisons) == 1
+    assert len(comparisons) == 2
     ends.data.copy_(torch.randint(23, (2, 57)))
     assert_close(twin(x, ends), model(x, ends))
-    assert len(comparisons) == 2
 
 
-def test_an_interrupted_call_leaves_no_edges_trusted(comparisons):
+def test_an_interrupted_call_leaves_no_edges_trusted():
     model, x, ends = pyg.GraphSAGE(3, 4, 2), torch.randn(SOURCES, 3), edges()
     twin = ew.pyg.accelerate(copy.deepcopy(model))
 
@@ -199,8 +268,7 @@ def test_an_interrupted_call_leaves_no_edges_trusted(comparisons):
 
 def test_a_captured_call_is_left_to_pyg(built, monkeypatch):
     monkeypatch.setattr(_devices, "is_capturing", lambda device: True)
-    with pytest.warns(UserWarning, match="being captured"):
-        ew.pyg.accelerate(pyg.SAGEConv(3, 4))(torch.randn(SOURCES, 3), edges())
+    ew.pyg.accelerate(pyg.SAGEConv(3, 4))(torch.randn(SOURCES, 3), edges())
     assert not built
 
 
@@ -215,8 +283,7 @@ def test_a_copy_can_be_explained(name):
     for copied in (copy.deepcopy(twin), pickle.loads(pickle.dumps(twin)), twin):
         for model in (copied, layer):
             explanations.set_masks(model, mask, ends, apply_sigmoid=False)
-        with pytest.warns(UserWarning, match="being explained"):
-            assert_close(copied(x, ends), layer(x, ends))
+        assert_close(copied(x, ends), layer(x, ends))
         for model in (copied, layer):
             explanations.clear_masks(model)
         assert_close(copied(x, ends), layer(x, ends))
@@ -239,7 +306,6 @@ CHANGES = {
 
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_changed_layer_behaves_as_pygs(change):
-    warnings.filterwarnings("ignore", "edgewise left")
     models, x, ends = twins(pyg.GATConv(3, 4, 2)), torch.randn(SOURCES, 3), edges()
     before = models[0](x, ends)
     for model in models:
@@ -249,7 +315,6 @@ def test_a_changed_layer_behaves_as_pygs(change):
 
 
 def test_a_patched_class_and_a_global_hook_are_seen(monkeypatch):
-    warnings.filterwarnings("ignore", "edgewise left")
     models, x, ends = twins(pyg.GATConv(3, 4, 2)), torch.randn(SOURCES, 3), edges()
     with torch.nn.modules.module.register_module_forward_hook(lambda *a: a[2] * 2):
         assert_close(*(model(x, ends) for model in models))
@@ -311,43 +376,30 @@ def test_a_graph_from_inference_mode_serves_training():
     assert_close(*(torch.autograd.grad(m(x, ends).sum(), m.att_src) for m in (twin, layer)))
 
 
-def test_what_is_not_covered_is_left_and_reported():
-    class Mine(pyg.GCNConv):
-        pass
-
-    layers = [pyg.SAGEConv(3, 4, "lstm"), pyg.GCNConv(3, 4, flow="target_to_source"), Mine(3, 4)]
-    kinds = list(map(type, layers))
-    report = r"0 \(SAGEConv: aggr=lstm\); 1 \(GCNConv: flow=.*\); 2 \(Mine: no kernel"
-    with pytest.warns(UserWarning, match=report):
-        ew.pyg.accelerate(torch.nn.ModuleList(layers))
-    assert list(map(type, layers)) == kinds
-
-
 @pytest.mark.filterwarnings("ignore:.*CSR")
-def test_a_call_that_is_not_covered_goes_to_pyg_with_a_warning():
+def test_a_call_that_is_not_covered_goes_to_pyg():
     layer, x, ends = ew.pyg.accelerate(pyg.SAGEConv(3, 4, "sum")), torch.randn(SOURCES, 3), edges()
     expected = layer(x, ends)
     matrix = torch.sparse_coo_tensor(
         ends.flip(0), torch.ones(EDGES), (SOURCES, SOURCES), check_invariants=True
     )
-    with pytest.warns(UserWarning, match="not a dense tensor"):
-        assert_close(layer(x, matrix.coalesce()), expected)
+    assert_close(layer(x, matrix.coalesce()), expected)
     layer.register_message_forward_hook(lambda module, inputs, output: output * 0)
-    with pytest.warns(UserWarning, match="hooks"):
-        assert_close(layer(x, ends), layer(x, ends[:, :1]))
+    assert_close(layer(x, ends), layer(x, ends[:, :1]))
 
 
 def test_bad_edges_are_named():
     layer, x = ew.pyg.accelerate(pyg.GATConv(3, 4)), torch.randn(SOURCES, 3)
     with pytest.raises(ValueError, match=r"shape \[2, edges\], got \[30, 2\]"):
         layer(x, edges().T)
-    with pytest.raises(ValueError, match="9"):
+    with pytest.raises(IndexError, match="larger than 8"):
         layer(x, torch.tensor([[0], [SOURCES]]))
     with pytest.raises(ValueError, match="expected size 4"):
         layer(x, edges(), size=(9, 4))
 
 
-def test_the_code_in_the_docs(built, monkeypatch):
+def test_the_code_in_the_docs(monkeypatch):
     monkeypatch.setattr(ew.compat, "install", lambda: None)  # it would outlast this test
-    exec(installing_block("pyg.md"), {})
-    assert len(built) == 1
+    with ew.fusion_report() as report:
+        exec(installing_block("pyg.md"), {})
+    assert {event.kind for event in report.events} == {"fused"}

@@ -30,7 +30,12 @@ static void load(machine *m, const ew_instruction *i) {
     const int64_t whole = width / LANES * LANES;
     const tail rest = tail_of((int)(width - whole));
     real *out = m->scratch + i->out;
-    if (width % GROUP == 0) {
+    if (i->in_place) {
+        const real **list = list_at(m, i->list);
+        for (int64_t d = 0; d < width; d += GROUP, list++)
+            for (int64_t e = 0, groups = width / GROUP; e < count; e++)
+                list[e * groups] = (const real *)(const void *)(base + ids[e] * stride + d);
+    } else if (width % GROUP == 0) {
         for (int64_t e = 0; e < count; e++) {
             const elem *row = base + ids[e] * stride;
             for (const real *end = out + width; out < end; out += GROUP, row += GROUP) {
@@ -289,6 +294,8 @@ static void run_block(machine *m, ew_block block) {
     m->count = t->tile;
     m->ids[EW_SHARED] = zeros;
     for (const ew_instruction *i = t->code; i < end; i++) {
+        for (int64_t g = 0; i->list >= 0 && g * GROUP < (int64_t)t->tile * i->width; g++)
+            list_at(m, i->list)[g] = m->scratch + i->out + (i->in_place ? 0 : g * GROUP);
         if (ew_step_is_linear(i->op)) VARIANT(step_pack)(m, i);
         if (i->op == EW_STEP_INPUT || i->op == EW_STEP_OUTPUT) add_stream(m, i);
         if (i < t->code + t->once) execute(m, i, &k);

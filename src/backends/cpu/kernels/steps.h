@@ -33,8 +33,17 @@ INLINE void prefetch_edge(machine *m) {
     int64_t position = m->next++;
     for (const stream *s = m->streams; s < m->streams + m->stream_count; s++) {
         const char *row = s->base + s->index[position] * s->stride;
-        for (int64_t at = 0; at < s->bytes; at += EW_CACHE_LINE) __builtin_prefetch(row + at, 0, 2);
+        const char *end = row + s->bytes;
+        for (; row + 3 * EW_CACHE_LINE < end; row += 4 * EW_CACHE_LINE) {
+            UNROLL
+            for (int64_t line = 0; line < 4; line++) __builtin_prefetch(row + line * EW_CACHE_LINE);
+        }
+        for (; row < end; row += EW_CACHE_LINE) __builtin_prefetch(row);
     }
+}
+
+INLINE const real **list_at(const machine *m, int64_t place) {
+    return (const real **)(void *)(m->scratch + place);
 }
 
 /* Rows in scratch are written in whole vectors, from the first row to the last. What runs over a

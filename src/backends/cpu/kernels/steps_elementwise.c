@@ -4,6 +4,7 @@
  */
 #include "backends/cpu/kernels/steps.h"
 #include "backends/cpu/simd/functions.h"
+#include "message/steps.h"
 
 INLINE vec apply(int op, vec a, vec b, vec c, vec number) {
     const vec one = vec_splat(1);
@@ -45,21 +46,23 @@ INLINE vec apply(int op, vec a, vec b, vec c, vec number) {
 
 INLINE void sweep(machine *m, const ew_instruction *i, int op) {
     const bool slow = (op >= EW_STEP_SQRT && op <= EW_STEP_POW) || op == EW_STEP_DIV;
-    const real *a = m->scratch + i->in[0], *b = m->scratch + i->in[1], *c = m->scratch + i->in[2];
-    const int64_t a_move = i->moves[0], b_move = i->moves[1], c_move = i->moves[2];
-    const vec number = vec_splat((real)i->step.value);
-    real *out = m->scratch + i->out, *end = out + (int64_t)m->count * i->width;
-    do {
+    const int arity = ew_step_arity(op);
+    const real *const *a = list_at(m, i->lists[0]), *const *b = list_at(m, i->lists[1]);
+    const real *const *c = list_at(m, i->lists[2]);
+    const vec number = vec_splat((real)i->step.value), none = {0};
+    const int64_t groups = i->in_place ? 1 : ew_ceil_div((int64_t)m->count * i->width, GROUP);
+    real *out = m->scratch + i->out;
+    for (int64_t g = 0; g < groups; g++, out += GROUP) {
         vec y[EW_FUSED_GROUP];
         UNROLL
         for (int64_t v = 0; v < EW_FUSED_GROUP; v++)
-            y[v] = apply(op, real_load(a + v * LANES), real_load(b + v * LANES),
-                         real_load(c + v * LANES), number);
+            y[v] = apply(op, arity > 0 ? real_load(a[g] + v * LANES) : none,
+                         arity > 1 ? real_load(b[g] + v * LANES) : none,
+                         arity > 2 ? real_load(c[g] + v * LANES) : none, number);
         UNROLL
         for (int64_t v = 0; v < EW_FUSED_GROUP; v++) real_store(out + v * LANES, y[v]);
         if (slow) prefetch_edge(m);
-        a += a_move, b += b_move, c += c_move;
-    } while ((out += GROUP) < end);
+    }
 }
 
 void VARIANT(step_elementwise)(machine *m, const ew_instruction *i) {

@@ -1,0 +1,1 @@
+"""On the path of a program that `edgewise run --accelerate` starts."""
