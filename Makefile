@@ -11,7 +11,7 @@ C_FILES = $(shell find include src python tests examples bench -name '*.[ch]' -o
 C_FILES += $(shell find src python tests/python tests/ascend -name '*.[ch]pp' -o -name '*.asc')
 
 .PHONY: demo test test-slow test-asan test-tsan test-neon test-avx512 test-gpu test-ascend lint \
-	format bench bench-plans bench-gpu bench-sampling bench-ranks env install
+	format bench bench-models bench-plans bench-gpu bench-sampling bench-ranks env install
 
 demo: install
 	$(BIN)/python examples/digits.py build/digits.npz
@@ -82,6 +82,10 @@ format: env
 
 bench: install
 	$(BIN)/python bench/race.py $(BENCH_ARGS)
+
+bench-models: install
+	$(BIN)/python bench/whole_models.py $(BENCH_ARGS)
+	$(BIN)/python bench/pyg_layers.py
 
 bench-gpu: install
 	EDGEWISE_STRICT=1 $(BIN)/python bench/race.py --device cuda --parts main $(BENCH_ARGS)

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import torch
-import torch_geometric.nn as gnn
 from scipy.spatial import KDTree
 from torch import Tensor, nn
 
 import graphs
+from pyg_library import nn as gnn
 
 WIDTH = 64
 

@@ -16,12 +16,8 @@ import torch
 from torch import Tensor, nn
 
 import edgewise as ew
-
-vars(torch.jit).setdefault("script", lambda function: function)  # which PyG calls on import
-
-from torch_geometric.utils import to_torch_csr_tensor  # noqa: E402
-
-import models  # noqa: E402
+import models
+import pyg_library
 
 # A peer this much slower than another on a step after its first cannot win, and is not run again.
 _HOPELESS = 1.6
@@ -60,7 +56,7 @@ def peers_of(name: str, model: nn.Module, inputs: tuple[Any, ...]) -> dict[str, 
         x, edges = inputs
         if name != "sage":  # on a matrix, the others add a loop to a node that has one
             edges = edges[:, edges[0] != edges[1]]
-        matrix = to_torch_csr_tensor(edges.flip(0), size=(len(x), len(x)))
+        matrix = pyg_library.utils.to_torch_csr_tensor(edges.flip(0), size=(len(x), len(x)))
         peers["sparse"] = step_of(copy.deepcopy(model), (x, matrix))
     return peers
 

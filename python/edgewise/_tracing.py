@@ -19,6 +19,11 @@ def is_tracing() -> bool:
     return is_compiling() or torch._C._is_tracing() or _proxy_mode() is not None
 
 
+def function_mode() -> Any:
+    """The innermost `TorchFunctionMode`, or None."""
+    return torch.overrides._get_current_function_mode()  # type: ignore[no-untyped-call]
+
+
 def in_transform() -> bool:
     """Whether `torch.func` is at work, or a tensor may carry a forward-mode tangent."""
     return torch._C._are_functorch_transforms_active() or (

@@ -24,9 +24,9 @@ def accelerate(model: M) -> M:
     """Fuses the model's messages from now on, and returns it.
 
     Wherever it gathers rows by an index, computes on them and reduces them by an index, no row is
-    stored for each edge. That goes for PyG's layers, DGL's message functions and plain PyTorch alike.
-    Its parameters, state dict and calls stay the same, and what cannot be fused runs as it was
-    written. `fusion_report` says which was which.
+    stored for each edge. That goes for PyG's layers, DGL's message functions and plain PyTorch
+    alike. Its parameters, state dict and calls stay the same, and what cannot be fused runs as it
+    was written. `fusion_report` says which was which.
 
     >>> model = ew.accelerate(model)
     """

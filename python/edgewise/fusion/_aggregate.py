@@ -49,12 +49,12 @@ def aggregate(
 ) -> Any:
     """For each destination, `reduce` over its in-edges of what `message` gives, fused.
 
-    `src`, `dst` and `edge` are each a tensor, or a tuple or dict of them, with a row for each source,
-    destination or edge. `message` gets those that are given, in that order, with a row for each edge,
-    and returns a tensor with as many. It may call any PyTorch function or module.
+    `src`, `dst` and `edge` are each a tensor, or a tuple or dict of them, with a row for each
+    source, destination or edge. `message` gets those that are given, in that order, with a row for
+    each edge, and returns a tensor with as many. It may call any PyTorch function or module.
 
-    `reduce` is sum, mean, max or min. Several of them give a tuple, from one walk, and None gives the
-    messages themselves. A node with no in-edge gets 0, and edges that tie share the gradient.
+    `reduce` is sum, mean, max or min. Several of them give a tuple, from one walk, and None gives
+    the messages themselves. A node with no in-edge gets 0, and edges that tie share the gradient.
 
     >>> ew.aggregate(g, lambda q, k: torch.sigmoid(k + q) * q, src=queries, dst=keys)
     """
@@ -78,7 +78,8 @@ def aggregate(
         expect_tensor("what message returns", rows)
         if rows.shape[:1] != (graph.num_edges,):
             raise ValueError(
-                f"message must return {graph.num_edges} rows, one for each edge, got shape {list(rows.shape)}"
+                f"message must return {graph.num_edges} rows, one for each edge, "
+                f"got shape {list(rows.shape)}"
             )
         found = _fused(capture, graph, rows, names) if capture and names else None
         found = found or [

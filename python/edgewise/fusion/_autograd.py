@@ -1,10 +1,10 @@
 """Joining promises to autograd, so that a gradient goes wherever it would have gone.
 
 Every promise has a real `grad_fn`, so a custom function or a backward hook that takes one loses
-nothing. A fused result's gradient usually goes straight to the expression's leaves, and passes by the
-promises on the way. But while the program holds one of those, it may yet ask for its gradient, as
-force fields do. So each is a *tap*: the result is linked to it too, and if it has been looked at by
-the time of the backward pass, the expression is cut there and the gradient goes through it.
+nothing. A fused result's gradient usually goes straight to the expression's leaves, and passes by
+the promises on the way. But while the program holds one of those, it may yet ask for its gradient,
+as force fields do. So each is a *tap*: the result is linked to it too, and if it has been looked at
+by the time of the backward pass, the expression is cut there and the gradient goes through it.
 """
 
 from __future__ import annotations
@@ -126,7 +126,7 @@ class _Linked(torch.autograd.Function):
     def backward(ctx: Any, *grads: Any) -> tuple[Any, ...]:
         link, others = ctx.link, len(ctx.link.leaves) + len(ctx.link.taps)
         if all(grad is None for grad in grads):
-            return (None,) * (2 + others + ctx.results)
+            return (None,) * int(2 + others + ctx.results)
         # A promise that is still held may be asked about in a later backward pass.
         for _, tap in link.taps if torch.is_grad_enabled() else ():
             tap.open()

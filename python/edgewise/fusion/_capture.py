@@ -69,7 +69,8 @@ class Capture:
         self.region, self.indices = Region(), Indices(model)
         self.everything = everything  # whether a small gather is captured too
         self.edge_counts: set[int] = set()  # of the edge lists that modules were given
-        self._copies: dict[Any, tuple[weakref.ref[Tensor], int, weakref.ref[Tensor]]] = {}
+        # By storage, and then by tensor: that tensor and its copy.
+        self._copies: dict[int, dict[Any, tuple[weakref.ref[Tensor], ...]]] = {}
 
     def obstacle(self) -> str | None:
         """Why calls must now run as they were written."""
@@ -81,22 +82,25 @@ class Capture:
 
     def forget(self, written: Any) -> None:
         """Before a call that writes to a tensor, perhaps through `.data`."""
-        self._copies.clear()
+        if is_pending(written):
+            return
         with torch._C.DisableTorchFunction():
-            if not (isinstance(written, Tensor) and written.is_floating_point()):
+            if is_ordinary(written) and torch._C._has_storage(written) and written.dtype in FLOATS:
+                self._copies.pop(written.untyped_storage()._cdata, None)
+            else:
+                self._copies.clear()
                 self.indices.forget()
 
     def copy_of(self, tensor: Tensor) -> Tensor:
         """The program may write to its own tensor before the copy is used, forward or backward."""
-        key = id(tensor), tensor.requires_grad and torch.is_grad_enabled()
-        trusted = type(tensor) is not Promise and changes_show(tensor)
-        if trusted and (seen := self._copies.get(key)):
-            copy = seen[2]()
-            if seen[0]() is tensor and seen[1] == tensor._version and copy is not None:
-                return copy
-        copy = tensor.clone(memory_format=torch.contiguous_format)
-        if trusted:
-            self._copies[key] = weakref.ref(tensor), tensor._version, weakref.ref(copy)
+        if type(tensor) is Promise or not changes_show(tensor):
+            return tensor.clone(memory_format=torch.contiguous_format)
+        known = self._copies.setdefault(tensor.untyped_storage()._cdata, {})
+        key = id(tensor), tensor._version, tensor.requires_grad and torch.is_grad_enabled()
+        original, copy = (ref() for ref in known[key]) if key in known else (None, None)
+        if original is not tensor or copy is None:
+            copy = tensor.clone(memory_format=torch.contiguous_format)
+            known[key] = weakref.ref(tensor), weakref.ref(copy)
         return copy
 
     def _reason_to_store(self, tensor: Promise, last: bool) -> str | None:
@@ -118,7 +122,8 @@ class Capture:
     def still_pending(
         self, tensors: Sequence[Any], name: str, side: Side | None = None
     ) -> list[Promise]:
-        """Fulfils those that cannot be in one expression, with `side` if given, and gives the rest."""
+        """Fulfils those that cannot be in one expression, with `side` if given, and gives the
+        rest."""
         for tensor in tensors:
             if is_pending(tensor) and (reason := self._reason_to_store(tensor, side is not None)):
                 fulfil(tensor, reason)

@@ -10,8 +10,9 @@ from edgewise import _C
 from edgewise.fusion._indices import Side
 from edgewise.fusion._terms import ADD, AFFINE, ALIAS, CONCAT, INPUT, SUB, Node, walk
 
-# A smaller gather costs PyTorch less than capturing it would.
-fewest_elements = 1 << 16
+# A smaller gather costs PyTorch less on the CPU than capturing it would.
+fewest_elements = 1 << 20
+_DEVICE_SPEEDUP = 16  # an estimate, from the memory bandwidth of a card
 # Of one expression. Two orders of its gradient then stay within a program's limits.
 MOST_NODES, MOST_LEAVES = 64, 12
 # Narrower rows are cheaper to gather and multiply than their products are to gather. They are often
@@ -21,13 +22,17 @@ _NARROW = 16
 
 class Limits(NamedTuple):
     width: int  # of a value
-    matrix: (
-        int  # the elements of a matrix in the tile. BLAS is faster on a larger, and stored rows.
-    )
+    matrix: int  # its elements, in the tile. A larger is faster in BLAS, on stored rows.
 
 
 def limits_on(device: torch.device) -> Limits:
     return Limits(4096, 128 * 128) if device.type == "cpu" else Limits(512, 2048)
+
+
+def is_large(edges: int, width: int, device: torch.device) -> bool:
+    """Whether rows of that width are worth capturing. Narrow ones cost PyTorch by the row."""
+    fewest = fewest_elements * (1 if device.type == "cpu" else _DEVICE_SPEEDUP)
+    return width > 0 and edges * max(width, _NARROW) >= fewest
 
 
 def bare(node: Node) -> Node:

@@ -1,6 +1,7 @@
 """The calls that begin and end a message: gathers and scatters, PyTorch's and our own.
 
-Each takes the `Capture` and then the call's own arguments, and gives None if that is to run as written.
+Each takes the `Capture` and then the call's own arguments, and gives None if that is to run as
+written.
 """
 
 from __future__ import annotations
@@ -43,20 +44,24 @@ def _ids_of(index: Any) -> Tensor | None:
     return index if plain and index.dim() and len(index) > 1 else None
 
 
+def _first_column(rows: Tensor) -> Tensor:
+    return rows.as_strided(rows.shape[:1], rows.stride()[:1])
+
+
 def _column_of(index: Any, shape: Any) -> Tensor | None:
     """Of an index with that shape, which is the same all along each row."""
     ids = _ids_of(index)
     if ids is None or ids.shape != shape or ids.dtype is not torch.int64 or 0 in shape:
         return None
-    column = ids[(slice(None), *[0] * (ids.dim() - 1))]
+    column = _first_column(ids)
     expanded = all(n == 1 or not s for n, s in zip(shape[1:], ids.stride()[1:], strict=True))
     return column if expanded or torch.equal(ids, per_row(column, ids).expand(shape)) else None
 
 
 def _is_large(capture: Capture, ids: Tensor, rows: Tensor) -> bool:
-    elements = len(ids) * math.prod(rows.shape[1:])
+    width = math.prod(rows.shape[1:])
     known = capture.everything or len(ids) in capture.indices.lengths
-    return elements >= (1 if known else max(_costs.fewest_elements, 1))
+    return width > 0 if known else _costs.is_large(len(ids), width, rows.device)
 
 
 def _side_of(capture: Capture, ids: Tensor, rows: int, like: Tensor) -> Side:
@@ -193,7 +198,7 @@ def as_mean(capture: Capture, total: Any, counts: Any) -> Tensor | None:
         return None
     if (recorder := plan_recorder()) and recorder.varies(counts):
         return None
-    column = counts[(slice(None), *[0] * (counts.dim() - 1))]
+    column = _first_column(counts)
     if not torch.equal(column, root.place.degrees().clamp(min=1).to(column.dtype)):
         return None
     parts = pending.leaves, pending.taps, pending.edges, pending.device
@@ -282,7 +287,11 @@ def _scatter_calls(in_place: bool) -> dict[str, Callable[..., Tensor | None]]:
 
 
 # By PyTorch's names. These are tried on any tensors.
-GATHERS = {"index_select": _index_select, "__getitem__": _getitem, "gather": _gather}
+GATHERS: dict[str, Callable[..., Tensor | None]] = {
+    "index_select": _index_select,
+    "__getitem__": _getitem,
+    "gather": _gather,
+}
 SCATTERS = _scatter_calls(in_place=False) | _scatter_calls(in_place=True)
 # And these on a promise.
 FACTORIES = {"new_zeros": _new(0.0), "new_ones": _new(1.0)}
@@ -311,7 +320,7 @@ def _propagate(capture: Capture, graph: Any, attrs: Any, lhs: Any, rhs: Any, sel
     ):
         return None
     widest = max(math.prod(t.shape[1:]) for t in tensors)
-    large = capture.everything or edges * widest >= _costs.fewest_elements
+    large = capture.everything or _costs.is_large(edges, widest, tensors[0].device)
     if not any(map(is_pending, tensors)) and not (
         target == EDGE and large and 0 < widest <= WIDEST_INPUT
     ):

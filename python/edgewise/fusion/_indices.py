@@ -26,7 +26,8 @@ class Index:
 
     def __init__(self, ids: Tensor) -> None:
         self.ids = ids.clone(memory_format=torch.contiguous_format)
-        self.least, self.largest = torch.stack(self.ids.aminmax()).tolist() if len(ids) else (0, -1)
+        bounds: list[int] = torch.stack(self.ids.aminmax()).tolist() if len(ids) else [0, -1]
+        self.least, self.largest = bounds
         self.derived: dict[Any, Any] = {}
         # As the destinations, by the index of the sources.
         self.with_sources: weakref.WeakKeyDictionary[Index, dict[Any, Any]] = (
@@ -41,7 +42,7 @@ class Side(NamedTuple):
     rows: int
 
     def fits(self) -> bool:
-        return self.by.least >= 0 and self.by.largest < self.rows
+        return bool(self.by.least >= 0 and self.by.largest < self.rows)
 
     def degrees(self) -> Tensor:
         if (found := self.by.derived.get(key := ("degrees", self.rows))) is None:
@@ -88,7 +89,8 @@ _lock = threading.Lock()
 
 
 class Indices:
-    """Those of one call of a model, in which each tensor is compared once until it is written to."""
+    """Those of one call of a model, in which each tensor is compared once until it is written
+    to."""
 
     def __init__(self, model: object) -> None:
         self._model, self._used = model, set[Index]()

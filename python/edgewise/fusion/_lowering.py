@@ -1,7 +1,7 @@
 """From an expression to its results, through differentiable calls.
 
-Linear maps go to the nodes where algebra allows. What is left goes to a named operator's kernel if it
-is one, and otherwise becomes a program.
+Linear maps go to the nodes where algebra allows. What is left goes to a named operator's kernel if
+it is one, and otherwise becomes a program.
 """
 
 from __future__ import annotations
@@ -65,7 +65,7 @@ def _repeats(node: Node, op: int, columns: int) -> bool:
     """Whether its map has a run for each of the columns."""
     if node.op != op:
         return False
-    offset, sizes, strides = node.detail
+    _, sizes, strides = node.detail
     return bool((strides == (1, 0) and sizes[0] == columns) or (strides == (0,) and columns == 1))
 
 
@@ -127,6 +127,7 @@ class _Lowering:
                 matrices[key] = piece, part if piece.sign > 0 else -part
         sums: dict[Any, Tensor] = {}
         terms = []
+        place: Side | int
         for piece, matrix in matrices.values():
             if piece.end:
                 place, rows = piece.end, self._on_nodes(piece.node, piece.end)
@@ -261,12 +262,8 @@ def _of_constant(root: Root, device: torch.device) -> Tensor:
     if not isinstance(root.place, Side):
         return torch.full(root.shape, root.node.detail, dtype=root.dtype, device=device)
     counts = root.place.degrees() if root.reduce == SUM else root.place.degrees().clamp(max=1)
-    return (
-        (counts * root.node.detail)
-        .to(root.dtype)[:, None]
-        .repeat(1, root.node.width)
-        .view(root.shape)
-    )
+    column = counts.mul(root.node.detail).to(root.dtype)
+    return column[:, None].repeat(1, root.node.width).view(root.shape)
 
 
 def evaluate(
@@ -276,7 +273,7 @@ def evaluate(
     if roots[0].node.op == CONSTANT:
         return [_of_constant(roots[0], device)]
     dtypes = {t.dtype for t in (*leaves.values(), *roots) if t.dtype.is_floating_point}  # type: ignore[attr-defined]
-    dtype = functools.reduce(torch.promote_types, dtypes)
+    dtype = functools.reduce(torch.promote_types, dtypes or [torch.float32])
     with (
         torch.autocast(device.type, enabled=False)
         if autocasting(device.type)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from edgewise.fusion._promise import (
     overwrite,
     take_views,
 )
+from edgewise.fusion._report import open_reports
 from edgewise.fusion._terms import ALIAS, Node, Term, UnfusableError
 from edgewise.fusion._vocabulary import WORDS, Word, copy
 from edgewise.ops._operands import autocasting
@@ -36,7 +38,11 @@ _VIEWS = frozenset(
 )
 _VIEWS_OR_COPIES = ("reshape", "flatten", "contiguous")
 # These take only the shape of their second tensor.
-_SHAPED_AS = {"expand_as": Tensor.expand, "view_as": Tensor.view, "reshape_as": Tensor.reshape}
+_SHAPED_AS: dict[str, Callable[..., Tensor]] = {
+    "expand_as": Tensor.expand,
+    "view_as": Tensor.view,
+    "reshape_as": Tensor.reshape,
+}
 _IN_PLACE_OPERATORS = tuple(f"__i{op}__" for op in ("add", "sub", "mul", "truediv", "div", "pow"))
 _OTHER_WRITERS = (
     "__setitem__",
@@ -48,6 +54,9 @@ _OTHER_WRITERS = (
     "__ifloordiv__",
 )
 _DIVISIONS = ("div", "truediv", "true_divide", "divide")
+
+# What a handler raises for arguments that it does not expect.
+_OTHER_ARGUMENTS = TypeError, AttributeError, IndexError
 
 Attempt = Callable[[Capture, Any, Any, dict[str, Any]], Any]
 
@@ -135,7 +144,7 @@ def _adopt(capture: Capture, func: Any, args: Any, kwargs: Any) -> Any:
     """A linear map that widens a tensor with a row for each edge begins a message too."""
     if not args or is_pending(args[0]) or any(map(is_pending, args)):
         return _extend("linear", WORDS["linear"], False, capture, func, args, kwargs)
-    x, weight = args[0], args[1] if len(args) > 1 else None
+    x, weight = args[0], args[1] if len(args) > 1 else kwargs.get("weight", 0)
     if (
         x.dim() != 2
         or len(x) not in capture.indices.lengths | capture.edge_counts
@@ -144,7 +153,7 @@ def _adopt(capture: Capture, func: Any, args: Any, kwargs: Any) -> Any:
         return None
     if weight.dim() != 2 or x.dtype not in FLOATS or len(weight) < weight.shape[1] or len(x) < 2:
         return None
-    large = len(x) * len(weight) >= _costs.fewest_elements or capture.everything
+    large = capture.everything or _costs.is_large(len(x), len(weight), x.device)
     if not large or weight.numel() > _costs.limits_on(x.device).matrix or not has_kernels(x.device):
         return None
     call = Call(capture, len(x), x)
@@ -239,7 +248,7 @@ class Mode(TorchFunctionMode):
                     fulfil_all(args[1:], f"{name.strip('_')}, for {obstacle}")
                     return None
                 return attempt(capture, *args)
-            except (UnfusableError, TypeError) as error:
+            except (UnfusableError, *_OTHER_ARGUMENTS) as error:
                 why = (
                     f" ({error})" if isinstance(error, UnfusableError) else " with these arguments"
                 )
@@ -254,11 +263,13 @@ class Mode(TorchFunctionMode):
             return func(*args, **kwargs)
         name, attempt, always, writes = _entry_of(func)
         promised = Promise in types
+        if not (promised or always or writes or kwargs):
+            return func(*args)
         if promised and name in METADATA:
             with torch._C.DisableTorchFunctionSubclass():
                 return func(*args, **kwargs)
         result = None
-        if attempt and (promised or (always and _may_index(name, args))):
+        if attempt and (promised or (always and _may_begin(self.capture, name, args))):
             result = self._try(name, attempt, func, args, kwargs)
         if writes or (kwargs and (kwargs.get("out") is not None or kwargs.get("inplace"))):
             self.capture.forget(kwargs.get("out", args[0] if args else None))
@@ -273,8 +284,17 @@ class Mode(TorchFunctionMode):
         return result
 
 
-def _may_index(name: str, args: Any) -> bool:
-    """A quick no, for the commonest calls."""
-    if name != "__getitem__":
+def _may_begin(capture: Capture, name: str, args: Any) -> bool:
+    """A quick no, for the commonest calls with no promise, and for all those on a small graph."""
+    other = args[1 if name in ("__getitem__", "linear") else 2 :][:1]
+    if name == "__getitem__":
+        other = other[0][:1] if type(other[0]) is tuple else other
+        if not other or not isinstance(other[0], Tensor):
+            return False
+    if capture.everything or capture.indices.lengths or open_reports:
         return True
-    return isinstance(args[1][0] if type(args[1]) is tuple and args[1] else args[1], Tensor)
+    if not (other and isinstance(other[0], Tensor) and isinstance(args[0], Tensor)):
+        return True
+    own, given = args[0].shape, other[0].shape
+    edges, width = (own[:1], given[:1]) if name == "linear" else (given[:1], own[1:])
+    return _costs.is_large(math.prod(edges), math.prod(width), args[0].device)

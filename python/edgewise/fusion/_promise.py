@@ -55,8 +55,8 @@ def _saved_tensor_hooks() -> object:
 
 
 def autograd_state() -> object:
-    """It changes inside a custom function and in a checkpointed region. What runs there may run again
-    without us, and must then save the same tensors and draw the same random numbers."""
+    """It changes inside a custom function and in a checkpointed region. What runs there may run
+    again without us, and must then save the same tensors and draw the same random numbers."""
     return _saved_tensor_hooks(), torch._C._is_fwd_grad_enabled()
 
 
@@ -115,19 +115,11 @@ class Promise(Tensor):
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name, kwargs = name_of(func), kwargs or {}
-        if name not in METADATA:
-            fulfil_all((args, kwargs), name.strip("_"))
-        with torch._C.DisableTorchFunctionSubclass():
-            if name in _NEED_A_TENSOR and type(args[0]) is Promise:
-                plain = args[0].view_as(args[0]) if args[0].requires_grad else args[0].detach()
-                return getattr(plain, name)(*args[1:], **kwargs)
-            if all(issubclass(Promise, kind) for kind in types):
-                return func(*args, **kwargs)
-        return NotImplemented
+        call = _call_outside_dynamo if torch.compiler.is_dynamo_compiling() else _call
+        return call(func, types, args, kwargs or {})
 
     @classmethod
-    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
         kwargs = kwargs or {}
         if _viewing.now:
             return _view(func, args, kwargs)
@@ -138,8 +130,24 @@ class Promise(Tensor):
             return func(*args, **kwargs)
 
 
+def _call(func: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    """As it was written."""
+    if (name := name_of(func)) not in METADATA:
+        fulfil_all((args, kwargs), name.strip("_"))
+    with torch._C.DisableTorchFunctionSubclass():
+        if name in _NEED_A_TENSOR and type(args[0]) is Promise:
+            plain = args[0].view_as(args[0]) if args[0].requires_grad else args[0].detach()
+            return getattr(plain, name)(*args[1:], **kwargs)
+        if all(issubclass(Promise, kind) for kind in types):
+            return func(*args, **kwargs)
+    return NotImplemented
+
+
+_call_outside_dynamo = torch._compile._disable_dynamo(_call)
+
+
 def _blank(pending: Pending, shape: Any, *layout: Any) -> Promise:
-    made: Promise = Tensor._make_wrapper_subclass(
+    made: Promise = Tensor._make_wrapper_subclass(  # type: ignore[misc]
         Promise, shape, *layout, dtype=pending.root.dtype, device=pending.device
     )
     _forbid_data(made)

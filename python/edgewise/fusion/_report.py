@@ -12,8 +12,8 @@ _OURS = ("edgewise", "torch", "contextlib")
 
 
 class Event(NamedTuple):
-    """`kind` is "fused"; "stored", for rows that had to be made, one for each edge; or "skipped", for
-    a gather that ran as it was written. `where` is the file and line that made the call."""
+    """`kind` is "fused"; "stored", for rows that had to be made, one for each edge; or "skipped",
+    for a gather that ran as it was written. `where` is the file and line that made the call."""
 
     layer: str
     kind: Literal["fused", "stored", "skipped"]

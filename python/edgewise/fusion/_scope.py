@@ -14,18 +14,16 @@ from typing import Any, NamedTuple
 
 import torch
 from torch.nn import Module
-from torch.overrides import _get_current_function_mode
 
-from edgewise._tracing import is_tracing
+from edgewise._tracing import function_mode, is_tracing
 from edgewise.fusion._capture import Capture
 from edgewise.fusion._mode import Mode
 from edgewise.fusion._promise import autograd_state, fulfil_all
 
 
 class _Running(NamedTuple):
-    frame: (
-        FrameType  # of the call, by which a Ctrl-C is noticed: PyTorch then skips the second hook
-    )
+    # By the call's frame a Ctrl-C is noticed, after which PyTorch skips the second hook.
+    frame: FrameType
     module: Any
     mode: Mode
     opened: bool
@@ -65,8 +63,8 @@ def _name(outermost: Any, module: Any) -> str:
 def _pop() -> None:
     call = _stack.calls.pop()
     call.mode.capture.region.layers.pop()
-    if call.opened and _get_current_function_mode() is call.mode:
-        call.mode.__exit__(None, None, None)  # type: ignore[no-untyped-call]
+    if call.opened and function_mode() is call.mode:
+        call.mode.__exit__(None, None, None)
 
 
 def _drop_ended() -> None:
@@ -79,11 +77,7 @@ def push(frame: FrameType, module: Any, owner: object, *, everything: bool = Fal
     _drop_ended()
     calls = _stack.calls
     mode = calls[-1].mode if calls and not everything else None
-    if (
-        mode is None
-        or _get_current_function_mode() is not mode
-        or mode.capture.region.state != autograd_state()
-    ):
+    if mode is None or function_mode() is not mode or mode.capture.region.state != autograd_state():
         capture = Capture(owner, everything=everything)
         mode = Mode(capture, functools.partial(_is_open, len(calls), capture.region))
         calls.append(_Running(frame, module, mode, opened=True))

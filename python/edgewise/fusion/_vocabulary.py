@@ -1,7 +1,7 @@
 """PyTorch's functions of rows, in the steps of a program, with PyTorch's gradients at kinks too.
 
-Each takes PyTorch's own arguments. One that it does not know raises TypeError, and the call then runs
-as it was written.
+Each takes PyTorch's own arguments. One that it does not know raises TypeError, and the call then
+runs as it was written.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -31,6 +31,7 @@ from edgewise.fusion._terms import (
 )
 
 Handler = Callable[..., Any]
+H = TypeVar("H", bound=Handler)
 
 
 class Word(NamedTuple):
@@ -44,18 +45,18 @@ class Word(NamedTuple):
 WORDS: dict[str, Word] = {}
 
 
-def word(*names: str, **traits: bool) -> Callable[[Handler], Handler]:
-    def register(handler: Handler) -> Handler:
+def word(*names: str, **traits: bool) -> Callable[[H], H]:
+    def register(handler: H) -> H:
         WORDS.update(dict.fromkeys(names, Word(handler, **traits)))
         return handler
 
     return register
 
 
-def elementwise(*names: str, **traits: bool) -> Callable[[Handler], Handler]:
+def elementwise(*names: str, **traits: bool) -> Callable[[H], H]:
     """For a function of terms, whose tensors all broadcast."""
 
-    def register(function: Handler) -> Handler:
+    def register(function: H) -> H:
         def handler(call: Call, *args: Any, **kwargs: Any) -> Any:
             return function(
                 *map(call.operand, args), **{k: call.operand(v) for k, v in kwargs.items()}

@@ -225,8 +225,7 @@ def _sharing_ties(g: Graph, attrs: Attrs, lhs: Any, rhs: Any) -> Tensor:
             _fused.Step(_C.STEP_OUTPUT, (0,), target=DST, reduce=attrs[1]),
             _fused.Step(_C.STEP_TIES, (1,)),
         ]
-        out: Tensor = _fused.run(g, steps, None, [rows])[0]
-        return out.view(shape)
+        return _fused.run(g, steps, None, [rows])[0].view(shape)
     ids = per_row(g._storage.ends_on(rows.device)[DST], rows).expand_as(rows)
     name = "amax" if attrs[1] == MAX else "amin"
     out = rows.new_full(shape, torch.nan).scatter_reduce(0, ids, rows, name, include_self=False)
@@ -238,9 +237,9 @@ def gspmm(
 ) -> Tensor:
     """For each destination, `reduce` over its in-edges of `op(lhs[source], rhs[edge])`.
 
-    `op` is copy_lhs, copy_rhs, add, sub, mul or div, and `reduce` is sum, mean, max or min.
-    The operands broadcast after their first dimension. A node with no in-edge gets 0.
-    Of edges that tie in a max or min, the "first" gets the gradient, or as in PyTorch they "share" it.
+    `op` is copy_lhs, copy_rhs, add, sub, mul or div, and `reduce` is sum, mean, max or min. The
+    operands broadcast after their first dimension. A node with no in-edge gets 0. Of edges that tie
+    in a max or min, the "first" gets the gradient, or as in PyTorch they "share" it.
     """
     attrs = _SPMM_ATTRS.get((op, reduce))
     if attrs is None:

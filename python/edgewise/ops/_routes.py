@@ -11,7 +11,6 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.compiler import is_compiling, is_dynamo_compiling
-from torch.overrides import _get_current_function_mode
 from torch.utils._python_dispatch import _get_current_dispatch_mode
 
 from edgewise import _C, _devices, _tracing
@@ -86,9 +85,9 @@ def _pick(op: Differentiable, graph: Any, inputs: Tensors) -> tuple[int, object]
     """The route, and for the first two, what C takes for the graph and the device."""
     if op.on_graph:
         expect_graph(graph)
-    if not is_dynamo_compiling() and _in_function_mode():
-        if hasattr(mode := _get_current_function_mode(), "intercept"):
-            return CAPTURED, mode
+    mode = not is_dynamo_compiling() and _in_function_mode() and _tracing.function_mode()
+    if mode and hasattr(mode, "intercept"):
+        return CAPTURED, mode
     handle = None if is_dynamo_compiling() else graph._storage.handle if op.on_graph else True
     if handle and (route := _C.route(False, *inputs)) != DISPATCHER:
         return route, handle

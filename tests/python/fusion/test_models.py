@@ -131,7 +131,7 @@ def test_a_plan_holds_fused_messages(tmp_path):
 
 def test_only_large_gathers_are_captured():
     model = ew.accelerate(Filtered())
-    for sizes, expected in (((NODES, EDGES), {"skipped"}), ((500, 5000), {"fused"})):
+    for sizes, expected in (((NODES, EDGES), {"skipped"}), ((500, 70_000), {"fused"})):
         with ew.fusion_report() as report:
             model(*inputs_for(*sizes))
         assert kinds(report) == expected
@@ -147,7 +147,7 @@ def test_the_report_says_what_stopped_it_and_where():
 
 
 def test_no_tensor_has_a_row_for_each_edge():
-    model, inputs = ew.accelerate(Filtered(32)), inputs_for(300, 20_000, 32)
+    model, inputs = ew.accelerate(Filtered(32)), inputs_for(300, 70_000, 32)
     model(*inputs).sum().backward()
     with torch.profiler.profile(profile_memory=True) as profile:
         model(*inputs).sum().backward()
@@ -245,7 +245,7 @@ class Net(torch.nn.Module):
     def forward(self, x, src, dst):
         return torch.zeros_like(x).index_add_(0, dst, x[src].sin() * x[dst])
 
-inputs = torch.randn(100, 32), *torch.randint(100, (2, 4000))
+inputs = torch.randn(1000, 32), *torch.randint(1000, (2, 40_000))
 net = Net()
 for _ in range(2):
     torch.testing.assert_close(net(*inputs), net.forward(*inputs), rtol=1e-4, atol=1e-4)
@@ -267,4 +267,4 @@ def test_a_script_that_is_not_edited(tmp_path, monkeypatch):
         tmp_path / "train.py",
     ]
     result = subprocess.run(command, capture_output=True, text=True)
-    assert (result.stdout, result.stderr) == ("ran\n", "Net\n  fused   sum of [4000, 32]\n")
+    assert (result.stdout, result.stderr) == ("ran\n", "Net\n  fused   sum of [40000, 32]\n")

@@ -1,6 +1,7 @@
 """Programs on which a lazy capture could lose a gradient, give a stale value or raise an error."""
 
 import copy
+import functools
 import gc
 import pickle
 import threading
@@ -376,7 +377,7 @@ def test_saved_tensor_hooks_see_no_promise():
             lambda x: torch.autograd.functional.hessian(lambda x: g(x).sum(), x, vectorize=True)
         ),
         lambda g: (
-            lambda x: torch.func.vmap(lambda seed, out=g(x): torch.autograd.grad(out, x, seed))(
+            lambda x: torch.func.vmap(functools.partial(torch.autograd.grad, g(x), x))(
                 x.detach().expand(2, -1, -1)
             )
         ),

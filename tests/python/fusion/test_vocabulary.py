@@ -17,10 +17,11 @@ UNARY = {
     name: eval(f"lambda x: {name}")
     for name in """
     -x; x.abs(); x.sign()*x; x.relu(); x.exp(); x.expm1(); x.sin(); x.cos(); x.tanh(); x.erf()
-    x.sigmoid(); x.square(); x**3; x**-2; x.abs()**1.5; x.abs()**0.5; x.abs().sqrt(); x.abs().rsqrt()
+    x.sigmoid(); x.square(); x**3; x**-2; x.abs()**1.5; x.abs()**0.5; x.abs().sqrt()
+    x.abs().rsqrt(); f.relu6(x)
     x.abs().log(); x.abs().log1p(); x.abs().log2(); x.abs().log10(); x.reciprocal(); 1-x; 2/x; x/3
     f.silu(x); f.mish(x); f.gelu(x); f.gelu(x,approximate='tanh'); f.elu(x,0.7); f.selu(x)
-    f.celu(x,0.6); f.leaky_relu(x,0.2); f.logsigmoid(x); f.softplus(x); f.softplus(x,2,1); f.relu6(x)
+    f.celu(x,0.6); f.leaky_relu(x,0.2); f.logsigmoid(x); f.softplus(x); f.softplus(x,2,1)
     f.hardtanh(x); x.clamp(-0.3,0.4); x.clamp(min=0); x.clamp_max(0.1); x.masked_fill(x>0,2)
     x.where(x<=0.2,-x); torch.where((x>0)&(x<1),x,0.5); x*((x>=1)|~(x!=0)); x*(x>0).double()
     x.softmax(-1); f.log_softmax(x,dim=1); f.normalize(x,dim=-1); f.layer_norm(x,x.shape[1:])
@@ -60,7 +61,10 @@ def test_broadcasting(name, shape):
     check(lambda x, other: summed(BINARY[name](x[SRC], other)), floats(NODES, 6), floats(*shape))
 
 
-KINKED = "x.abs(); x.relu(); f.leaky_relu(x,0.2); f.elu(x,0.7); f.relu6(x); f.hardtanh(x); x.clamp(min=0)"
+KINKED = (
+    "x.abs(); x.relu(); f.leaky_relu(x,0.2); f.elu(x,0.7); f.relu6(x); f.hardtanh(x); "
+    "x.clamp(min=0)"
+)
 
 
 @pytest.mark.parametrize(
@@ -153,9 +157,9 @@ def test_products(name):
 def test_batch_norm_keeps_its_statistics():
     x, norms = floats(NODES, 4), [torch.nn.BatchNorm1d(4).double() for _ in range(2)]
     for training in (True, False):
-        plain, ours = (
-            lambda x, norm=norm: summed(norm.train(training)(x[SRC] * x[DST])) for norm in norms
-        )  # noqa: B023
+        for norm in norms:
+            norm.train(training)
+        plain, ours = (lambda x, norm=norm: summed(norm(x[SRC] * x[DST])) for norm in norms)
         assert_close(fast(ours)(x), plain(x))
         assert_close(*(norm.state_dict() for norm in norms))
 
@@ -332,10 +336,10 @@ def test_the_same_bits_at_any_thread_count(threads):
         threads(count)
         x, e, w = (t.detach().requires_grad_() for t in inputs)
         out = fast(
-            lambda x, e: summed(
+            lambda x, e, w: summed(
                 (x[src] * x[dst] @ w[:, :16].T).tanh() * e[:, :1] * w[:, 0], dst, 900
             )
-        )(x, e)
+        )(x, e, w)
         results.append([out, *torch.autograd.grad(out, (x, e, w), torch.ones_like(out))])
     assert all(
         torch.equal(a, b) for other in results[1:] for a, b in zip(results[0], other, strict=True)

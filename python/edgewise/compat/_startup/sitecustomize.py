@@ -40,7 +40,12 @@ class _AfterTorch:
         spec: Any = importlib.machinery.PathFinder.find_spec(name) if name == "torch" else None
         if spec is not None:
             load = spec.loader.exec_module
-            spec.loader.exec_module = lambda module: load(module) or _watch_modules(module)
+
+            def load_and_watch(module: Any) -> None:
+                load(module)
+                _watch_modules(module)
+
+            spec.loader.exec_module = load_and_watch
         return spec
 
 
