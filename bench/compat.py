@@ -1,11 +1,10 @@
-"""Races the stand-ins against the originals. docs/compat.md and docs/pyg.md have the method.
+"""Races the DGL stand-in against DGL. docs/compat.md has the method.
 
-`dgl` needs DGL, dgllife and RDKit in this environment; `pyg` needs PyG, Linux and glibc.
+It needs DGL, dgllife and RDKit in this environment.
 """
 
 import argparse
 import contextlib
-import copy
 import csv
 import itertools
 import multiprocessing
@@ -23,8 +22,6 @@ import torch
 from torch.nn import functional
 
 import edgewise.compat
-import graphs
-from edgewise.pyg import accelerate
 
 TASKS = {
     "bbbp": ("BBBP", functional.binary_cross_entropy_with_logits),
@@ -127,7 +124,7 @@ def ask(side: Executor, method: str, *args: Any) -> Any:
     return side.submit(_perform, method, *args).result()
 
 
-def race_dgl(args: argparse.Namespace) -> None:
+def race(args: argparse.Namespace) -> None:
     spawn = multiprocessing.get_context("spawn")
     with contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -155,51 +152,9 @@ def race_dgl(args: argparse.Namespace) -> None:
             )
 
 
-def race_pyg(args: argparse.Namespace) -> None:
-    edgewise.compat._names.supply_torchscript()
-    from torch_geometric.nn import GATConv
-
-    from probes import _peak_bytes
-
-    torch.set_num_threads(args.threads)
-    torch.manual_seed(0)
-    *ends, nodes = graphs.catalogue(args.data)["citation"]()
-    edge_index = torch.from_numpy(np.stack(ends))
-    x, labels = torch.randn(nodes, 128), torch.randint(40, (nodes,))
-
-    def trainer(layers: torch.nn.ModuleList) -> Callable[[], float]:
-        optimizer = torch.optim.Adam(layers.parameters())
-
-        def step() -> float:
-            optimizer.zero_grad()
-            hidden = functional.elu(layers[0](x, edge_index))
-            loss = functional.cross_entropy(layers[1](hidden, edge_index), labels)
-            loss.backward()  # type: ignore[no-untyped-call]
-            optimizer.step()
-            return loss.item()
-
-        return step
-
-    model = torch.nn.ModuleList([GATConv(128, 16, heads=8), GATConv(128, 40)])
-    steps = trainer(model), trainer(accelerate(copy.deepcopy(model)))
-    losses: list[float] = []
-    # The first step's peak, so that ours includes the graphs that it makes and keeps.
-    peaks = [
-        _peak_bytes(partial(lambda step: losses.append(step()), step)) / 2**20 for step in steps
-    ]
-    np.testing.assert_allclose(losses[0], losses[1], rtol=1e-4)
-    theirs, ours = in_turns(args.rounds, *(partial(seconds, step) for step in steps))
-    print(f"GAT step on citation: PyG {theirs:.2f} s, edgewise {ours:.2f} s, {theirs / ours:.1f}x")
-    print(
-        f"its peak: PyG {peaks[0]:.0f} MiB, edgewise {peaks[1]:.0f} MiB, {peaks[0] / peaks[1]:.1f}x"
-    )
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("peer", choices=["dgl", "pyg"])
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--threads", type=int, default=2, help="for pyg; dgl runs on one")
     parser.add_argument("--models", nargs="+", choices=["gat", "pagtn"], default=["gat", "pagtn"])
     parser.add_argument("--tasks", nargs="+", choices=list(TASKS), default=list(TASKS))
     parser.add_argument("--batch-sizes", nargs="+", type=int, default=[32, 128])
@@ -207,8 +162,7 @@ def main() -> None:
         "--data", type=Path, default=Path("../shared/data"), help="has the CSV files"
     )
     parser.add_argument("--cache", type=Path, help="a folder to keep featurized molecules in")
-    args = parser.parse_args()
-    (race_dgl if args.peer == "dgl" else race_pyg)(args)
+    race(parser.parse_args())
 
 
 if __name__ == "__main__":

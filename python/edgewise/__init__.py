@@ -21,7 +21,8 @@ _ON_FIRST_USE = ("compat", "distributed", "plan", "pyg", "sampling")
 # The commands that only read and write text run where there is no PyTorch.
 if TYPE_CHECKING or importlib.util.find_spec("torch"):
     from edgewise import _C, _threads, _transport, io, nn, ops
-    from edgewise.fusion import accelerate, aggregate, fusion_report
+    from edgewise._accelerate import accelerate
+    from edgewise.fusion import aggregate, fusion_report
     from edgewise.graph import Graph, batch, unbatch
 
     _threads.share_with_torch()

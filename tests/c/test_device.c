@@ -1,11 +1,12 @@
 /* A device against the reference back end, on every graph and case. Then again with other layouts,
  * a prepared graph, and in a saved plan, none of which may change a bit.
  *
- *     test_device BACKEND [SHARD SHARDS [brief | slow | lean]]
+ *     test_device BACKEND [SHARD SHARDS [brief | slow | lean | programs | brief-programs]]
  *
  * `brief` has a few cases on two small graphs, for slow simulators. `slow` leaves out wide
  * attention on the graphs with hubs. `lean` does too, and gives the device Pascal's limits, and
- * less. */
+ * less. Those three leave out fused messages, each of which is a kernel to compile, and `programs`
+ * has only them. */
 #include <unistd.h>
 
 #include "cases.h"
@@ -189,8 +190,6 @@ int main(int argc, char **argv) {
     const char *mode = argc > 4 ? argv[4] : "";
     ew_accelerator *device = all.runtime->backend->accelerator;
     device->checked = true; /* this is the longer check */
-    /* Each fused message is a kernel to compile, so on a slow device they have modes of their own.
-     */
     bool programs = strstr(mode, "programs"), brief = all.once = strstr(mode, "brief");
     all.without_programs = *mode && !programs;
     all.attention_budget = !*mode ? INT64_MAX : brief ? 1000 : 50000;

@@ -15,6 +15,7 @@ import torch
 
 import edgewise as ew
 from edgewise import _C, _arrays, _devices
+from edgewise.fusion import _costs
 from edgewise.ops import _routes
 
 FIELDS = (
@@ -49,6 +50,7 @@ class Posing(_devices.Adapter):
 
 def pose():
     torch.cuda.current_device = lambda: 0
+    torch.cuda.is_current_stream_capturing = lambda: False
     torch.cuda.current_stream = lambda index: types.SimpleNamespace(cuda_stream=streams[index])
     _devices.ADAPTERS["cpu"] = Posing("cuda", "cuda")
     route = _C.route
@@ -118,6 +120,25 @@ def operators(ends, layer, x, want):
     del g, moved
     gc.collect()
     assert not device._buffers
+
+
+class Gated(torch.nn.Module):
+    def forward(self, x, src, dst):
+        return torch.zeros_like(x).index_add_(0, dst, (x[src] + x[dst]).sigmoid() * x[src])
+
+
+def fused(ends, layer, x, want):
+    _costs.fewest_elements, results = 0, []
+    model, x = ew.accelerate(Gated()), x.requires_grad_()
+    for call, edges in ((model.forward, ends), (model, ends.flip(0)[:, 1:]), (model, ends)):
+        before = books.launches, books.compilations
+        with ew.fusion_report() as report:
+            out = call(x, *edges)
+        results.append((out, torch.autograd.grad(out.square().sum(), x)))
+    torch.testing.assert_close(results[0], results[2], atol=1e-3, rtol=1e-4)
+    assert [event.kind for event in report.events] == ["fused"]
+    assert books.launches > before[0]
+    assert books.compilations == before[1]  # for another graph, of another size
 
 
 def mismatch(ends, layer, x, want):

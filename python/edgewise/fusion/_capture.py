@@ -81,7 +81,7 @@ class Capture:
         return None
 
     def forget(self, written: Any) -> None:
-        """Before a call that writes to a tensor, perhaps through `.data`."""
+        """Before a call that writes to a tensor, perhaps through `.data`. None stands for any."""
         if is_pending(written):
             return
         with torch._C.DisableTorchFunction():

@@ -7,16 +7,21 @@ checkpointed region opens its own, so that it does the same when it is run again
 from __future__ import annotations
 
 import functools
+import math
 import sys
 import threading
 from types import FrameType
 from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
 from torch.nn import Module
+from torch.nn.parameter import is_lazy
+from torch.utils._pytree import tree_leaves
 
 from edgewise._tracing import function_mode, is_tracing
-from edgewise.fusion._capture import Capture
+from edgewise.fusion import _costs
+from edgewise.fusion._capture import Capture, is_pending
 from edgewise.fusion._mode import Mode
 from edgewise.fusion._promise import autograd_state, fulfil_all
 
@@ -27,6 +32,7 @@ class _Running(NamedTuple):
     module: Any
     mode: Mode
     opened: bool
+    paused: bool = False
 
 
 class _Stack(threading.local):
@@ -63,6 +69,9 @@ def _name(outermost: Any, module: Any) -> str:
 def _pop() -> None:
     call = _stack.calls.pop()
     call.mode.capture.region.layers.pop()
+    if call.paused:
+        call.mode.capture.forget(None)
+        call.mode.__enter__()  # type: ignore[no-untyped-call]
     if call.opened and function_mode() is call.mode:
         call.mode.__exit__(None, None, None)
 
@@ -105,15 +114,36 @@ def current() -> Capture | None:
     )
 
 
+def _is_small(layer: Any, args: Any, edges: int) -> bool:
+    """Whether it is a layer of PyG's, with no forward of ours, on a graph too small to capture."""
+    if not hasattr(layer, "_message_forward_hooks") or hasattr(layer, "_edges"):
+        return False
+    rows = [t for t in tree_leaves(args) if isinstance(t, Tensor) and t.is_floating_point()]
+    if not rows or any(map(is_pending, rows)) or _costs.is_large(edges, 1, rows[0].device):
+        return False
+    widths = [math.prod(t.shape[1:]) for t in rows]
+    widths += [size for p in layer.parameters() if not is_lazy(p) for size in p.shape]
+    return not _costs.is_large(edges, max(widths), rows[0].device)
+
+
 def enter(module: Module, args: Any) -> None:
     if is_tracing():
         return
+    _drop_ended()
+    calls = _stack.calls
+    if calls and calls[-1].paused:
+        return
     capture = push(sys._getframe(1), module, module)
-    # A message may begin with a tensor of the edges', before anything has been gathered.
     with torch._C.DisableTorchFunction():
-        for arg in args:
-            if type(arg) is torch.Tensor and arg.dtype is torch.int64 and arg.shape[:-1] == (2,):
-                capture.edge_counts.add(arg.shape[1])
+        lists = [t for t in args if type(t) is Tensor and t.dtype is torch.int64]
+        counts = [t.shape[1] for t in lists if t.shape[:-1] == (2,)]
+        small = counts and not capture.everything and _is_small(module, args, max(counts))
+    # A message may begin with a tensor of the edges', before anything has been gathered.
+    capture.edge_counts.update(counts)
+    if small:  # merely seeing its calls would make it a third slower
+        capture.region.note("skipped", f"a layer with only {max(counts)} edges")
+        calls[-1].mode.__exit__(None, None, None)
+        calls[-1] = calls[-1]._replace(paused=True)
 
 
 def leave(module: Module, args: Any, output: Any) -> None:

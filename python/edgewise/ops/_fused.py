@@ -160,6 +160,8 @@ def can_run(rows: Any) -> bool:
     )
 
 
-def run(graph: Any, steps: Sequence[Step], seeds: Any, inputs: Sequence[torch.Tensor]) -> Tensors:
+def run(
+    graph: Any, steps: Sequence[Step], seeds: Any, inputs: Sequence[torch.Tensor]
+) -> Sequence[torch.Tensor]:
     """Each output as [rows, width]. A max or min that is to have a gradient needs its ties."""
     return _primitive(graph, (program_of(tuple(steps)),), seeds, *inputs)

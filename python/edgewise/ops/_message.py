@@ -228,7 +228,9 @@ def _sharing_ties(g: Graph, attrs: Attrs, lhs: Any, rhs: Any) -> Tensor:
         return _fused.run(g, steps, None, [rows])[0].view(shape)
     ids = per_row(g._storage.ends_on(rows.device)[DST], rows).expand_as(rows)
     name = "amax" if attrs[1] == MAX else "amin"
-    out = rows.new_full(shape, torch.nan).scatter_reduce(0, ids, rows, name, include_self=False)
+    out: Tensor = rows.new_full(shape, torch.nan).scatter_reduce(
+        0, ids, rows, name, include_self=False
+    )
     return out.where(per_row(g._storage.degrees(DST, out.device) > 0, out), 0)
 
 

@@ -36,7 +36,7 @@ class Differentiable(Primitive):
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        self.torch_op = None if self.descriptor.variadic_inputs else _library.register(self)
+        self.torch_op: Any = None if self.descriptor.variadic_inputs else _library.register(self)
 
     def __call__(self, graph: Any, attrs: Attrs, *inputs: Any, wanted: int = 1) -> Tensors:
         route, place = _pick(self, graph, inputs)

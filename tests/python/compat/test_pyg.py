@@ -9,8 +9,8 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 
 import edgewise as ew
-from edgewise import _devices
-from edgewise.fusion import _indices
+from edgewise import _devices, _tracing
+from edgewise.fusion import _costs, _indices
 
 with warnings.catch_warnings(), pytest.MonkeyPatch.context() as patch:
     if not hasattr(torch.jit, "script"):  # PyG calls it on import
@@ -266,6 +266,19 @@ def test_an_interrupted_call_leaves_no_edges_trusted():
     assert_close(twin.convs[0](x, ends), model.convs[0](x, ends))
 
 
+def test_a_layer_on_a_small_graph_runs_unwatched(monkeypatch):
+    monkeypatch.setattr(_costs, "fewest_elements", 1 << 20)
+    model, x, modes = pyg.EdgeCNN(3, 4, 2), torch.randn(SOURCES, 3), []
+    twin = ew.accelerate(copy.deepcopy(model))
+    for part in (twin.convs[0].aggr_module, twin.dropout):
+        part.register_forward_hook(lambda *_: modes.append(_tracing.function_mode() is not None))
+    for ends, watched in ((edges(), False), (torch.randint(SOURCES, (2, 70_000)), True)):
+        modes.clear()
+        assert_close(twin(x, ends), model(x, ends))
+        assert modes == [watched, True]
+        assert _tracing.function_mode() is None
+
+
 def test_a_captured_call_is_left_to_pyg(built, monkeypatch):
     monkeypatch.setattr(_devices, "is_capturing", lambda device: True)
     ew.pyg.accelerate(pyg.SAGEConv(3, 4))(torch.randn(SOURCES, 3), edges())
@@ -401,5 +414,5 @@ def test_bad_edges_are_named():
 def test_the_code_in_the_docs(monkeypatch):
     monkeypatch.setattr(ew.compat, "install", lambda: None)  # it would outlast this test
     with ew.fusion_report() as report:
-        exec(installing_block("pyg.md"), {})
+        exec(installing_block("accelerate.md"), {})
     assert {event.kind for event in report.events} == {"fused"}

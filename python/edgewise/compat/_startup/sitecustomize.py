@@ -19,7 +19,7 @@ def _watch_modules(torch: Any) -> None:
     def call(module: Any, /, *args: Any, **kwargs: Any) -> Any:
         if torch.compiler.is_compiling() or module in seen:
             return plain_call(module, *args, **kwargs)
-        from edgewise.fusion import _accelerate, fusion_report
+        from edgewise import _accelerate, fusion_report
 
         seen.update(module.modules())
         if any(map(_accelerate.may_gather, module.modules())):

@@ -1,6 +1,5 @@
 """Giving a model the hooks that fuse its messages."""
 
-import importlib
 import sys
 from typing import TypeVar
 
@@ -33,7 +32,9 @@ def accelerate(model: M) -> M:
     if not isinstance(model, Module):
         raise TypeError(f"model must be a torch.nn.Module, got {type(model).__name__}")
     if "torch_geometric.nn" in sys.modules:
-        importlib.import_module("edgewise.pyg._layers").replace_forwards(model)
+        from edgewise.pyg._layers import replace_forwards
+
+        replace_forwards(model)
     for module in model.modules():
         scripted = isinstance(module, getattr(torch.jit, "ScriptModule", ()))
         hooked = _scope.enter in module._forward_pre_hooks.values()
