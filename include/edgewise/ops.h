@@ -140,8 +140,9 @@ EW_API ew_status ew_segment_softmax_backward(const ew_runtime *runtime, const ew
 
 /* Typed products: out[i] = a[i] b[r], where row i has the type r. `a` is [rows, in], `b` is
  * [types, in, out], and `out` is [rows, out]. The types come as the lengths of consecutive runs of
- * rows, or as an index with an entry for each row. The gradient by `b` is the operator
- * "segment_outer" or "scatter_outer", which is called by name (see operator.h). */
+ * rows, or as an index with an entry for each row. All three tensors may have a dimension of heads
+ * after their first, and each head then has a matrix of its own. The gradient by `b` is the
+ * operator "segment_outer" or "scatter_outer", which is called by name (see operator.h). */
 EW_API ew_status ew_segment_mm(const ew_runtime *runtime, const ew_tensor *a, const ew_tensor *b,
                                const ew_tensor *lengths, const ew_tensor *out);
 EW_API ew_status ew_gather_mm(const ew_runtime *runtime, const ew_tensor *a, const ew_tensor *b,

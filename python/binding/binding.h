@@ -112,9 +112,25 @@ ew_py_function ew_py_plan_open, ew_py_plan_add_tensor, ew_py_plan_add_graph, ew_
     ew_py_plan_add_output, ew_py_plan_compile, ew_py_plan_save, ew_py_plan_ports, ew_py_plan_print,
     ew_py_runner_create, ew_py_runner_run;
 
-/* sampling.c, and what it needs of graphs.c: these two take over a graph or an allocated list. */
+/* graphs.c again: these two take over a graph, or an allocated list that may be NULL. */
 PyObject *ew_py_wrap_graph(ew_graph *graph);
-PyObject *ew_py_wrap_list(ew_tensor *ids);
-extern PyMethodDef ew_py_sampling_functions[];
+PyObject *ew_py_wrap_list(int32_t *ids, int64_t count);
+
+/* arrays.c */
+typedef struct ew_py_array {
+    void *data; /* NULL for None */
+    int64_t rows, row_bytes;
+} ew_py_array;
+
+/* Reads one argument for each letter of `kinds`: 4 and 8 for integers of that size, i for those of
+ * any, d for float64, and r for rows of anything. A ? before a letter says that it may be None, and
+ * then a ! that it is written. */
+bool ew_py_read_arrays(PyObject *const *args, const char *kinds, ew_py_array *arrays);
+PyObject *ew_py_misfit(const char *name);
+
+/* sampling.c and partitions.c */
+#define EW_PY_ENTRY(name)                                                                          \
+    { #name, (PyCFunction)(void (*)(void))(name), METH_FASTCALL, NULL }
+extern PyMethodDef ew_py_sampling_functions[], ew_py_partition_functions[];
 
 #endif

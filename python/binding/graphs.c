@@ -8,7 +8,7 @@ static void release_ids(PyObject *owner) {
 }
 
 /* (handle, (sources, destinations, edges)). Takes over the graph, even when it fails. */
-static PyObject *wrap_graph(ew_graph *graph) {
+PyObject *ew_py_wrap_graph(ew_graph *graph) {
     PyObject *handle = PyCapsule_New(graph, EW_PY_GRAPH, destroy_graph);
     if (handle)
         return Py_BuildValue("N(LLL)", handle, (long long)graph->counts[EW_SRC],
@@ -34,7 +34,7 @@ static bool read_count(PyObject *object, int64_t *count) {
 
 static PyObject *made(ew_py_section *section, ew_status status, ew_graph *graph) {
     ew_py_leave(section);
-    return status == EW_OK ? wrap_graph(graph) : ew_py_raise(status);
+    return status == EW_OK ? ew_py_wrap_graph(graph) : ew_py_raise(status);
 }
 
 PyObject *ew_py_graph_create(PyObject *module, PyObject *const *args, Py_ssize_t count) {
@@ -106,7 +106,7 @@ static PyObject *wrap_graphs(ew_graph **graphs, int64_t count) {
             ew_graph_destroy(graphs[i]);
             continue;
         }
-        PyObject *item = wrap_graph(graphs[i]);
+        PyObject *item = ew_py_wrap_graph(graphs[i]);
         if (!item || PyList_SetItem(list, i, item) < 0) Py_CLEAR(list);
     }
     return list;
@@ -142,12 +142,25 @@ typedef struct answer {
     ew_tensor ids, views[3];
 } answer;
 
+/* As ew_graph_layout, with the columns ascending in each row. */
+static ew_status ew_graph_sorted_layout(const ew_runtime *rt, const ew_graph *g, ew_target side,
+                                        ew_tensor *views) {
+    const ew_layout *layout = NULL;
+    EW_TRY(ew_check_side("side", side));
+    EW_TRY(ew_graph_sorted(rt, g, side, &layout));
+    views[0] = ew_tensor_view(layout->offsets, EW_INT32, 1, &(int64_t){g->counts[side] + 1});
+    views[1] = ew_tensor_view(layout->columns, EW_INT32, 1, &g->counts[EW_EDGE]);
+    views[2] = ew_tensor_view(layout->edge_ids, EW_INT32, 1, &g->counts[EW_EDGE]);
+    return EW_OK;
+}
+
 static ew_status ask(const ew_runtime *rt, const char *what, const ew_graph *g, ew_target side,
                      const ew_tensor *x, const ew_tensor *y, answer *a) {
 #define CASE(name, ...)                                                                            \
     if (strcmp(what, #name) == 0) return ew_graph_##name(__VA_ARGS__)
     CASE(ends, g, side, &a->views[0]);
     CASE(layout, rt, g, side, &a->views[0], &a->views[1], &a->views[2]);
+    CASE(sorted_layout, rt, g, side, a->views);
     CASE(reorder, rt, g);
     CASE(degrees, rt, g, side, &a->ids);
     CASE(incident_edges, rt, g, side, x, &a->ids);
@@ -185,11 +198,13 @@ PyObject *ew_py_graph_call(PyObject *module, PyObject *const *args, Py_ssize_t c
     if (a.views[1].rank)
         return Py_BuildValue("O(NNN)", Py_None, wrap_ids(args[1], &a.views[0]),
                              wrap_ids(args[1], &a.views[1]), wrap_ids(args[1], &a.views[2]));
-    PyObject *new_graph = a.graph ? wrap_graph(a.graph) : Py_NewRef(Py_None);
+    PyObject *new_graph = a.graph ? ew_py_wrap_graph(a.graph) : Py_NewRef(Py_None);
     if (a.views[0].rank) return Py_BuildValue("N(N)", new_graph, wrap_ids(args[1], &a.views[0]));
     if (a.ids.rank) return Py_BuildValue("N(N)", new_graph, wrap_ids(NULL, &a.ids));
     return Py_BuildValue("N()", new_graph);
 }
 
-PyObject *ew_py_wrap_graph(ew_graph *graph) { return wrap_graph(graph); }
-PyObject *ew_py_wrap_list(ew_tensor *ids) { return wrap_ids(NULL, ids); }
+PyObject *ew_py_wrap_list(int32_t *ids, int64_t count) {
+    ew_tensor view = ew_tensor_view(ids, EW_INT32, 1, &count);
+    return ids ? wrap_ids(NULL, &view) : Py_NewRef(Py_None);
+}

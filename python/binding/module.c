@@ -35,5 +35,6 @@ PyMODINIT_FUNC PyInit__C(void) {
         if (PyModule_AddIntConstant(module, constant->name + strlen("EW_"), constant->value) < 0)
             Py_CLEAR(module);
     if (module && PyModule_AddFunctions(module, ew_py_sampling_functions) < 0) Py_CLEAR(module);
+    if (module && PyModule_AddFunctions(module, ew_py_partition_functions) < 0) Py_CLEAR(module);
     return module;
 }

@@ -1,258 +1,227 @@
-/* Sampling and the loops behind partitions, for Python. Apart from `sample`, these calls take
- * NumPy arrays and run on the calling thread alone, for they serve a loader's background thread. */
+/* The steps of sampling, for Python. The last argument of each says whether it may use PyTorch's
+ * threads, which a loader's background thread may not. */
 #include "binding.h"
 
-#include "graph/parts.h"
-#include "graph/sample.h"
+#include "sample/sample.h"
 
-typedef struct array {
-    void *data; /* NULL for None */
-    int64_t rows, row_bytes;
-} array;
-
-/* `type` is NumPy's kind and size, such as "i4", or NULL for any. */
-static bool describe(PyObject *interface, const char *type, bool written, array *a) {
-    PyObject *shape = PyDict_GetItemString(interface, "shape"),
-             *data = PyDict_GetItemString(interface, "data");
-    const char *found = PyUnicode_AsUTF8AndSize(PyDict_GetItemString(interface, "typestr"), NULL);
-    if (!found) return false;
-    if ((type && strcmp(found + 1, type) != 0) || PyTuple_Size(shape) < 1 ||
-        PyDict_GetItemString(interface, "strides") != Py_None ||
-        (written && PyTuple_GetItem(data, 1) == Py_True)) {
-        PyErr_Format(PyExc_TypeError, "expected a dense array of %s, got %R", type ? type : "rows",
-                     interface);
-        return false;
-    }
-    *a = (array){PyLong_AsVoidPtr(PyTuple_GetItem(data, 0)),
-                 PyLong_AsLongLong(PyTuple_GetItem(shape, 0)), strtol(found + 2, NULL, 10)};
-    for (Py_ssize_t d = 1; d < PyTuple_Size(shape); d++)
-        a->row_bytes *= PyLong_AsLongLong(PyTuple_GetItem(shape, d));
-    return !PyErr_Occurred();
-}
-
-/* Reads one argument for each letter of `kinds`: 4 and 8 for integers of that size, f for float32,
- * and r for rows of anything. A ! before a letter says that it is written, a ? that it may be None.
- */
-static bool read_arrays(PyObject *const *args, const char *kinds, array *arrays) {
-    for (int i = 0; *kinds; i++, kinds++) {
-        bool written = *kinds == '!', optional = *kinds == '?';
-        kinds += written || optional;
-        arrays[i] = (array){0};
-        if (optional && args[i] == Py_None) continue;
-        const char *type = *kinds == '4'   ? "i4"
-                           : *kinds == '8' ? "i8"
-                           : *kinds == 'f' ? "f4"
-                                           : NULL;
-        PyObject *interface = PyObject_GetAttrString(args[i], "__array_interface__");
-        bool read = interface && describe(interface, type, written, &arrays[i]);
-        Py_XDECREF(interface);
-        if (!read) return false;
-    }
-    return true;
-}
-
-static PyObject *misfit(const char *name) {
-    return PyErr_Format(PyExc_ValueError, "the arrays given to %s do not fit each other", name);
-}
-
-static PyObject *wrap_narrow(int32_t *ids, int64_t count) {
-    if (!ids) return Py_NewRef(Py_None);
-    ew_tensor view = ew_tensor_view(ids, EW_INT32, 1, &count);
-    return ew_py_wrap_list(&view);
-}
-
-static const ew_runtime alone = {.threads = 1};
-
-/* Sets `status` to a call that is made without the GIL. */
+/* Sets `status` to a call that is made without the GIL, and may use `runtime`. */
 #define UNLOCKED(status, call)                                                                     \
-    PyThreadState *released = PyEval_SaveThread();                                                 \
-    ew_status status = (call);                                                                     \
-    PyEval_RestoreThread(released)
+    ew_py_section section;                                                                         \
+    const ew_runtime *runtime = &section.runtime;                                                  \
+    ew_status status = EW_ERROR_ARGUMENT;                                                          \
+    if (ew_py_enter(&section, args[count - 1] != Py_True)) {                                       \
+        if (!section.released) section.released = PyEval_SaveThread();                             \
+        status = (call);                                                                           \
+        ew_py_leave(&section);                                                                     \
+    }
 
-/* (seed, replace, self_loops, edge_ids) */
-static bool read_rule(PyObject *tuple, ew_draw_rule *rule) {
-    unsigned long long seed;
-    int replace, self_loops, edge_ids;
-    if (!PyArg_ParseTuple(tuple, "Kppp", &seed, &replace, &self_loops, &edge_ids)) return false;
-    *rule = (ew_draw_rule){
-        .seed = seed, .replace = replace, .self_loops = self_loops, .edge_ids = edge_ids};
-    return true;
+typedef struct adjacency {
+    ew_adjacency rows;
+    PyObject *weights; /* a tuple with an entry for each relation, or None */
+} adjacency;
+
+/* From `Adjacency`, in python/edgewise/sampling/_steps.py. */
+static bool read_adjacency(PyObject *tuple, adjacency *read) {
+    enum { OFFSETS, COLUMNS, EDGE_IDS, BOUNDS, ARRAYS };
+    PyObject *given[ARRAYS];
+    ew_py_array a[ARRAYS];
+    long long first;
+    if (!PyArg_ParseTuple(tuple, "OOOOOL", &given[0], &given[1], &given[2], &given[3],
+                          &read->weights, &first) ||
+        !ew_py_read_arrays(given, "ii?4?4", a))
+        return false;
+    read->rows = (ew_adjacency){.first = first,
+                                .rows = a[OFFSETS].rows - 1,
+                                .edges = a[COLUMNS].rows,
+                                .wide = a[COLUMNS].row_bytes == 8,
+                                .offsets = a[OFFSETS].data,
+                                .columns = a[COLUMNS].data,
+                                .edge_ids = a[EDGE_IDS].data,
+                                .bounds = a[BOUNDS].data,
+                                .relations = a[BOUNDS].data ? (int32_t)a[BOUNDS].rows - 1 : 1};
+    return (a[OFFSETS].row_bytes == a[COLUMNS].row_bytes &&
+            a[COLUMNS].row_bytes == (read->rows.wide ? 8 : 4) &&
+            (!a[EDGE_IDS].data || a[EDGE_IDS].rows == a[COLUMNS].rows) &&
+            read->rows.relations > 0) ||
+           ew_py_misfit("a sampler");
 }
 
-static PyObject *wrap_layers(ew_graph **blocks, ew_tensor *edge_ids, int32_t layers) {
-    PyObject *list = PyList_New(layers);
-    for (int32_t l = 0; l < layers; l++) {
-        PyObject *item =
-            Py_BuildValue("NN", ew_py_wrap_graph(blocks[l]),
-                          edge_ids[l].rank ? ew_py_wrap_list(&edge_ids[l]) : Py_NewRef(Py_None));
-        if (!list)
-            Py_XDECREF(item);
-        else if (!item || PyList_SetItem(list, l, item) < 0)
-            Py_CLEAR(list);
+/* None, a tensor, or a mask as an array of bytes. */
+static bool read_chances(PyObject *given, int32_t first, int64_t edges, ew_chances *chances) {
+    if (given == Py_None) return true;
+    if (PyObject_HasAttrString(given, "__array_interface__")) {
+        ew_py_array mask;
+        if (!ew_py_read_arrays(&given, "r", &mask)) return false;
+        *chances = (ew_chances){mask.data, 1, first, .mask = true};
+        return (mask.rows == edges && mask.row_bytes == 1) || ew_py_misfit("a sampler");
     }
-    return list;
+    ew_tensor weights;
+    if (!ew_py_view("weights", given, true, &weights)) return false;
+    ew_status status = ew_chances_from(&weights, first, edges, chances);
+    return status == EW_OK || ew_py_raise(status);
 }
 
-static PyObject *sample(PyObject *module, PyObject *const *args, Py_ssize_t count) {
-    (void)module;
-    const ew_graph *graph = ew_py_arity("sample", count, 6) ? ew_py_graph(args[0]) : NULL;
-    ew_tensor seeds, weights, nodes;
-    array fanouts;
-    ew_draw_rule rule;
-    if (!graph || !ew_py_view("seeds", args[1], true, &seeds) ||
-        (args[2] != Py_None && !ew_py_view("weights", args[2], true, &weights)) ||
-        !read_arrays(args + 3, "8", &fanouts) || !read_rule(args[4], &rule))
-        return NULL;
-    ew_sampling sampling = {.layers = (int32_t)fanouts.rows,
-                            .fanouts = fanouts.data,
-                            .seed = rule.seed,
-                            .weights = args[2] == Py_None ? NULL : &weights,
-                            .replace = rule.replace,
-                            .self_loops = rule.self_loops};
-    ew_graph **blocks = PyMem_Calloc((size_t)fanouts.rows + 1, sizeof(ew_graph *));
-    ew_tensor *edge_ids = PyMem_Calloc((size_t)fanouts.rows + 1, sizeof *edge_ids);
-    PyObject *result = NULL;
-    ew_py_section section;
-    if (!blocks || !edge_ids) {
-        PyErr_NoMemory();
-    } else if (ew_py_enter(&section, false)) {
-        ew_status status =
-            ew_graph_sample(args[5] == Py_True ? &section.runtime : &alone, graph, &seeds,
-                            &sampling, blocks, &nodes, rule.edge_ids ? edge_ids : NULL);
-        ew_py_leave(&section);
-        result = status != EW_OK
-                     ? ew_py_raise(status)
-                     : Py_BuildValue("NN", wrap_layers(blocks, edge_ids, sampling.layers),
-                                     ew_py_wrap_list(&nodes));
+/* Returns what owns them, to be let go after the call. */
+static PyObject *add_chances(adjacency *from) {
+    ew_adjacency *rows = &from->rows;
+    if (from->weights == Py_None) return Py_NewRef(Py_None);
+    if (PyTuple_Size(from->weights) != rows->relations) return ew_py_misfit("a sampler");
+    Py_ssize_t bytes = rows->relations * (Py_ssize_t)sizeof(ew_chances);
+    PyObject *owner = PyBytes_FromStringAndSize(NULL, bytes);
+    ew_chances *chances = owner ? memset(PyBytes_AsString(owner), 0, (size_t)bytes) : NULL;
+    for (int32_t r = 0; owner && r < rows->relations; r++) {
+        int32_t first = rows->bounds ? rows->bounds[r] : 0;
+        int64_t edges = rows->bounds ? (int64_t)rows->bounds[r + 1] - first : rows->edges;
+        if (!read_chances(PyTuple_GetItem(from->weights, r), first, edges, &chances[r]))
+            Py_CLEAR(owner);
     }
-    PyMem_Free(blocks);
-    PyMem_Free(edge_ids);
-    return result;
+    rows->chances = chances;
+    return owner;
+}
+
+static bool fits(const ew_py_array *optional, int64_t rows) {
+    return !optional->data || optional->rows == rows;
 }
 
 static PyObject *draw(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     (void)module;
-    enum { OFFSETS, COLUMNS, KEYS, WEIGHTS, NODES, ARRAYS };
-    array a[ARRAYS];
-    ew_draw_rule rule;
-    long long first, fanout;
-    if (!ew_py_arity("draw", count, ARRAYS + 2) || !read_arrays(args, "44?4?f4", a) ||
-        !read_rule(args[ARRAYS], &rule) ||
-        !PyArg_ParseTuple(args[ARRAYS + 1], "LiL", &first, &rule.layer, &fanout))
+    enum { NODES, FANOUTS, KEYS, EXCLUDED, TIMES, UNTIL, ARRAYS };
+    adjacency from;
+    ew_py_array a[ARRAYS];
+    unsigned long long seed;
+    int layer, replace, self_loops, edge_ids, node_times, latest;
+    if (!ew_py_arity("draw", count, ARRAYS + 3) || !read_adjacency(args[0], &from) ||
+        !ew_py_read_arrays(args + 1, "48?4?8?8?8", a) ||
+        !PyArg_ParseTuple(args[ARRAYS + 1], "Kippppp", &seed, &layer, &replace, &self_loops,
+                          &edge_ids, &node_times, &latest))
         return NULL;
-    rule.fanout = fanout;
-    ew_tensor weights = ew_tensor_view(a[WEIGHTS].data, EW_FLOAT32, 1, &a[WEIGHTS].rows);
-    ew_in_edges from = {.first = first,
-                        .rows = a[OFFSETS].rows - 1,
-                        .edges = a[COLUMNS].rows,
-                        .offsets = a[OFFSETS].data,
-                        .columns = a[COLUMNS].data,
-                        .keys = a[KEYS].data,
-                        .weights = a[WEIGHTS].data ? &weights : NULL};
-    if (from.keys && a[KEYS].rows != from.rows) return misfit("draw");
+    if (a[FANOUTS].rows != from.rows.relations || !fits(&a[KEYS], from.rows.rows) ||
+        !fits(&a[UNTIL], a[NODES].rows))
+        return ew_py_misfit("draw");
+    ew_draw_rule rule = {a[FANOUTS].data,  seed,          layer,         replace,
+                         self_loops,       edge_ids,      a[KEYS].data,  a[EXCLUDED].data,
+                         a[EXCLUDED].rows, a[UNTIL].data, a[TIMES].data, a[TIMES].rows,
+                         node_times,       latest};
     ew_drawn drawn;
-    UNLOCKED(status, ew_draw(&alone, &from, &rule, a[NODES].data, a[NODES].rows, &drawn));
+    PyObject *chances = add_chances(&from);
+    if (!chances) return NULL;
+    UNLOCKED(status, ew_draw(runtime, &from.rows, &rule, a[NODES].data, a[NODES].rows, &drawn));
+    Py_DECREF(chances);
     if (status != EW_OK) return ew_py_raise(status);
     int64_t edges = drawn.offsets[a[NODES].rows];
-    return Py_BuildValue("NNN", wrap_narrow(drawn.offsets, a[NODES].rows + 1),
-                         wrap_narrow(drawn.neighbours, edges), wrap_narrow(drawn.edge_ids, edges));
+    return Py_BuildValue("NNN", ew_py_wrap_list(drawn.offsets, a[NODES].rows + 1),
+                         ew_py_wrap_list(drawn.neighbours, edges),
+                         ew_py_wrap_list(drawn.edge_ids, edges));
 }
 
-static PyObject *build_block(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+static PyObject *number(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     (void)module;
-    enum { NODES, OFFSETS, NEIGHBOURS, ARRAYS };
-    array a[ARRAYS];
-    if (!ew_py_arity("build_block", count, ARRAYS + 1) || !read_arrays(args, "444", a)) return NULL;
-    ew_block_input input = {.bound = PyLong_AsLongLong(args[ARRAYS]),
-                            .rows = a[OFFSETS].rows - 1,
-                            .edges = a[NEIGHBOURS].rows,
-                            .known = a[NODES].rows,
-                            .nodes = a[NODES].data,
-                            .offsets = a[OFFSETS].data,
-                            .neighbours = a[NEIGHBOURS].data};
+    enum { KNOWN, KNOWN_ROOTS, ITEMS, ITEM_ROOTS, NUMBERS, ARRAYS };
+    ew_py_array a[ARRAYS];
+    if (!ew_py_arity("number", count, ARRAYS + 3) || !ew_py_read_arrays(args, "4?44?4!4", a))
+        return NULL;
+    int64_t bound = PyLong_AsLongLong(args[ARRAYS]);
     if (PyErr_Occurred()) return NULL;
-    if (input.rows < 0 || input.bound < 0 || input.bound > EW_MAX_COUNT)
-        return misfit("build_block");
-    ew_graph *block = NULL;
-    int32_t *sources = NULL;
-    UNLOCKED(status, ew_block_build(&alone, &input, &block, &sources));
+    if (!fits(&a[KNOWN_ROOTS], a[KNOWN].rows) || !fits(&a[ITEM_ROOTS], a[ITEMS].rows) ||
+        !a[KNOWN_ROOTS].data != !a[ITEM_ROOTS].data || a[NUMBERS].rows != a[ITEMS].rows ||
+        bound < 0 || bound > EW_MAX_COUNT)
+        return ew_py_misfit("number");
+    ew_node_list known = {a[KNOWN].rows, a[KNOWN].data, a[KNOWN_ROOTS].data}, all;
+    ew_node_list items = {a[ITEMS].rows, a[ITEMS].data, a[ITEM_ROOTS].data};
+    bool distinct = args[ARRAYS + 1] == Py_True;
+    UNLOCKED(status, ew_number(runtime, bound, distinct, &known, &items, a[NUMBERS].data, &all));
     if (status != EW_OK) return ew_py_raise(status);
-    PyObject *wrapped = wrap_narrow(sources, block->counts[EW_SRC]);
-    return Py_BuildValue("NN", ew_py_wrap_graph(block), wrapped);
+    return Py_BuildValue("NN", ew_py_wrap_list(all.nodes, all.count),
+                         ew_py_wrap_list(all.roots, all.count));
 }
 
-static PyObject *route_nodes(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+/* From `TypedIds`, in the same module. */
+static bool read_typed_ids(PyObject *tuple, int64_t count, ew_typed_ids *ids) {
+    enum { IDS, BOUNDS, OFFSETS, ORDER, LOCAL, ARRAYS };
+    PyObject *given[ARRAYS];
+    ew_py_array a[ARRAYS];
+    if (!PyArg_ParseTuple(tuple, "OOOOO", &given[0], &given[1], &given[2], &given[3], &given[4]) ||
+        !ew_py_read_arrays(given, "44!4!4!8", a))
+        return false;
+    *ids = (ew_typed_ids){a[IDS].data,     a[BOUNDS].data, (int32_t)a[BOUNDS].rows - 1,
+                          a[OFFSETS].data, a[ORDER].data,  a[LOCAL].data};
+    return (a[IDS].rows == count && a[ORDER].rows == count && a[LOCAL].rows == count &&
+            a[BOUNDS].rows > 0 && a[OFFSETS].rows == a[BOUNDS].rows) ||
+           ew_py_misfit("block");
+}
+
+static PyObject *block(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     (void)module;
-    enum { BOUNDS, CACHED, NODES, OFFSETS, ORDER, ROWS, ARRAYS };
-    array a[ARRAYS];
-    if (!ew_py_arity("route_nodes", count, ARRAYS + 1) || !read_arrays(args, "4?44!4!4!4", a))
-        return NULL;
-    ew_directory directory = {a[BOUNDS].rows - 1, PyLong_AsLongLong(args[ARRAYS]), a[CACHED].rows,
-                              a[BOUNDS].data, a[CACHED].data};
+    ew_py_array a[2];
+    if (!ew_py_arity("block", count, 6) || !ew_py_read_arrays(args, "44", a)) return NULL;
+    ew_block_input in = {PyLong_AsLongLong(args[2]), a[0].rows - 1, a[1].rows, a[0].data,
+                         a[1].data};
     if (PyErr_Occurred()) return NULL;
-    if (directory.parts < 1 || a[OFFSETS].rows != directory.parts + 2 ||
-        a[ORDER].rows != a[NODES].rows || a[ROWS].rows != a[NODES].rows)
-        return misfit("route_nodes");
-    UNLOCKED(status, ew_route(&alone, &directory, a[NODES].data, a[NODES].rows, a[OFFSETS].data,
-                              a[ORDER].data, a[ROWS].data));
-    return ew_py_outcome(status);
-}
-
-static PyObject *copy_rows(PyObject *module, PyObject *const *args, Py_ssize_t count) {
-    (void)module;
-    enum { TO, TO_PICKS, FROM, FROM_PICKS, ARRAYS };
-    array a[ARRAYS];
-    if (!ew_py_arity("copy_rows", count, ARRAYS) || !read_arrays(args, "!r?4r?4", a)) return NULL;
-    int64_t rows = a[FROM_PICKS].data ? a[FROM_PICKS].rows : a[FROM].rows;
-    if (a[TO].row_bytes != a[FROM].row_bytes || (a[TO_PICKS].data && a[TO_PICKS].rows != rows))
-        return misfit("copy_rows");
-    UNLOCKED(status, ew_copy_rows((ew_picked_rows){a[TO].data, a[TO].rows, a[TO_PICKS].data},
-                                  (ew_picked_rows){a[FROM].data, a[FROM].rows, a[FROM_PICKS].data},
-                                  rows, a[TO].row_bytes));
-    return ew_py_outcome(status);
-}
-
-static PyObject *claim_places(PyObject *module, PyObject *const *args, Py_ssize_t count) {
-    (void)module;
-    enum { ROWS, CURSORS, PLACES, ARRAYS };
-    array a[ARRAYS];
-    if (!ew_py_arity("claim_places", count, ARRAYS) || !read_arrays(args, "4!8!8", a)) return NULL;
-    if (a[PLACES].rows != a[ROWS].rows) return misfit("claim_places");
-    UNLOCKED(status, ew_claim_places(a[ROWS].data, a[ROWS].rows, a[CURSORS].data, a[CURSORS].rows,
-                                     a[PLACES].data));
-    return ew_py_outcome(status);
-}
-
-static PyObject *stream_assign(PyObject *module, PyObject *const *args, Py_ssize_t count) {
-    (void)module;
-    enum { OFFSETS, NEIGHBOURS, WEIGHTS, LIMITS, LOADS, OWNERS, ARRAYS };
-    array a[ARRAYS];
-    if (!ew_py_arity("stream_assign", count, ARRAYS + 1) || !read_arrays(args, "8488!8!4", a))
+    if (in.num_dst < 0 || in.num_src < 0) return ew_py_misfit("block");
+    const bool typed = args[3] != Py_None;
+    ew_typed_ids sources, edges;
+    if (typed && !(read_typed_ids(args[3], in.num_src, &sources) &&
+                   read_typed_ids(args[4], in.edges, &edges)))
         return NULL;
-    ew_stream_slab slab = {.first = PyLong_AsLongLong(args[ARRAYS]),
-                           .rows = a[WEIGHTS].rows,
-                           .edges = a[NEIGHBOURS].rows,
-                           .nodes = a[OWNERS].rows,
-                           .parts = a[LOADS].rows,
-                           .offsets = a[OFFSETS].data,
-                           .neighbours = a[NEIGHBOURS].data,
-                           .weights = a[WEIGHTS].data,
-                           .limits = a[LIMITS].data,
-                           .loads = a[LOADS].data,
-                           .owners = a[OWNERS].data};
-    if (PyErr_Occurred()) return NULL;
-    if (a[OFFSETS].rows != slab.rows + 1 || slab.offsets[slab.rows] != slab.edges ||
-        slab.first < 0 || slab.first + slab.rows > slab.nodes || a[LIMITS].rows != EW_LOADS ||
-        a[WEIGHTS].row_bytes / 8 != EW_LOADS || a[LOADS].row_bytes / 8 != EW_LOADS)
-        return misfit("stream_assign");
-    UNLOCKED(status, ew_stream_assign(&alone, &slab));
+    ew_graph *made = NULL;
+    UNLOCKED(status, typed ? ew_typed_block_build(runtime, &in, &sources, &edges, &made)
+                           : ew_block_build(runtime, &in, &made));
+    return status == EW_OK ? ew_py_wrap_graph(made) : ew_py_raise(status);
+}
+
+static PyObject *walk(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    (void)module;
+    enum { STARTS, RELATIONS, STOPS, NODES, EDGE_IDS, ARRAYS };
+    adjacency from;
+    ew_py_array a[ARRAYS];
+    ew_walk_rule rule;
+    unsigned long long seed;
+    int sorted, stay;
+    if (!ew_py_arity("walk", count, ARRAYS + 3) || !read_adjacency(args[0], &from) ||
+        !ew_py_read_arrays(args + 1, "4?4?d!8?!8", a) ||
+        !PyArg_ParseTuple(args[ARRAYS + 1], "Kddpp", &seed, &rule.p, &rule.q, &sorted, &stay))
+        return NULL;
+    rule = (ew_walk_rule){a[NODES].row_bytes / 8 - 1,
+                          seed,
+                          a[RELATIONS].data,
+                          a[STOPS].data,
+                          rule.p,
+                          rule.q,
+                          sorted,
+                          stay};
+    if (rule.length < 0 || a[NODES].rows != a[STARTS].rows || !fits(&a[EDGE_IDS], a[STARTS].rows) ||
+        (a[EDGE_IDS].data && a[EDGE_IDS].row_bytes != 8 * rule.length) ||
+        !fits(&a[RELATIONS], rule.length) || !fits(&a[STOPS], rule.length))
+        return ew_py_misfit("walk");
+    PyObject *chances = add_chances(&from);
+    if (!chances) return NULL;
+    UNLOCKED(status, ew_walk(runtime, &from.rows, &rule, a[STARTS].data, a[STARTS].rows,
+                             a[NODES].data, a[EDGE_IDS].data));
+    Py_DECREF(chances);
     return ew_py_outcome(status);
 }
 
-#define ENTRY(name)                                                                                \
-    { #name, (PyCFunction)(void (*)(void))(name), METH_FASTCALL, NULL }
+static PyObject *negatives(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    (void)module;
+    enum { SOURCES, SRC, DST, ARRAYS };
+    adjacency from;
+    ew_py_array a[ARRAYS];
+    unsigned long long seed;
+    long long columns;
+    int loops;
+    if (!ew_py_arity("negatives", count, ARRAYS + 3) || !read_adjacency(args[0], &from) ||
+        !ew_py_read_arrays(args + 1, "?4!8!8", a) ||
+        !PyArg_ParseTuple(args[ARRAYS + 1], "LKp", &columns, &seed, &loops))
+        return NULL;
+    if (a[SRC].rows != a[DST].rows || !fits(&a[SOURCES], a[SRC].rows))
+        return ew_py_misfit("negatives");
+    ew_negative_rule rule = {columns, seed, loops, a[SOURCES].data};
+    UNLOCKED(status,
+             ew_draw_negatives(runtime, &from.rows, &rule, a[SRC].rows, a[SRC].data, a[DST].data));
+    return ew_py_outcome(status);
+}
 
 PyMethodDef ew_py_sampling_functions[] = {
-    ENTRY(sample),    ENTRY(draw),         ENTRY(build_block),   ENTRY(route_nodes),
-    ENTRY(copy_rows), ENTRY(claim_places), ENTRY(stream_assign), {NULL, NULL, 0, NULL},
+    EW_PY_ENTRY(draw), EW_PY_ENTRY(number),    EW_PY_ENTRY(block),
+    EW_PY_ENTRY(walk), EW_PY_ENTRY(negatives), {NULL, NULL, 0, NULL},
 };

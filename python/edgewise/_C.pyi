@@ -105,36 +105,67 @@ def devices() -> list[tuple[str, int, str]]: ...
 def device_print(name: str, /) -> str: ...
 def device_check(name: str, /) -> int: ...
 
-# Sampling and partitions; src/graph/sample.h and parts.h say what each call does.
+# Sampling and partitions. src/sample/sample.h and src/graph/parts.h say what each call does, and
+# sampling/_steps.py what the tuples hold.
 _Array: TypeAlias = Any  # a dense NumPy array
-# The seed; then whether to replace, to give each node a loop, and to return edge ids.
-_Rule: TypeAlias = tuple[int, bool, bool, bool]
 
-# Each block with its edge ids, and the first block's sources.
-def sample(
-    handle: object,
-    seeds: Tensor,
-    weights: Tensor | None,
+# `rule` is the seed, the layer, replace, self_loops, edge_ids, node_times and latest.
+def draw(
+    adjacency: tuple[Any, ...],
+    nodes: _Array,
     fanouts: _Array,
-    rule: _Rule,
+    keys: _Array | None,
+    excluded: _Array | None,
+    times: _Array | None,
+    until: _Array | None,
+    rule: tuple[Any, ...],
     threaded: bool,
     /,
-) -> tuple[list[tuple[_Made, _Ids | None]], _Ids]: ...
-
-# Offsets, neighbours and positions. `where` is the first node, the layer and the fanout.
-def draw(
-    offsets: _Array,
-    columns: _Array,
-    keys: _Array | None,
-    weights: _Array | None,
-    nodes: _Array,
-    rule: _Rule,
-    where: tuple[int, int, int],
-    /,
 ) -> tuple[_Ids, _Ids, _Ids | None]: ...
-def build_block(
-    nodes: _Array, offsets: _Array, neighbours: _Array, bound: int, /
-) -> tuple[_Made, _Ids]: ...
+def number(
+    known: _Array,
+    known_roots: _Array | None,
+    items: _Array,
+    item_roots: _Array | None,
+    numbers: _Array,
+    bound: int,
+    distinct: bool,
+    threaded: bool,
+    /,
+) -> tuple[_Ids, _Ids | None]: ...
+def block(
+    offsets: _Array,
+    sources: _Array,
+    num_src: int,
+    typed_sources: tuple[_Array, ...] | None,
+    typed_edges: tuple[_Array, ...] | None,
+    threaded: bool,
+    /,
+) -> _Made: ...
+
+# `rule` is the seed, p, q, sorted and stay.
+def walk(
+    adjacency: tuple[Any, ...],
+    starts: _Array,
+    relations: _Array | None,
+    stops: _Array | None,
+    nodes: _Array,
+    edge_ids: _Array | None,
+    rule: tuple[Any, ...],
+    threaded: bool,
+    /,
+) -> None: ...
+
+# `rule` is the number of columns, the seed, and whether loops count.
+def negatives(
+    adjacency: tuple[Any, ...],
+    sources: _Array | None,
+    src: _Array,
+    dst: _Array,
+    rule: tuple[int, int, bool],
+    threaded: bool,
+    /,
+) -> None: ...
 def route_nodes(
     bounds: _Array,
     cached: _Array | None,

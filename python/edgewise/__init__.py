@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 __all__ = [
     "Graph",
+    "TypedGraph",
     "accelerate",
     "aggregate",
     "batch",
@@ -23,7 +24,8 @@ if TYPE_CHECKING or importlib.util.find_spec("torch"):
     from edgewise import _C, _threads, _transport, io, nn, ops
     from edgewise._accelerate import accelerate
     from edgewise.fusion import aggregate, fusion_report
-    from edgewise.graph import Graph, batch, unbatch
+    from edgewise.graph import Graph
+    from edgewise.typed import TypedGraph, batch, unbatch
 
     _threads.share_with_torch()
     _transport.register()

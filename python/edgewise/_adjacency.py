@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -22,6 +22,8 @@ class Storage:
 
     # The C graph, if there is one yet.
     handle: object = None
+    # What ops/_typed.py worked out for the last edge types that came with the graph.
+    relations: Any = None
     _wide_ends: tuple[Tensor, Tensor] | None = None
     _all_reached: bool | None = None
 

@@ -81,6 +81,10 @@ def view(ids: "_C._Ids") -> Tensor:
     return _Memory(*ids).tensor()
 
 
+def array(ids: "_C._Ids") -> "np.ndarray[Any, Any]":
+    return np.asarray(_Memory(*ids))
+
+
 def offsets_index(side: int) -> int:
     """Where a side's offsets, columns and edge ids start in the list that `export` makes."""
     return 2 + 3 * side

@@ -10,6 +10,7 @@ from torch.utils import _pytree
 
 from edgewise._adjacency import TensorStorage
 from edgewise.graph import Graph
+from edgewise.typed import TypedGraph
 
 # A tracer reaches each leaf as an attribute of the graph. A batch has `_parts` as a ninth.
 _ARRAYS = (
@@ -64,4 +65,4 @@ def register() -> None:
     )
     ForkingPickler.register(Graph, _for_another_process)
     if hasattr(torch.serialization, "add_safe_globals"):
-        torch.serialization.add_safe_globals([Graph])
+        torch.serialization.add_safe_globals([Graph, TypedGraph])

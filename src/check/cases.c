@@ -188,6 +188,13 @@ static void matmul_cases(visitor *v) {
                                 {a, {PLAIN, EW_DST, 2, {sizes[s][0], sizes[s][1]}}, types}});
             emit(v, (call_spec){
                         names[indexed][1], {{0}}, {a, row_of(PLAIN, EW_EDGE, sizes[s][1]), types}});
+            if (s != 3 + indexed) continue;
+            int64_t in = 5 + indexed * 3, out = indexed ? 16 : 3;
+            a = (input_spec){PLAIN, EW_EDGE, 2, {3, in}};
+            emit(v, (call_spec){
+                        names[indexed][0], {{0}}, {a, {PLAIN, EW_DST, 3, {3, in, out}}, types}});
+            emit(v,
+                 (call_spec){names[indexed][1], {{0}}, {a, {PLAIN, EW_EDGE, 2, {3, out}}, types}});
         }
 }
 

@@ -6,11 +6,13 @@
 
 typedef struct selection {
     const ew_graph *graph;
-    int64_t counts[2];      /* nodes on each side of the new graph */
-    int32_t *new_names[2];  /* optional: each old node's new id, or -1 if it is dropped */
-    const ew_layout *order; /* sort and coalesce */
-    int64_t *merged_into;   /* coalesce */
-    ew_tensor edges;        /* the chosen edges */
+    int64_t counts[2];       /* nodes on each side of the new graph */
+    int32_t *new_names[2];   /* optional: each old node's new id, or -1 if it is dropped */
+    const ew_layout *order;  /* sort and coalesce */
+    int64_t *merged_into;    /* coalesce */
+    ew_tensor edges;         /* the chosen edges */
+    _Atomic uint64_t *marks; /* subgraph: a bit for each chosen edge */
+    int32_t *listed;         /* subgraph: the destinations */
     ew_graph *made;
 } selection;
 
@@ -205,7 +207,8 @@ static ew_status rename_side(const ew_runtime *runtime, selection *s, ew_target 
         if (s->new_names[side][listed[i]] != i)
             status = EW_FAIL(EW_ERROR_INDEX, "%s must list each node once, got %d again", name,
                              listed[i]);
-    ew_release(ew_allocator_of(runtime), listed);
+    ew_release(ew_allocator_of(runtime), s->listed);
+    s->listed = listed;
     return status;
 }
 
@@ -221,6 +224,47 @@ static int64_t emit_kept(const void *job, int64_t begin, int64_t end, int64_t be
     return count;
 }
 
+static void mark_rows(void *argument, ew_block block) {
+    const selection *s = argument;
+    const ew_layout *rows = s->order;
+    int64_t end = ew_block_end(block, s->counts[EW_DST]);
+    for (int64_t i = ew_block_begin(block, s->counts[EW_DST]); i < end; i++)
+        for (int32_t p = rows->offsets[s->listed[i]]; p < rows->offsets[s->listed[i] + 1]; p++)
+            if (s->new_names[EW_SRC][rows->columns[p]] >= 0)
+                atomic_fetch_or_explicit(&s->marks[rows->edge_ids[p] / 64],
+                                         UINT64_C(1) << rows->edge_ids[p] % 64,
+                                         memory_order_relaxed);
+}
+
+static int64_t emit_marked(const void *job, int64_t begin, int64_t end, int64_t before,
+                           int64_t *out) {
+    (void)before;
+    int64_t count = 0;
+    for (int64_t word = begin; word < end; word++) {
+        uint64_t bits =
+            atomic_load_explicit(&((const selection *)job)->marks[word], memory_order_relaxed);
+        for (; bits; bits &= bits - 1, count++)
+            if (out) out[count] = 64 * word + __builtin_ctzll(bits);
+    }
+    return count;
+}
+
+/* A sampler asks for many small subgraphs, so those read only their own nodes' rows. */
+static ew_status choose_induced(const ew_runtime *runtime, selection *s) {
+    enum { SMALL_SHARE = 8, CYCLES_PER_EDGE = 8 };
+    const int64_t edges = s->graph->counts[EW_EDGE], nodes = s->graph->counts[EW_DST];
+    if (s->counts[EW_DST] * SMALL_SHARE >= nodes)
+        return ew_collect(runtime, edges, emit_kept, s, &s->edges);
+    EW_TRY(ew_graph_plain(runtime, s->graph, EW_DST, &s->order));
+    s->marks = ew_allocate_zeros(ew_allocator_of(runtime), ew_ceil_div(edges, 64), 8);
+    if (!s->marks) return EW_ERROR_MEMORY;
+    int64_t cycles = s->counts[EW_DST] * (edges / nodes + 1) * CYCLES_PER_EDGE;
+    ew_parallel(runtime, ew_block_count(ew_runtime_threads(runtime), cycles), mark_rows, s);
+    ew_status status = ew_collect(runtime, ew_ceil_div(edges, 64), emit_marked, s, &s->edges);
+    ew_release(ew_allocator_of(runtime), (void *)s->marks);
+    return status;
+}
+
 ew_status ew_graph_subgraph(const ew_runtime *runtime, const ew_graph *graph,
                             const ew_tensor *nodes, const ew_tensor *dst_nodes, ew_graph **result,
                             ew_tensor *edge_ids) {
@@ -229,8 +273,8 @@ ew_status ew_graph_subgraph(const ew_runtime *runtime, const ew_graph *graph,
     selection s = select_from(graph);
     ew_status status = rename_side(runtime, &s, EW_SRC, "nodes", nodes);
     if (status == EW_OK) status = rename_side(runtime, &s, EW_DST, "dst_nodes", dst_nodes);
-    if (status == EW_OK)
-        status = ew_collect(runtime, graph->counts[EW_EDGE], emit_kept, &s, &s.edges);
+    if (status == EW_OK) status = choose_induced(runtime, &s);
+    ew_release(ew_allocator_of(runtime), s.listed);
     return finish(runtime, status, &s, result, edge_ids);
 }
 

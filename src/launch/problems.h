@@ -173,11 +173,13 @@ enum { EW_LINEAR_X, EW_LINEAR_WEIGHT, EW_LINEAR_BIAS, EW_LINEAR_OUT, EW_LINEAR_A
 /* Typed products. A row of `rows` is a type, and its edge ids are the rows i of `a` that have it.
  *
  *     matmul:  out[i] = a[i] b[type]                  b [types, in, out], dense
- *     outer:   out[type] = the sum of a[i]^T b[i]     b [rows, out] */
+ *     outer:   out[type] = the sum of a[i]^T b[i]     b [rows, out]
+ *
+ * That is for one head. Every tensor has the heads after its first dimension. */
 typedef struct ew_matmul_problem {
     ew_rows rows;
     ew_dtype dtype;
-    int64_t in, out, a_stride, b_stride;
+    int64_t heads, in, out, a_stride, b_stride;
 } ew_matmul_problem;
 enum { EW_MATMUL_A = EW_ROWS_ARGS, EW_MATMUL_B, EW_MATMUL_OUT, EW_MATMUL_ARGS };
 

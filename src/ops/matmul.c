@@ -13,37 +13,46 @@ static bool is_outer(const ew_call *call) {
     return call->op == &ew_segment_outer_operator || call->op == &ew_scatter_outer_operator;
 }
 
-static ew_status expect_rank(const char *name, const ew_tensor *tensor, int rank,
-                             const char *shape) {
-    EW_TRY(ew_tensor_expect_float(name, tensor));
-    if (tensor->rank == rank) return EW_OK;
-    return EW_FAIL(EW_ERROR_SHAPE, "%s must have shape %s, got %s", name, shape,
-                   ew_tensor_shape_text(tensor).text);
+/* `like` with the trailing sizes, after its rows and any heads. */
+static ew_tensor shaped(const ew_tensor *like, int64_t rows, int count, const int64_t *sizes) {
+    ew_tensor t = {.dtype = like->dtype, .rank = like->rank - 1, .shape = {rows, like->shape[1]}};
+    for (int d = 0; d < count; d++) t.shape[t.rank++] = sizes[d];
+    return t;
 }
 
 static ew_status infer(const ew_call *call, ew_tensor *outputs) {
     const ew_tensor *a = call->inputs[A], *b = call->inputs[B], *types = call->inputs[TYPES];
-    const char *name = call->op->inputs[TYPES];
+    const char *name = call->op->inputs[TYPES], *heads = a->rank == 3 ? "heads, " : "";
     bool outer = is_outer(call);
-    EW_TRY(expect_rank("a", a, 2, "[rows, in]"));
-    EW_TRY(outer ? expect_rank("b", b, 2, "[rows, out]")
-                 : expect_rank("b", b, 3, "[types, in, out]"));
+    EW_TRY(ew_tensor_expect_float("a", a));
+    EW_TRY(ew_tensor_expect_float("b", b));
+    if (a->rank != 2 && a->rank != 3)
+        return EW_FAIL(EW_ERROR_SHAPE, "a must have shape [rows, in] or [rows, heads, in], got %s",
+                       ew_tensor_shape_text(a).text);
+    if (b->rank != a->rank + !outer)
+        return EW_FAIL(EW_ERROR_SHAPE, "b must have shape [%s, %s%s], got %s",
+                       outer ? "rows" : "types", heads, outer ? "out" : "in, out",
+                       ew_tensor_shape_text(b).text);
     EW_TRY(ew_tensor_expect_ids(name, types));
-    int64_t count = outer ? call->attrs[NUM_TYPES].i : b->shape[0], width = b->shape[b->rank - 1];
-    ew_tensor matrices = {.dtype = a->dtype, .rank = 3, .shape = {count, a->shape[1], width}};
-    ew_tensor products = {.dtype = a->dtype, .rank = 2, .shape = {a->shape[0], width}};
+    int64_t count = outer ? call->attrs[NUM_TYPES].i : b->shape[0];
+    int64_t sizes[] = {a->shape[a->rank - 1], b->shape[b->rank - 1]};
+    ew_tensor matrices = shaped(a, count, 2, sizes),
+              products = shaped(a, a->shape[0], 1, sizes + 1);
     EW_TRY(ew_tensor_expect("b", b, outer ? &products : &matrices));
     ew_tensor entries = ew_with_rows(types, is_indexed(call) ? a->shape[0] : count);
     EW_TRY(ew_tensor_expect(name, types, &entries));
     outputs[0] = outer ? matrices : products;
-    if (ew_is_symbolic(a->shape[1]) || ew_is_symbolic(width)) return EW_OK;
+    for (int d = 1; d < matrices.rank; d++)
+        if (ew_is_symbolic(matrices.shape[d])) return EW_OK;
     return ew_check_count("the elements in a type's matrix", ew_tensor_width(&matrices));
 }
 
 static ew_status declare(ew_context *context, const ew_call *call) {
     const ew_tensor *a = call->inputs[A], *b = call->inputs[B], *out = call->outputs[0];
-    ew_matmul_problem problem = {
-        .dtype = a->dtype, .in = a->shape[1], .out = b->shape[b->rank - 1]};
+    ew_matmul_problem problem = {.dtype = a->dtype,
+                                 .heads = a->rank == 3 ? a->shape[1] : 1,
+                                 .in = a->shape[a->rank - 1],
+                                 .out = b->shape[b->rank - 1]};
     int64_t types = (is_outer(call) ? out : b)->shape[0];
     ew_ref args[EW_MATMUL_ARGS];
     problem.rows = is_indexed(call)

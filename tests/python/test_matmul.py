@@ -21,13 +21,15 @@ def products(types, count):
     rows=st.sampled_from([0, 1, 7, 200]),
     count=st.sampled_from([1, 3, 40]),
     sizes=st.tuples(st.integers(0, 14), st.sampled_from([0, 1, 9, 16, 35])),
+    heads=st.sampled_from([(), (), (0,), (3,)]),
 )
-def test_values_and_gradients(backend, dtype, rows, count, sizes):
-    a, b = torch.randn(rows, sizes[0]).to(dtype), torch.randn(count, *sizes).to(dtype)
-    grad = torch.randn(rows, sizes[1]).to(dtype)
+def test_values_and_gradients(backend, dtype, rows, count, sizes, heads):
+    a = torch.randn(rows, *heads, sizes[0]).to(dtype)
+    b = torch.randn(count, *heads, *sizes).to(dtype)
+    grad = torch.randn(rows, *heads, sizes[1]).to(dtype)
     for types, product in products(torch.randint(count, (rows,)), count):
         ours, wide = ([t.to(d).requires_grad_() for t in (a, b)] for d in (dtype, torch.float64))
-        out, want = product(*ours), torch.einsum("ik,iko->io", wide[0], wide[1][types])
+        out, want = product(*ours), torch.einsum("i...k,i...ko->i...o", wide[0], wide[1][types])
         got = out, *torch.autograd.grad(out, ours, grad, materialize_grads=True)
         want = want, *torch.autograd.grad(want, wide, grad.double())
         eps = torch.finfo(dtype).eps

@@ -9,13 +9,12 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from edgewise import _C, ops
+from edgewise import ops
 from edgewise.distributed import _communicator
 from edgewise.distributed._folder import Part, expect_part
-from edgewise.distributed._loader import as_array
 from edgewise.distributed._remote import boundary, route
 from edgewise.ops._primitive import expect_tensor
-from edgewise.sampling._sample import as_block
+from edgewise.sampling._steps import Adjacency, Rule, block_of, draw, number
 
 
 class _Exchange(torch.autograd.Function):
@@ -51,14 +50,15 @@ class FullGraph:
         # Where each edge is among the part's, or -1 for a loop. None if they are the part's own.
         self._stored_edges = None
         if self_loops:
-            rule, where = (0, False, True, "edge_weight" in part._arrays), (part.first, 0, -1)
-            looped = _C.draw(offsets, columns, None, None, own, rule, where)
-            offsets, columns = as_array(looped[0]), as_array(looped[1])
-            self._stored_edges = None if looped[2] is None else as_array(looped[2])
+            rule = Rule(self_loops=True, edge_ids="edge_weight" in part._arrays)
+            rows = Adjacency(offsets, columns, first=part.first)
+            offsets, columns, self._stored_edges = draw(rows, own, [-1], rule)
         # Ascending ids are grouped by part, which is the order in which their rows arrive.
         outside = boundary(part)[0]
         sources = np.concatenate([own, outside])
-        self.graph = as_block(_C.build_block(sources, offsets, columns, part.total_nodes)[0])
+        self.graph = block_of(
+            offsets, number(sources, columns, part.total_nodes).places, len(sources)
+        )
         way = route(part, outside)
         self._expected = way.counts()
         asked, self._sent = comm.worker.submit(comm.ask, way.rows, self._expected).result()

@@ -10,24 +10,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from edgewise import _C, _arrays
+from edgewise import _C
 from edgewise._arrays import Ids, as_count
 from edgewise.distributed import _communicator
 from edgewise.distributed._folder import Part, expect_part
 from edgewise.distributed._remote import boundary, route
 from edgewise.sampling._loader import Epochs
-from edgewise.sampling._sample import Batch, Rule, as_block, as_fanouts
+from edgewise.sampling._sample import Batch, as_fanouts
+from edgewise.sampling._steps import Adjacency, Drawn, Rule, block_of, draw, number
 from edgewise.sampling._tables import Array, tables_of, take
 
 # The default cache, as a share of the part's own rows.
 _CACHE_SHARE = 0.2
-
-# Offsets, neighbours, and the edges' ids in the data if they are wanted.
-_Drawn = tuple[Array, Array, "Array | None"]
-
-
-def as_array(ids: _C._Ids) -> Array:
-    return _arrays.view(ids).numpy()
 
 
 class Loader(Epochs):
@@ -60,18 +54,24 @@ class Loader(Epochs):
         with self._comm.together():
             expect_part(part)
             super().__init__(part.num_nodes, batch_size, shuffle, seed, prefetch)
-            self._rule = Rule(as_fanouts(fanouts), replace, self_loops, edge_ids)
+            self._fanouts, self._rule = as_fanouts(fanouts), Rule(replace, self_loops, edge_ids)
             self._tables = dict(sorted(tables_of(features, part.num_nodes).items()))
             if weighted and "edge_weight" not in part._arrays:
                 raise ValueError("weighted needs a partition that was made with edge_weight")
             self._edge_labels = part._arrays["edge_ids"]  # what a batch's `edge_ids` hold
-            self._weights = part._arrays["edge_weight"] if weighted else None
+            self._weights = (torch.from_numpy(part._arrays["edge_weight"]),) if weighted else None
             if cache_rows is None:
                 cache_rows = int(_CACHE_SHARE * part.num_nodes)
             cache_rows = as_count("cache_rows", cache_rows)
         shapes = {name: (table.dtype, table.shape) for name, table in self._tables.items()}
-        given = {"batch_size": batch_size, "shuffle": shuffle, "seed": seed, "weighted": weighted}
-        self._comm.agree(given | vars(self._rule) | {"prefetch": prefetch, "features": shapes})
+        given: dict[str, object] = {
+            "batch_size": batch_size,
+            "shuffle": shuffle,
+            "seed": seed,
+            "weighted": weighted,
+        }
+        given |= {"fanouts": self._fanouts, "prefetch": prefetch, "features": shapes}
+        self._comm.agree(given | self._rule._asdict())
         self._choose(nodes)
         self._cached, self._cache = np.empty(0, np.int32), dict[str, Array]()
         hot = self._cached
@@ -93,25 +93,20 @@ class Loader(Epochs):
         """Jobs are never cancelled: after a `break`, other ranks may have begun the same ones."""
         return contextlib.nullcontext(self._comm.worker)
 
-    def _draw_here(self, nodes: Array, layer: int, seed: int) -> _Drawn:
-        arrays = self._part._arrays
-        offsets, neighbours, positions = _C.draw(
-            arrays["offsets"],
-            arrays["columns"],
-            arrays["node_ids"],
-            self._weights,
-            nodes,
-            self._rule.native(seed),
-            (self._part.first, layer, self._rule.fanouts[layer]),
-        )
-        edge_ids = None
-        if positions is not None:
-            edge_ids = as_array(positions).astype(np.int64)
-            stored = edge_ids >= 0
-            edge_ids[stored] = self._edge_labels[edge_ids[stored]]
-        return as_array(offsets), as_array(neighbours), edge_ids
+    def _draw_here(self, nodes: Array, layer: int, seed: int) -> Drawn:
+        """The edges' ids are those in the data."""
+        arrays, first = self._part._arrays, self._part.first
+        rows = Adjacency(arrays["offsets"], arrays["columns"], weights=self._weights, first=first)
+        fanout = [self._fanouts[layer]]
+        drawn = draw(rows, nodes, fanout, self._rule, seed, layer, keys=arrays["node_ids"])
+        if drawn.edge_ids is None:
+            return drawn
+        edge_ids = drawn.edge_ids.astype(np.int64)
+        stored = edge_ids >= 0
+        edge_ids[stored] = self._edge_labels[edge_ids[stored]]
+        return drawn._replace(edge_ids=edge_ids)
 
-    def _draw_anywhere(self, nodes: Array, layer: int, seed: int) -> _Drawn:
+    def _draw_anywhere(self, nodes: Array, layer: int, seed: int) -> Drawn:
         comm, way = self._comm, route(self._part, nodes)
         asked, askers = comm.ask(way.rows, way.counts())
         offsets, neighbours, edge_ids = self._draw_here(asked + self._part.first, layer, seed)
@@ -123,11 +118,12 @@ class Loader(Epochs):
         # The answers are grouped by rank. Drawing all of each row in turn puts them in order.
         rows = np.empty_like(way.order)
         rows[way.order] = np.arange(len(nodes), dtype=np.int32)
-        rule = (0, False, False, edge_ids is not None)
-        ordered = _C.draw(offsets, neighbours, None, None, rows, rule, (0, 0, -1))
-        if edge_ids is not None and ordered[2] is not None:
-            edge_ids = take(comm.swap(edge_ids, sent, expected), as_array(ordered[2]))
-        return as_array(ordered[0]), as_array(ordered[1]), edge_ids
+        ordered = draw(
+            Adjacency(offsets, neighbours), rows, [-1], Rule(edge_ids=edge_ids is not None)
+        )
+        if edge_ids is not None:
+            edge_ids = take(comm.swap(edge_ids, sent, expected), ordered.edge_ids)
+        return ordered._replace(edge_ids=edge_ids)
 
     def _fetch(self, nodes: Array) -> dict[str, Array]:
         if not self._tables:
@@ -149,14 +145,13 @@ class Loader(Epochs):
         return found
 
     def _make(self, seeds: Array, seed: int, total: int) -> Batch:
-        nodes, layers = seeds + self._part.first, len(self._rule.fanouts)
+        nodes, layers = seeds + self._part.first, len(self._fanouts)
         blocks, edge_lists = [], []
         for layer in reversed(range(layers)):
-            draw = self._draw_here if layer == layers - 1 else self._draw_anywhere
-            offsets, neighbours, edge_ids = draw(nodes, layer, seed)
-            made, sources = _C.build_block(nodes, offsets, neighbours, self._part.total_nodes)
-            nodes = as_array(sources)
-            blocks.append(as_block(made))
+            ask = self._draw_here if layer == layers - 1 else self._draw_anywhere
+            offsets, neighbours, edge_ids = ask(nodes, layer, seed)
+            nodes, sources, _ = number(nodes, neighbours, self._part.total_nodes)
+            blocks.append(block_of(offsets, sources, len(nodes)))
             if edge_ids is not None:
                 edge_lists.append(torch.from_numpy(edge_ids))
         found = {name: self._tables[name].tensor(rows) for name, rows in self._fetch(nodes).items()}

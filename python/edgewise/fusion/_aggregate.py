@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from torch.utils._pytree import tree_map_only
 
 from edgewise import _tracing, ops
 from edgewise._arrays import DST, EDGE, SRC
-from edgewise.fusion import _indexing, _scope
+from edgewise.fusion import _costs, _indexing, _scope
 from edgewise.fusion._capture import Call, Capture, is_pending
 from edgewise.fusion._lowering import Root
 from edgewise.graph import Graph, expect_graph
@@ -58,12 +59,41 @@ def aggregate(
 
     >>> ew.aggregate(g, lambda q, k: torch.sigmoid(k + q) * q, src=queries, dst=keys)
     """
+    return _run(graph, message, (src, dst, edge), reduce, fuse=True)
+
+
+def aggregate_if_large(
+    graph: Graph,
+    message: Callable[..., Tensor],
+    like: Tensor,
+    *,
+    src: Any = None,
+    dst: Any = None,
+    edge: Any = None,
+    reduce: str | Sequence[str] = "sum",
+) -> Any:
+    """For our layers: fused only where that gains, for rows about as wide as those of `like`."""
+    expect_graph(graph)
+    fuse = not _tracing.is_tracing() and _costs.is_large(
+        graph.num_edges, math.prod(like.shape[1:]), like.device
+    )
+    return _run(graph, message, (src, dst, edge), reduce, fuse=fuse)
+
+
+def _run(
+    graph: Graph,
+    message: Callable[..., Tensor],
+    operands: tuple[Any, Any, Any],
+    reduce: str | Sequence[str] | None,
+    *,
+    fuse: bool,
+) -> Any:
     expect_graph(graph)
     names = [reduce] if isinstance(reduce, str) else list(dict.fromkeys(reduce or ()))
     for name in names:
         lookup("reduce", REDUCERS, name)
-    traced = _tracing.is_tracing()
-    capture = None if traced else _scope.push(sys._getframe(), message, graph, everything=True)
+    fuse = fuse and not _tracing.is_tracing()
+    capture = _scope.push(sys._getframe(), message, graph, everything=True) if fuse else None
     out: Any = None
     try:
         if capture:
@@ -71,7 +101,7 @@ def aggregate(
         rows = message(
             *(
                 tree_map_only(Tensor, lambda x, at=at: sum_of_copies(graph, x, at, EDGE), given)  # type: ignore[misc]
-                for given, at in ((src, SRC), (dst, DST), (edge, EDGE))
+                for given, at in zip(operands, (SRC, DST, EDGE), strict=True)
                 if given is not None
             )
         )

@@ -2,6 +2,26 @@
 
 from edgewise.nn._attention import DotGatConv, GATConv, GATv2Conv
 from edgewise.nn._conv import GINConv, GraphConv, SAGEConv
+from edgewise.nn._diffusion import (
+    APPNPConv,
+    ChebConv,
+    EdgeWeightNorm,
+    GCN2Conv,
+    LabelPropagation,
+    SGConv,
+    TAGConv,
+)
+from edgewise.nn._edge_attention import AGNNConv, EdgeGATConv, EGATConv
+from edgewise.nn._hetero import HeteroEmbedding, HeteroGraphConv, HeteroLinear
+from edgewise.nn._messages import (
+    EdgeConv,
+    EGNNConv,
+    GatedGCNConv,
+    GatedGraphConv,
+    GINEConv,
+    GMMConv,
+    PNAConv,
+)
 from edgewise.nn._readout import (
     AvgPooling,
     GlobalAttentionPooling,
@@ -9,17 +29,41 @@ from edgewise.nn._readout import (
     SumPooling,
     WeightAndSum,
 )
+from edgewise.nn._relational import HGTConv, RelGraphConv, TypedLinear
 
 __all__ = [
+    "AGNNConv",
+    "APPNPConv",
     "AvgPooling",
+    "ChebConv",
     "DotGatConv",
+    "EGATConv",
+    "EGNNConv",
+    "EdgeConv",
+    "EdgeGATConv",
+    "EdgeWeightNorm",
     "GATConv",
     "GATv2Conv",
+    "GCN2Conv",
     "GINConv",
+    "GINEConv",
+    "GMMConv",
+    "GatedGCNConv",
+    "GatedGraphConv",
     "GlobalAttentionPooling",
     "GraphConv",
+    "HGTConv",
+    "HeteroEmbedding",
+    "HeteroGraphConv",
+    "HeteroLinear",
+    "LabelPropagation",
     "MaxPooling",
+    "PNAConv",
+    "RelGraphConv",
     "SAGEConv",
+    "SGConv",
     "SumPooling",
+    "TAGConv",
+    "TypedLinear",
     "WeightAndSum",
 ]

@@ -6,18 +6,21 @@ from torch import Tensor, nn
 from edgewise import ops
 from edgewise._arrays import DST, SRC
 from edgewise.graph import Graph
-from edgewise.nn._layer import Activation, Features, NeedsInEdges, Sizes, feature_pair, size_pair
+from edgewise.nn._layer import (
+    Activation,
+    Features,
+    NeedsInEdges,
+    Sizes,
+    add_scalar,
+    choose,
+    feature_pair,
+    size_pair,
+)
 from edgewise.nn._steps import add_bias, aggregate, degree_factors
 
 
 def _scaled(x: Tensor, graph: Graph, side: int, power: float, dtype: torch.dtype) -> Tensor:
     return x * degree_factors(graph._storage.degrees(side, x.device), power, dtype, x)
-
-
-def _choose(name: str, value: str, *choices: str) -> str:
-    if value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(choices)}, got {value!r}")
-    return value
 
 
 class GraphConv(NeedsInEdges):
@@ -39,7 +42,7 @@ class GraphConv(NeedsInEdges):
     ) -> None:
         super().__init__(allow_zero_in_degree)
         self._in_feats, self._out_feats = in_feats, out_feats
-        self._norm = _choose("norm", norm, "none", "both", "right", "left")
+        self._norm = choose("norm", norm, "none", "both", "right", "left")
         self.weight = nn.Parameter(torch.empty(in_feats, out_feats)) if weight else None
         self.bias = nn.Parameter(torch.empty(out_feats)) if bias else None
         self._activation = activation
@@ -102,9 +105,7 @@ class SAGEConv(nn.Module):
         activation: Activation = None,
     ) -> None:
         super().__init__()
-        self._aggre_type = _choose(
-            "aggregator_type", aggregator_type, "mean", "gcn", "pool", "lstm"
-        )
+        self._aggre_type = choose("aggregator_type", aggregator_type, "mean", "gcn", "pool", "lstm")
         self._in_src_feats, self._in_dst_feats = in_src, in_dst = size_pair(in_feats)
         self._out_feats = out_feats
         self.feat_drop = nn.Dropout(feat_drop)
@@ -185,13 +186,9 @@ class GINConv(nn.Module):
         activation: Activation = None,
     ) -> None:
         super().__init__()
-        self._aggregator_type = _choose("aggregator_type", aggregator_type, "sum", "max", "mean")
+        self._aggregator_type = choose("aggregator_type", aggregator_type, "sum", "max", "mean")
         self.apply_func, self.activation = apply_func, activation
-        eps = torch.tensor([float(init_eps)])
-        if learn_eps:
-            self.eps = nn.Parameter(eps)
-        else:
-            self.register_buffer("eps", eps)
+        add_scalar(self, "eps", init_eps, learnt=learn_eps)
 
     def forward(self, graph: Graph, feat: Features, edge_weight: Tensor | None = None) -> Tensor:
         src, dst = feature_pair(graph, feat)

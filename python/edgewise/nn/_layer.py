@@ -18,6 +18,30 @@ def size_pair(sizes: Sizes) -> tuple[int, int]:
     return sizes if isinstance(sizes, tuple) else (sizes, sizes)
 
 
+def choose(name: str, value: str, *choices: str) -> str:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(choices)}, got {value!r}")
+    return value
+
+
+def add_scalar(layer: torch.nn.Module, name: str, value: float, *, learnt: bool) -> None:
+    """It is in the state dict either way."""
+    tensor = torch.tensor([float(value)])
+    if learnt:
+        layer.register_parameter(name, torch.nn.Parameter(tensor))
+    else:
+        layer.register_buffer(name, tensor)
+
+
+def xavier_normal(*weights: Tensor) -> None:
+    for weight in weights:
+        torch.nn.init.xavier_normal_(weight, torch.nn.init.calculate_gain("relu"))
+
+
+def activated(activation: Activation, x: Tensor) -> Tensor:
+    return x if activation is None else activation(x)
+
+
 def destination_rows(graph: Graph, of_sources: Tensor) -> Tensor:
     """Given one tensor, a bipartite graph's destinations are taken to be its first sources."""
     if graph._renumbered:

@@ -11,6 +11,7 @@ from edgewise.ops._matmul import gather_mm, segment_mm
 from edgewise.ops._message import gsddmm, gspmm
 from edgewise.ops._segment import gather, scatter, segment_reduce
 from edgewise.ops._softmax import edge_softmax, segment_softmax
+from edgewise.ops._typed import multi_gspmm, typed_spmm
 
 __all__ = [
     "dot_attention",
@@ -21,10 +22,12 @@ __all__ = [
     "gatv2_attention",
     "gsddmm",
     "gspmm",
+    "multi_gspmm",
     "scatter",
     "segment_mm",
     "segment_reduce",
     "segment_softmax",
+    "typed_spmm",
 ]
 
 _shorthands = _message.shorthands()

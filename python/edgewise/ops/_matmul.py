@@ -35,10 +35,13 @@ class _Product(_Typed):
     def decompose(self, graph: Any, attrs: Attrs, inputs: Tensors) -> Tensors:
         a, b, types = widened(inputs[0]), widened(inputs[1]), self.types_of(inputs, len(inputs[1]))
         if _tracing.is_tracing() or not len(b):
-            out = torch.bmm(a[:, None], b[types])[:, 0]
+            out = (a[..., None, :] @ b[types])[..., 0, :]
         else:
             order, counts = _by_type(types, len(b))
-            out = torch.cat(list(map(torch.mm, a[order].split(counts), b)))[order.argsort()]
+            runs = zip(a[order].movedim(0, -2).split(counts, -2), b, strict=True)
+            out = torch.cat([(run @ matrix).movedim(-2, 0) for run, matrix in runs])[
+                order.argsort()
+            ]
         return (out.to(inputs[0].dtype),)
 
     def backward(
@@ -55,8 +58,8 @@ class _Outer(_Typed):
 
     def decompose(self, graph: Any, attrs: Attrs, inputs: Tensors) -> Tensors:
         a, b, types = widened(inputs[0]), widened(inputs[1]), self.types_of(inputs, attrs[0])
-        out = a.new_zeros(attrs[0], a.shape[1], b.shape[1])
-        return (out.index_add(0, types, a[:, :, None] * b[:, None]).to(inputs[0].dtype),)
+        out = a.new_zeros(attrs[0], *a.shape[1:], b.shape[-1])
+        return (out.index_add(0, types, a[..., None] * b[..., None, :]).to(inputs[0].dtype),)
 
     def backward(
         self, graph: Any, attrs: Attrs, saved: Tensors, note: Any, grads: Tensors, needs: Attrs
@@ -82,6 +85,7 @@ def segment_mm(a: Tensor, b: Tensor, seglen_a: Tensor) -> Tensor:
 
     `b` is [types, in, out], and `seglen_a` [types] has the runs' lengths, which add up to the rows.
     As in DGL, the lengths may be on the CPU when the rest is not. The result is [rows, out].
+    With `a` [rows, heads, in] and `b` [types, heads, in, out], each head has its own matrices.
     """
     if isinstance(a, Tensor) and isinstance(seglen_a, Tensor):
         seglen_a = seglen_a.to(a.device)
@@ -90,6 +94,9 @@ def segment_mm(a: Tensor, b: Tensor, seglen_a: Tensor) -> Tensor:
 
 
 def gather_mm(a: Tensor, b: Tensor, *, idx_b: Tensor) -> Tensor:
-    """Row `i` is `a[i] @ b[idx_b[i]]`, with `a` [rows, in] and `b` [types, in, out]."""
+    """Row `i` is `a[i] @ b[idx_b[i]]`, with `a` [rows, in] and `b` [types, in, out].
+
+    As in `segment_mm`, both may have a dimension of heads after their first.
+    """
     out: Tensor = by_index(None, (), *promoted((a, b)), idx_b)[0]
     return out

@@ -1,47 +1,19 @@
 """PyG's layers that loop over types, as typed products."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch_geometric import nn as pyg
 
-from edgewise import _arrays, _tracing, ops
-from edgewise.fusion._indices import Index, Side, graphs_between
-from edgewise.graph import Graph
+from edgewise import _tracing, ops
+from edgewise.fusion._indices import Index, Side
 from edgewise.nn._steps import add_bias
 from edgewise.nn._stock import is_stock
 from edgewise.ops import _fused
 from edgewise.ops._operands import autocasting
 from edgewise.ops._routes import plan_recorder
 from edgewise.pyg._layer import REDUCERS, Accelerated, Edges, indices_for, pair
-
-
-class _Pairs(NamedTuple):
-    """Each destination with each relation that it has edges of, in the order of the relations."""
-
-    types: Index
-    incoming: Graph  # from the sources to the pairs
-    outgoing: Graph  # from the pairs to the destinations
-    lengths: Tensor  # how many pairs each relation has
-
-
-def _pairs_of(edges: Edges, types: Index, relations: int) -> _Pairs:
-    (src, sources), (dst, destinations) = edges
-    known, key = graphs_between(*edges), ("pairs", sources, destinations, relations)
-    if key not in known or known[key].types is not types:
-        with _arrays.ordinary():
-            codes = types.ids.long() * destinations + dst.ids
-            pairs, places = torch.unique(codes, return_inverse=True)
-            own = torch.arange(len(pairs), device=pairs.device)
-            known[key] = _Pairs(
-                types,
-                Graph(src.ids.long(), places, num_src=sources, num_dst=len(pairs)),
-                Graph(own, pairs % destinations, num_src=len(pairs), num_dst=destinations),
-                (pairs // destinations).bincount(minlength=relations),
-            )
-    found: _Pairs = known[key]
-    return found
 
 
 def _is_plain(rows: Any, weight: Tensor) -> bool:
@@ -75,10 +47,8 @@ class RGCNConv(Accelerated, pyg.RGCNConv):  # type: ignore[misc]
         weight = self.weight
         if self.num_bases is not None:
             weight = (self.comp @ weight.flatten(1)).view(-1, *weight.shape[1:])
-        with torch._C.DisableTorchFunction():
-            pairs = _pairs_of(edges, types, self.num_relations)
-        sums = ops.gspmm(pairs.incoming, "copy_lhs", REDUCERS[type(self.aggr_module)], src, None)
-        out = ops.copy_u_sum(pairs.outgoing, ops.segment_mm(sums, weight, pairs.lengths))
+        reduce = REDUCERS[type(self.aggr_module)]
+        out = ops.typed_spmm(edges.graph, src, weight, types.ids, reduce=reduce)
         out = out if self.root is None else torch.addmm(out, dst, self.root)
         out = add_bias(out, self.bias)
         return out.to(torch.promote_types(out.dtype, torch.get_default_dtype()))

@@ -8,18 +8,26 @@ import dataclasses
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from edgewise._arrays import Ids, as_count, as_ids, on_host
+from edgewise._arrays import DST, EDGE, SRC, Ids, as_count
 from edgewise.graph import Graph
-from edgewise.sampling._sample import Batch, Rule, Sampler, as_fanouts, as_seed
-from edgewise.sampling._tables import Array, tables_of, take
+from edgewise.sampling._links import Links
+from edgewise.sampling._sample import Batch, Sampler
+from edgewise.sampling._steps import NO_IDS, as_seed, bounds_of, checked, flat_ids
+from edgewise.sampling._tables import Array, Table, tables_of, take
+from edgewise.typed import TypedGraph, expect_mapping
 
 _Self = TypeVar("_Self", bound="Epochs")
+
+
+def _once_each(name: str, ids: Array) -> Array:
+    ordered = np.sort(ids)
+    for again in ordered[1:][ordered[1:] == ordered[:-1]][:1]:
+        raise ValueError(f"{name} must list each node once, got {again} again")
+    return ids
 
 
 class Epochs:
@@ -39,15 +47,7 @@ class Epochs:
         self._places, self._total = np.arange(len(self._nodes)), len(self._nodes)
 
     def _checked(self, nodes: Ids) -> Array:
-        ids = on_host(as_ids("nodes", nodes)).numpy()
-        if ids.ndim != 1:
-            raise ValueError(f"nodes must be a list of ids, got shape {list(ids.shape)}")
-        for at in np.flatnonzero((ids < 0) | (ids >= self._rows))[:1]:
-            raise ValueError(f"nodes[{at}] must be in [0, {self._rows}), got {ids[at]}")
-        ordered = np.sort(ids)
-        for node in ordered[1:][ordered[1:] == ordered[:-1]][:1]:
-            raise ValueError(f"nodes must list each node once, got {node} again")
-        return ids.astype(np.int32)
+        return _once_each("nodes", checked("nodes", nodes, self._rows))
 
     def _make(self, seeds: Array, seed: int, total: int) -> Batch:
         raise NotImplementedError
@@ -98,42 +98,122 @@ class Epochs:
                 yield ahead.popleft().result()
 
 
+def _tables_by_type(graph: Graph | TypedGraph, features: Any) -> dict[tuple[str, Any], Table]:
+    """By name and node type, which for a `Graph` is None."""
+    if isinstance(graph, Graph):
+        return {(name, None): t for name, t in tables_of(features, graph.num_nodes).items()}
+    expect_mapping("features", features or {}, "name")
+    names, counts = graph._schema.types[SRC], graph._counts[SRC]
+    return {
+        (name, names[at]): Table(f"features[{name!r}][{names[at]!r}]", rows, counts[at])
+        for name, by_type in (features or {}).items()
+        for at, rows in graph._numbered(f"features[{name!r}]", by_type, SRC).items()
+    }
+
+
 class Loader(Epochs):
-    """Each iteration is an epoch: batches of `batch_size` of `nodes`, sampled as by `sample`.
+    """Each iteration is an epoch: batches of `batch_size` of `nodes`, sampled by a `Sampler`.
 
     A batch's `features` are the rows of these `features` for its nodes. A background thread keeps
-    `prefetch` batches ready. The batches follow from `seed` and the attribute `epoch`.
+    `prefetch` batches ready. The batches follow from `seed` and the attribute `epoch`. With `times`,
+    `until` has a time for each of `nodes`. For a `TypedGraph`, each list of ids and each feature is
+    a dict by type.
+
+    For link prediction, give `edges` in place of `nodes`. Each gets `negatives` edges from its
+    source that the graph lacks. The blocks leave out every edge between the ends of one of the
+    batch's edges; with `exclude` "self" only those edges, and with None nothing. With `times`
+    they hold only edges that are earlier than the one that they serve.
+
+    >>> for batch in ew.sampling.Loader(graph, train_nodes, [15, 10], 1024, features={"x": x}): ...
     """
 
     def __init__(
         self,
-        graph: Graph,
-        nodes: Ids,
-        fanouts: Sequence[int],
-        batch_size: int,
+        graph: Graph | TypedGraph,
+        nodes: Any = None,
+        fanouts: Sequence[Any] = (),
+        batch_size: int = 1024,
         *,
-        features: Mapping[str, Tensor] | None = None,
+        features: Mapping[str, Any] | None = None,
         shuffle: bool = True,
         seed: int = 0,
-        weights: Tensor | None = None,
+        weights: Any = None,
         replace: bool = False,
         self_loops: bool = False,
         edge_ids: bool = False,
         prefetch: int = 2,
+        direction: str = "in",
+        times: Any = None,
+        until: Any = None,
+        latest: bool = False,
+        edges: Any = None,
+        negatives: int = 1,
+        exclude: str | None = "pairs",
     ) -> None:
-        rule = Rule(as_fanouts(fanouts), replace, self_loops, edge_ids)
-        self._sampler = Sampler(graph, rule, weights)
-        super().__init__(graph.num_nodes, batch_size, shuffle, seed, prefetch)
-        self._tables = tables_of(features, graph.num_nodes)
-        self._choose(nodes)
-        # Checks the weights' type, and builds the layout while every thread is there to help.
-        self._sampler(torch.from_numpy(self._nodes[:0]), 0, threaded=True)
+        if (nodes is None) == (edges is None):
+            raise ValueError("give either nodes or edges, as the seeds")
+        flags = {
+            "replace": replace,
+            "self_loops": self_loops,
+            "edge_ids": edge_ids,
+            "latest": latest,
+        }
+        self._sampler = Sampler(
+            graph, fanouts, weights=weights, direction=direction, times=times, **flags
+        )
+        # Any fault of the graph or the weights shows now, and not in the first batch.
+        self._sampler._layers(NO_IDS, 0, None, None, threaded=False)
+        super().__init__(self._sampler._flat().num_src, batch_size, shuffle, seed, prefetch)
+        self._tables = _tables_by_type(graph, features)
+        self._links = None if edges is None else Links(self._sampler, negatives, exclude)
+        self._choose(nodes if edges is None else edges, until)
+
+    def _choose(self, nodes: Any, until: Any = None) -> None:
+        """The steps are made of places among these seeds."""
+        graph = self._sampler._graph
+        if self._links:
+            if until is not None:
+                raise ValueError("edges take no until, for each has its own time")
+            self._ids, self._until = flat_ids(graph, "edges", nodes, EDGE), None
+            self._links.prepare(self._ids)
+        else:
+            self._ids = flat_ids(graph, "nodes", nodes, DST)
+            self._until = self._sampler._limits(nodes, until)
+            for key, own in (
+                (nodes.items() if self._sampler._typed else [(None, nodes)])
+                if until is None
+                else ()
+            ):
+                name = "nodes" if key is None else f"nodes[{key!r}]"
+                _once_each(name, checked(name, own, self._rows))
+        self._total = len(self._ids)
+        self._nodes = self._places = np.arange(self._total)
+
+    def over(self, nodes: Any, until: Any = None) -> Loader:
+        """A loader like this one for other nodes, or edges, at epoch 0. It shares the tables."""
+        other = copy.copy(self)
+        other.epoch = 0
+        other._choose(nodes, until)
+        return other
 
     def _make(self, seeds: Array, seed: int, total: int) -> Batch:
         # A second team of threads, spinning beside the model's, would slow both.
-        batch = self._sampler(torch.from_numpy(seeds), seed, threaded=not self._prefetch)
-        rows = batch.nodes.numpy().astype(np.int32)
-        found = {name: t.tensor(take(t.bytes, rows)) for name, t in self._tables.items()}
+        sampler, threaded = self._sampler, not self._prefetch
+        if self._links:
+            batch = self._links.batch(self._ids[seeds], seed, threaded=threaded)
+        else:
+            if sampler._typed:
+                types = np.searchsorted(bounds_of(sampler._typed, SRC), self._ids[seeds], "right")
+                seeds = seeds[types.argsort(kind="stable")]
+            until = None if self._until is None else self._until[seeds]
+            batch = sampler._batch(
+                sampler._layers(self._ids[seeds], seed, None, until, threaded=threaded)
+            )
+        nodes = batch.nodes if sampler._typed else {None: batch.nodes}
+        found: dict[str, Any] = {}
+        for (name, key), table in self._tables.items():
+            rows = table.tensor(take(table.bytes, nodes[key].numpy().astype(np.int32)))
+            found[name] = rows if key is None else found.get(name, {}) | {key: rows}
         return dataclasses.replace(batch, features=found)
 
     @contextlib.contextmanager

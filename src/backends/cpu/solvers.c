@@ -140,8 +140,8 @@ static void scalar_scatter(ew_context *context, const ew_scalar_scatter_problem 
 static void typed_product(ew_context *context, int kernel, const ew_matmul_problem *p,
                           const ew_ref *args, int64_t scratch_bytes) {
     enum { PRODUCTS_PER_CYCLE = 8 };
-    int64_t cycles =
-        ew_size_product(p->rows.edges + p->rows.rows, p->in * p->out / PRODUCTS_PER_CYCLE + 1);
+    int64_t cycles = ew_size_product(p->rows.edges + p->rows.rows,
+                                     p->heads * p->in * p->out / PRODUCTS_PER_CYCLE + 1);
     ew_context_add(context, &(ew_launch){kernel_for(context, p->dtype, kernel),
                                          ew_block_count(context->capabilities.workers, cycles),
                                          scratch_bytes, EW_TILING(*p), args, EW_MATMUL_ARGS});
@@ -156,7 +156,7 @@ static void outer(ew_context *context, const ew_matmul_problem *p, const ew_ref 
     int64_t row_bytes = p->out * ew_dtype_size(ew_dtype_widened(p->dtype)) +
                         (int64_t)2 * context->capabilities.vector_bytes;
     typed_product(context, EW_CPU_outer, p, args,
-                  ew_size_product(2 * (p->in + EW_PANEL), row_bytes));
+                  ew_size_product(2 * p->heads * (p->in + EW_PANEL), row_bytes));
 }
 
 static void fused(ew_context *context, const ew_fused_problem *problem, const ew_ref *args) {

@@ -75,10 +75,16 @@ static void softmax(ew_context *context, const ew_softmax_problem *p, const ew_r
 
 static void typed_product(ew_context *context, ew_gpu_family family, int64_t units,
                           const ew_matmul_problem *p, const ew_ref *args) {
-    ew_gpu_matmul_tiling t = {
-        ew_gpu_lay_lanes(p->dtype, p->out, p->out), {0}, p->in, p->out, p->a_stride, p->b_stride};
+    int64_t width = family == EW_GPU_MATMUL ? p->heads * p->out : p->out;
+    ew_gpu_matmul_tiling t = {ew_gpu_lay_lanes(p->dtype, width, p->out),
+                              {0},
+                              p->heads,
+                              p->in,
+                              p->out,
+                              p->a_stride,
+                              p->b_stride};
     t.variant.present = ew_gpu_presence(args, EW_MATMUL_ARGS);
-    t.walk = (ew_gpu_walk){units, parts_of(&t.variant, p->out), (int32_t)p->rows.rows,
+    t.walk = (ew_gpu_walk){units, parts_of(&t.variant, width), (int32_t)p->rows.rows,
                            (int32_t)p->rows.edges};
     ew_gpu_job job = {family, &t.variant, sizeof t, args, EW_MATMUL_ARGS, 1 << EW_MATMUL_OUT};
     ew_gpu_launch(context, &job, ew_size_product(units, t.walk.parts * t.variant.lanes), 0);
@@ -89,7 +95,7 @@ static void matmul(ew_context *context, const ew_matmul_problem *p, const ew_ref
 }
 
 static void outer(ew_context *context, const ew_matmul_problem *p, const ew_ref *args) {
-    typed_product(context, EW_GPU_OUTER, p->rows.rows * p->in, p, args);
+    typed_product(context, EW_GPU_OUTER, p->rows.rows * p->heads * p->in, p, args);
 }
 
 static const ew_solvers solvers = {

@@ -102,7 +102,7 @@ enum { EW_GPU_MEANS = 20, EW_GPU_ATTENTION_PARTIALS, EW_GPU_ATTENTION_ARGS };
 typedef struct ew_gpu_matmul_tiling {
     ew_gpu_variant variant;
     ew_gpu_walk walk;
-    int64_t in, out, a_stride, b_stride;
+    int64_t heads, in, out, a_stride, b_stride;
 } ew_gpu_matmul_tiling;
 
 typedef struct ew_gpu_fused_tiling {

@@ -1,4 +1,4 @@
-"""DGL 2.3's interface for graphs with one edge type, on edgewise. docs/compat.md has the limits."""
+"""DGL 2.3's interface, on edgewise. docs/compat.md has the limits."""
 
 import sys
 
@@ -16,8 +16,10 @@ from edgewise.compat.dgl import (
     init,
     nn,
     ops,
+    propagate,
     random,
     readout,
+    sampling,
     subgraph,
     transforms,
     traversal,
@@ -25,7 +27,7 @@ from edgewise.compat.dgl import (
     utils,
     view,
 )
-from edgewise.compat.dgl._batch import batch, unbatch
+from edgewise.compat.dgl._batch import batch, merge, slice_batch, unbatch
 from edgewise.compat.dgl._graph import DGLGraph
 from edgewise.compat.dgl.base import ALL, EID, ETYPE, NID, NTYPE, DGLError
 from edgewise.compat.dgl.convert import (
@@ -39,9 +41,24 @@ from edgewise.compat.dgl.convert import (
     heterograph,
     rand_bipartite,
     rand_graph,
+    to_heterogeneous,
+    to_homogeneous,
     to_networkx,
 )
 from edgewise.compat.dgl.data.graph_serialize import load_graphs, save_graphs
+from edgewise.compat.dgl.dataloading.base import (
+    set_dst_lazy_features,
+    set_edge_lazy_features,
+    set_node_lazy_features,
+    set_src_lazy_features,
+)
+from edgewise.compat.dgl.propagate import (
+    prop_edges,
+    prop_edges_dfs,
+    prop_nodes,
+    prop_nodes_bfs,
+    prop_nodes_topo,
+)
 from edgewise.compat.dgl.random import seed
 from edgewise.compat.dgl.readout import (
     broadcast_edges,
@@ -61,26 +78,15 @@ from edgewise.compat.dgl.readout import (
 )
 from edgewise.compat.dgl.subgraph import (
     edge_subgraph,
+    edge_type_subgraph,
     in_subgraph,
     khop_in_subgraph,
     khop_out_subgraph,
     node_subgraph,
+    node_type_subgraph,
     out_subgraph,
-    to_block,
 )
-from edgewise.compat.dgl.transforms import (
-    add_edges,
-    add_nodes,
-    add_reverse_edges,
-    add_self_loop,
-    line_graph,
-    remove_edges,
-    remove_nodes,
-    remove_self_loop,
-    reverse,
-    to_bidirected,
-    to_simple,
-)
+from edgewise.compat.dgl.transforms import *  # noqa: F403
 from edgewise.compat.dgl.traversal import (
     bfs_edges_generator,
     bfs_nodes_generator,
@@ -88,6 +94,7 @@ from edgewise.compat.dgl.traversal import (
     dfs_labeled_edges_generator,
     topological_nodes_generator,
 )
+from edgewise.compat.dgl.utils import apply_each
 
 __all__ = [
     "ALL",
@@ -97,11 +104,7 @@ __all__ = [
     "NTYPE",
     "DGLError",
     "DGLGraph",
-    "DGLHeteroGraph",
-    "add_edges",
-    "add_nodes",
-    "add_reverse_edges",
-    "add_self_loop",
+    "apply_each",
     "backend",
     "base",
     "batch",
@@ -119,6 +122,7 @@ __all__ = [
     "dfs_edges_generator",
     "dfs_labeled_edges_generator",
     "edge_subgraph",
+    "edge_type_subgraph",
     "frame",
     "from_networkx",
     "from_scipy",
@@ -129,37 +133,45 @@ __all__ = [
     "init",
     "khop_in_subgraph",
     "khop_out_subgraph",
-    "line_graph",
     "load_graphs",
     "max_edges",
     "max_nodes",
     "mean_edges",
     "mean_nodes",
+    "merge",
     "nn",
     "node_subgraph",
+    "node_type_subgraph",
     "ops",
     "out_subgraph",
+    "prop_edges",
+    "prop_edges_dfs",
+    "prop_nodes",
+    "prop_nodes_bfs",
+    "prop_nodes_topo",
+    "propagate",
     "rand_bipartite",
     "rand_graph",
     "random",
     "readout",
     "readout_edges",
     "readout_nodes",
-    "remove_edges",
-    "remove_nodes",
-    "remove_self_loop",
-    "reverse",
+    "sampling",
     "save_graphs",
     "seed",
+    "set_dst_lazy_features",
+    "set_edge_lazy_features",
+    "set_node_lazy_features",
+    "set_src_lazy_features",
+    "slice_batch",
     "softmax_edges",
     "softmax_nodes",
     "subgraph",
     "sum_edges",
     "sum_nodes",
-    "to_bidirected",
-    "to_block",
+    "to_heterogeneous",
+    "to_homogeneous",
     "to_networkx",
-    "to_simple",
     "topk_edges",
     "topk_nodes",
     "topological_nodes_generator",
@@ -170,26 +182,27 @@ __all__ = [
     "utils",
     "view",
 ]
+__all__ += ["DGLHeteroGraph", *transforms.__all__]
 
 # The release whose behaviour this follows: clients compare it.
 __version__ = "2.3.0"
 DGLHeteroGraph = DGLGraph
 # In DGL these name a function and a module at once: `from dgl.heterograph import DGLGraph`.
 _SHADOWED_MODULES = {"batch": _batch, "heterograph": _graph}
+globals().update(
+    {
+        name: getattr(ops, name)
+        for name in ("copy_u", "copy_v", "u_add_v", "u_sub_v", "u_mul_v", "u_div_v", "u_dot_v")
+    }
+)
 
-for _method in (
-    add_self_loop,
-    edge_subgraph,
-    in_subgraph,
-    khop_in_subgraph,
-    khop_out_subgraph,
-    line_graph,
-    out_subgraph,
-    remove_self_loop,
-    reverse,
-    to_networkx,
-    to_simple,
-):
-    setattr(DGLGraph, _method.__name__, _method)
+_METHODS = """
+    add_self_loop edge_subgraph edge_type_subgraph global_uniform_negative_sampling in_subgraph
+    khop_in_subgraph khop_out_subgraph line_graph node_type_subgraph out_subgraph remove_self_loop
+    reorder_graph reverse sample_etype_neighbors sample_labors sample_neighbors
+    sample_neighbors_fused select_topk to_networkx to_simple
+"""
+for _name in _METHODS.split():
+    setattr(DGLGraph, _name, globals().get(_name) or getattr(sampling, _name))
 DGLGraph.subgraph = node_subgraph  # type: ignore[attr-defined]
 _lacking.declare(sys.modules[__name__])

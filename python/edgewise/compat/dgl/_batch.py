@@ -6,32 +6,38 @@ from typing import Any
 import torch
 from torch import Tensor
 
-import edgewise
+from edgewise import typed as _typed
 from edgewise._arrays import DST, EDGE, SRC
-from edgewise.compat.dgl._graph import DGLGraph, unwrap
+from edgewise.compat.dgl._graph import DGLGraph, expect_graph
 from edgewise.compat.dgl.base import ALL, DGLError, _as_dgl_error, is_all
-from edgewise.compat.dgl.frame import Frame
+from edgewise.compat.dgl.frame import Frame, _joined
 
 
-def _joined(frames: Sequence[Frame], names: Any, whole: Frame) -> None:
+def _expect_alike(graphs: Sequence[DGLGraph]) -> DGLGraph:
+    if not graphs:
+        raise DGLError("graphs must hold at least one graph, got none")
+    first = expect_graph(graphs[0])
+    kind = (first._typed._schema, first.idtype, first.device)
+    for at, g in enumerate(graphs):
+        if (expect_graph(g)._typed._schema, g.idtype, g.device) != kind:
+            raise DGLError(
+                "graphs must agree in types, idtype, device and being blocks: the first is "
+                f"{first} in {first.idtype} on {first.device}, and graphs[{at}] {g} in {g.idtype} on {g.device}"
+            )
+    return first
+
+
+def _batched(frames: Sequence[Frame], names: Any) -> Frame:
     """A graph with no rows has no say in which features there are."""
-    parts = [frame._columns for frame in frames if frame.num_rows] or [frames[0]._columns]
     if is_all(names):
+        parts = [frame._columns for frame in frames if frame.num_rows] or [frames[0]._columns]
         names = parts[0].keys()
         for part in parts:
             if part.keys() != names:
                 raise DGLError(
                     f"graphs must have the same features, got {list(names)} and {list(part)}"
                 )
-    for name in names or ():
-        try:
-            columns = [part[name] for part in parts]
-        except KeyError:
-            raise DGLError(f"some of the graphs lack the feature {name!r}") from None
-        kinds = {(column.shape[1:], column.dtype) for column in columns}
-        if len(kinds) > 1:
-            raise DGLError(f"feature {name!r} must have one row shape and dtype, got {kinds}")
-        whole._columns[name] = torch.cat(columns)
+    return _joined(frames, names or ())
 
 
 def batch(graphs: Iterable[DGLGraph], ndata: Any = ALL, edata: Any = ALL) -> DGLGraph:
@@ -39,48 +45,77 @@ def batch(graphs: Iterable[DGLGraph], ndata: Any = ALL, edata: Any = ALL) -> DGL
     graphs = list(graphs)
     if isinstance(ndata, str) != is_all(ndata) or isinstance(edata, str) != is_all(edata):
         raise DGLError(f"ndata and edata must be lists of names, got {ndata!r} and {edata!r}")
+    first = _expect_alike(graphs)
+    frames = {
+        place: _batched([g._frames[place] for g in graphs], edata if place[0] == EDGE else ndata)
+        for place in first._frames
+    }
     with _as_dgl_error:
-        union = edgewise.batch([unwrap(g) for g in graphs])
-    kinds = {(g._relation, g.idtype, g.device, g.is_block) for g in graphs}
-    if len(kinds) > 1:
-        raise DGLError(f"graphs must agree in types, idtype, device and being blocks, got {kinds}")
-    counts = union._part_sizes().T.to(union.device, union.idtype).contiguous()
-    union = union._replace(parts=None, renumbered=union.is_bipartite)
-    whole = type(graphs[0])._of(union, graphs[0]._relation)
-    whole._sizes = tuple(
-        counts[at]
-        if all(g._sizes[at] is None for g in graphs)
-        else torch.cat([g._batch_sizes(at) for g in graphs])
-        for at in (SRC, DST, EDGE)
-    )
-    for at in (SRC, DST, EDGE) if whole.is_unibipartite else (SRC, EDGE):
-        _joined([g._frames[at] for g in graphs], edata if at == EDGE else ndata, whole._frames[at])
+        union = _typed.batch([g._typed for g in graphs])
+    counts = [sizes.to(first.device, first.idtype).contiguous() for sizes in union._parts]
+    whole = type(first)._of(union._unbatched(), frames)
+    if any(g._sizes for g in graphs):
+        whole._sizes = {
+            place: torch.cat([g._batch_sizes(place) for g in graphs]) for place in frames
+        }
+    else:
+        whole._sizes = {(target, at): counts[target][at] for target, at in frames}
     return whole
 
 
-def _part_sizes(g: DGLGraph, node_split: Any, edge_split: Any) -> Tensor:
-    """[parts, 3], as an `ew.Graph` keeps them."""
+def _part_sizes(g: DGLGraph, node_split: Any, edge_split: Any) -> list[Tensor]:
+    """As an `ew.TypedGraph` keeps them."""
     split = g.__copy__()
     if node_split is not None:
         split.set_batch_num_nodes(node_split)
     if edge_split is not None:
         split.set_batch_num_edges(edge_split)
-    sizes = [split._batch_sizes(at).cpu().long() for at in (SRC, DST, EDGE)]
-    if len({len(column) for column in sizes}) > 1:
+    sizes = {place: split._batch_sizes(place).cpu().long() for place in g._frames}
+    if len(lengths := set(map(len, sizes.values()))) > 1:
         raise DGLError(
-            f"the nodes are split in {len(sizes[SRC])} and the edges in {len(sizes[EDGE])}"
+            f"nodes and edges must be split in equally many parts, got {sorted(lengths)}"
         )
-    return torch.stack(sizes, 1)
+    return [torch.stack([sizes[place] for place in g._places(at)]) for at in (SRC, DST, EDGE)]
 
 
 def unbatch(g: DGLGraph, node_split: Any = None, edge_split: Any = None) -> list[DGLGraph]:
-    union = unwrap(g)
-    sizes = _part_sizes(g, node_split, edge_split)
+    sizes = _part_sizes(expect_graph(g), node_split, edge_split)
     with _as_dgl_error:
-        made = edgewise._C.graph_unbatch(union._storage.native(), sizes)
-    parts = [type(g)._of(union._sibling(one), g._relation) for one in made]
-    for at, lengths in enumerate(sizes.T.tolist()):
-        for name, column in g._frames[at].items():
-            for part, rows in zip(parts, column.split_with_sizes(lengths), strict=True):
-                part._frames[at]._columns[name] = rows
+        parts = [type(g)._of(typed) for typed in _typed.split(g._typed, sizes)]
+    for (target, at), frame in g._frames.items():
+        for name, column in frame.items():
+            for part, rows in zip(
+                parts, column.split_with_sizes(sizes[target][at].tolist()), strict=True
+            ):
+                part._frames[target, at]._columns[name] = rows
     return parts
+
+
+def slice_batch(g: DGLGraph, gid: int, store_ids: bool = False) -> DGLGraph:
+    if not 0 <= gid < expect_graph(g).batch_size:
+        raise DGLError(f"gid must be in [0, {g.batch_size}), got {gid}")
+    starts = {place: int(g._batch_sizes(place)[:gid].sum()) for place in g._frames}
+    counts = {place: int(g._batch_sizes(place)[gid]) for place in g._frames}
+    kept = {at: torch.arange(starts[at], starts[at] + counts[at], device=g.device) for at in starts}
+    edges = {}
+    for at, relation in enumerate(g.canonical_etypes):
+        ends = zip(g._ends(kept[EDGE, at], relation), g._places_of(at), strict=False)
+        edges[at] = [ids - starts[place] for ids, place in ends]
+    return type(g)._of(g._rebuilt(edges, counts), g._selected(kept, store_ids))
+
+
+def merge(graphs: Sequence[DGLGraph]) -> DGLGraph:
+    """All the graphs' edges, on shared nodes. A later graph's node features replace an earlier's."""
+    first = _expect_alike(graphs)
+    counts = {place: max(g._count(place) for g in graphs) for place in first._node_places()}
+    lists = zip(*([graph.edges() for graph in g._typed._each()] for g in graphs), strict=True)
+    edges = {at: list(map(torch.cat, zip(*pairs, strict=True))) for at, pairs in enumerate(lists)}
+    frames = {
+        at: _joined([g._frames[at] for g in graphs], first._frames[at])
+        for at in first._places(EDGE)
+    }
+    merged = type(first)._of(first._rebuilt(edges, counts), frames)
+    for g in graphs:
+        for place in counts:
+            merged._frames[place]._write(g._every(place).long(), g._frames[place])
+    return merged

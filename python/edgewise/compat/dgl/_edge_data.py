@@ -1,5 +1,6 @@
 """A graph from any of the forms in which DGL takes edges."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,9 +8,13 @@ import torch
 from torch import Tensor
 
 from edgewise import _tracing
-from edgewise.compat.dgl._ids import build, id_tensor
+from edgewise._arrays import DST, SRC, as_count
+from edgewise._schema import Relation, as_relation
+from edgewise.compat.dgl._ids import id_tensor, retyped
+from edgewise.compat.dgl._types import schema_of
 from edgewise.compat.dgl.base import DGLError, _as_dgl_error
 from edgewise.graph import Graph
+from edgewise.typed import TypedGraph, relation_graph
 
 
 class _Edges(NamedTuple):
@@ -61,11 +66,48 @@ def _read(data: Any) -> _Edges:
     )
 
 
-def from_data(data: Any, counts: tuple[int | None, int | None], *, bipartite: bool) -> Graph:
-    """A count that is None is as large as the data needs."""
-    edges, (num_src, num_dst) = _read(data), counts
-    if num_src is None or num_dst is None:
-        found = edges.counts()
-        num_src = found[0] if num_src is None else num_src
-        num_dst = (found[1] if bipartite else max(found)) if num_dst is None else num_dst
-    return build(edges.src, edges.dst, num_src, num_dst, bipartite)
+def from_data(
+    data: Mapping[Relation, Any],
+    src_counts: Mapping[str, int | None],
+    dst_counts: Mapping[str, int | None] | None,
+    idtype: torch.dtype | None = None,
+    device: Any = None,
+    *,
+    sort: bool = True,
+) -> TypedGraph:
+    """With `dst_counts`, a block. A count that is left out or None is as large as the data needs."""
+    if not data:
+        raise DGLError("a graph needs at least one relation, got none")
+    ordered: Any = sorted if sort else list
+    with _as_dgl_error:
+        lists = {relation: _read(data[relation]) for relation in ordered(map(as_relation, data))}
+    block = dst_counts is not None
+    given = [src_counts, src_counts if dst_counts is None else dst_counts]
+    counts = [{name: n or 0 for name, n in side.items()} for side in given]
+    counts[DST] = counts[DST if block else SRC]
+    for relation, edges in lists.items():
+        names = relation[::2]
+        if None in (given[SRC].get(names[SRC]), given[DST].get(names[DST])):
+            for side, used in enumerate(edges.counts()):
+                if given[side].get(names[side]) is None:
+                    known = counts[side].get(names[side])
+                    counts[side][names[side]] = used if known is None else max(known, used)
+    types = [ordered(side) for side in counts]
+    filled = [edges.src for edges in lists.values() if edges.src.shape[0]] if len(lists) > 1 else []
+    like = filled[0] if filled else next(iter(lists.values())).src
+    with _as_dgl_error:
+        nodes = [
+            [as_count("num_nodes", counts[side][name]) for name in types[side]]
+            for side in (SRC, DST)
+        ]
+        graphs = [
+            relation_graph(r, edges.src, edges.dst, counts[SRC][r[0]], counts[DST][r[2]], block)
+            for r, edges in lists.items()
+        ]
+    graphs = [
+        retyped(graph, idtype or like.dtype, like.device if device is None else device)
+        for graph in graphs
+    ]
+    return TypedGraph._of_relations(
+        schema_of(types[SRC], types[DST] if block else None, lists), nodes, graphs
+    )

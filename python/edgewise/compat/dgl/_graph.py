@@ -1,35 +1,35 @@
-"""DGLGraph: an `ew.Graph` with features, which changes by taking another `ew.Graph`."""
+"""DGLGraph: an `ew.TypedGraph` with features."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, MutableMapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
-from edgewise._arrays import DST, EDGE, SRC, as_count
+from edgewise._arrays import DST, EDGE, SRC
 from edgewise.compat import _names
+from edgewise.compat.dgl import _several
 from edgewise.compat.dgl._edge_data import from_data
-from edgewise.compat.dgl._features import Featured
-from edgewise.compat.dgl._ids import id_tensor, paired, rebuild
+from edgewise.compat.dgl._editing import Editable
 from edgewise.compat.dgl._passing import Flow, on_nodes
-from edgewise.compat.dgl._structure import PLAIN
-from edgewise.compat.dgl.base import ALL, EID, NID, DGLError, _as_dgl_error, dgl_warning, is_all
+from edgewise.compat.dgl._types import PLAIN, Place
+from edgewise.compat.dgl.base import ALL, DGLError, dgl_warning, is_all
 from edgewise.compat.dgl.frame import _Rows
 from edgewise.compat.dgl.view import HeteroEdgeView, HeteroNodeView, _ByType
 from edgewise.graph import Graph
 
-Data = Mapping[str, Tensor] | None
+G = TypeVar("G", bound="DGLGraph")
 
 
-class DGLGraph(Featured):
-    """A graph with one edge type, and one node type or two. Make one with `dgl.graph`."""
+class DGLGraph(Editable):
+    """Make one with `dgl.graph` or `dgl.heterograph`."""
 
     def __init__(self, gidx: Any = (), **deprecated: Any) -> None:
         if deprecated:
             dgl_warning(f"DGLGraph has ignored the arguments {list(deprecated)} since DGL 0.5")
-        vars(self).update(vars(self._of(from_data(gidx, (None, None), bipartite=False), PLAIN)))
+        vars(self).update(vars(self._of(from_data({PLAIN: gidx}, {}, None))))
 
     def __getattr__(self, name: str) -> Any:
         raise _names.no_attribute(f"DGLGraph.{name}")
@@ -38,21 +38,74 @@ class DGLGraph(Featured):
         if self.is_homogeneous:
             return (
                 f"Graph(num_nodes={self.num_nodes()}, num_edges={self.num_edges()},\n"
-                f"      ndata_schemes={self.srcdata.schemes}\n"
-                f"      edata_schemes={self.edata.schemes})"
+                f"      ndata_schemes={self.node_attr_schemes()}\n"
+                f"      edata_schemes={self.edge_attr_schemes()})"
             )
+        typed = self._typed
+        if typed._is_own_relation():
+            return (
+                f"Block(num_src_nodes={self.num_src_nodes()}, "
+                f"num_dst_nodes={self.num_dst_nodes()}, num_edges={self.num_edges()})"
+            )
+        start = (
+            f"Block(num_src_nodes={typed.num_src},\n      num_dst_"
+            if self.is_block
+            else "Graph(num_"
+        )
+        types = [(src, dst, name) for src, name, dst in typed.relations]
+        return f"{start}nodes={typed.num_dst},\n      num_edges={typed.num_edges},\n      metagraph={types})"
+
+    def __getitem__(self, key: Any) -> DGLGraph:
+        """One relation, which shares this graph's features. `:` for a type joins all that match."""
+        pattern = key if isinstance(key, tuple) else (slice(None), key, slice(None))
+        known = self._typed._schema._by_key
+        if isinstance(key, tuple) and len(key) == 3 and all(isinstance(name, str) for name in key):
+            matches = known.get(key, [])
+        else:
+            matches = [
+                at
+                for at, relation in enumerate(self._typed._schema.relations)
+                if len(pattern) == 3
+                and all(p in (name, slice(None)) for p, name in zip(pattern, relation, strict=True))
+            ]
+        if not matches:
+            raise DGLError(f"no relation matches {key!r}: the graph has {self.canonical_etypes}")
         return (
-            f"{'Block' if self.is_block else 'Graph'}(num_src_nodes={self.num_src_nodes()}, "
-            f"num_dst_nodes={self.num_dst_nodes()}, num_edges={self.num_edges()})"
+            self._with_relations(matches)
+            if len(matches) == 1
+            else self._of(*_several.flattened(self, matches))
         )
 
-    def __getitem__(self, etype: Any) -> DGLGraph:
-        self.to_canonical_etype(etype)
-        return self
+    def _with_relations(self: G, chosen: Sequence[int]) -> G:
+        schema = self._typed._schema
+        made = self._of(self._typed.select([schema.relations[at] for at in chosen]))
+        old = schema.selection(tuple(chosen))[1]
+        made._frames = {(at, new): self._frames[at, old[at][new]] for at, new in made._frames}
+        made._sizes = {
+            (at, new): self._sizes[at, old[at][new]]
+            for at, new in made._frames
+            if (at, old[at][new]) in self._sizes
+        }
+        return made
+
+    def _data(self, places: list[Place]) -> MutableMapping[str, Any]:
+        return self._frames[places[0]] if len(places) == 1 else _ByType(self, places)
 
     @property
     def ndata(self) -> MutableMapping[str, Any]:
-        return _ByType(self) if self.is_unibipartite else self._frames[SRC]
+        return self._frames[SRC, 0] if len(self._frames) == 2 else self._data(self._node_places())
+
+    @property
+    def srcdata(self) -> MutableMapping[str, Any]:
+        return self._data(self._side_places(SRC))
+
+    @property
+    def dstdata(self) -> MutableMapping[str, Any]:
+        return self._data(self._side_places(DST))
+
+    @property
+    def edata(self) -> MutableMapping[str, Any]:
+        return self._data(self._places(EDGE))
 
     @property
     def nodes(self) -> HeteroNodeView:
@@ -70,22 +123,33 @@ class DGLGraph(Featured):
     def edges(self) -> HeteroEdgeView:
         return HeteroEdgeView(self)
 
+    def _is_for_all(self, etype: Any) -> bool:
+        return etype is None and len(self._typed._schema.relations) > 1
+
     def apply_nodes(self, func: Any, v: Any = ALL, ntype: str | None = None) -> None:
-        side = self._side(ntype)
-        frame, nodes = self._frames[side], None if is_all(v) else self._ids("v", v, side)
+        place = self._place(ntype)
+        frame, nodes = self._frames[place], None if is_all(v) else self._ids("v", v, place)
         data = frame if nodes is None else _Rows(frame, nodes)
-        frame._write(nodes, on_nodes(self, side, nodes, data, func))
+        frame._write(nodes, on_nodes(self, place, nodes, data, func))
 
     def apply_edges(self, func: Any, edges: Any = ALL, etype: Any = None) -> None:
-        self.to_canonical_etype(etype)
-        ids = None if is_all(edges) else self._named_edges(edges)
-        self.edata._write(ids, Flow(self, ids).messages(func))
+        if self._is_for_all(etype) and is_all(edges):
+            return _several.apply_edges(self, func)
+        at, ids = self._relation(etype), None if is_all(edges) else self._named_edges(edges, etype)
+        return self._frames[EDGE, at]._write(ids, Flow(self, at, ids).messages(func))
 
     def update_all(
         self, message_func: Any, reduce_func: Any, apply_node_func: Any = None, etype: Any = None
     ) -> None:
-        self.to_canonical_etype(etype)
-        Flow(self).run(message_func, reduce_func, apply_node_func)
+        if self._is_for_all(etype):
+            _several.update_all(self, message_func, reduce_func, apply_node_func)
+        else:
+            Flow(self, self._relation(etype)).run(message_func, reduce_func, apply_node_func)
+
+    def multi_update_all(
+        self, etype_dict: Mapping[Any, Any], cross_reducer: Any, apply_node_func: Any = None
+    ) -> None:
+        _several.multi_update_all(self, etype_dict, cross_reducer, apply_node_func)
 
     def pull(
         self,
@@ -95,10 +159,12 @@ class DGLGraph(Featured):
         apply_node_func: Any = None,
         etype: Any = None,
     ) -> None:
-        nodes = torch.unique(self._ids("v", v, DST))
+        nodes = torch.unique(self._ids_in("v", v, DST, etype))
         edges = self.in_edges(nodes, "eid", etype).long()
         if len(nodes):
-            Flow(self, edges, nodes).run(message_func, reduce_func, apply_node_func)
+            Flow(self, self._relation(etype), edges, nodes).run(
+                message_func, reduce_func, apply_node_func
+            )
 
     def send_and_recv(
         self,
@@ -108,13 +174,23 @@ class DGLGraph(Featured):
         apply_node_func: Any = None,
         etype: Any = None,
     ) -> None:
-        ids = self._named_edges(edges)
-        nodes = torch.unique(self.find_edges(ids, etype)[1]).long()
+        ids = self._named_edges(edges, etype)
+        nodes = torch.unique(self._ends(ids, etype)[1]).long()
         if len(nodes):
-            Flow(self, ids, nodes).run(message_func, reduce_func, apply_node_func)
+            Flow(self, self._relation(etype), ids, nodes).run(
+                message_func, reduce_func, apply_node_func
+            )
 
-    def push(self, u: Any, *functions: Any, **named: Any) -> None:
-        self.send_and_recv(self.out_edges(u, "eid"), *functions, **named)
+    def push(
+        self,
+        u: Any,
+        message_func: Any,
+        reduce_func: Any,
+        apply_node_func: Any = None,
+        etype: Any = None,
+    ) -> None:
+        edges = self.out_edges(u, "eid", etype)
+        self.send_and_recv(edges, message_func, reduce_func, apply_node_func, etype)
 
     def prop_nodes(self, nodes_generator: Iterable[Any], *functions: Any, **named: Any) -> None:
         for frontier in nodes_generator:
@@ -127,96 +203,23 @@ class DGLGraph(Featured):
     def filter_nodes(
         self, predicate: Callable[[Any], Tensor], nodes: Any = ALL, ntype: str | None = None
     ) -> Tensor:
-        side = self._side(ntype)
-        ids = self._ids("nodes", nodes, side)
-        data = _Rows(self._frames[side], ids)
-        kept = on_nodes(self, side, ids, data, lambda batch: {"mask": predicate(batch)})
+        place = self._place(ntype)
+        ids = self._ids("nodes", nodes, place)
+        data = _Rows(self._frames[place], ids)
+        kept = on_nodes(self, place, ids, data, lambda batch: {"mask": predicate(batch)})
         return self._passed(ids, kept["mask"], is_all(nodes))
 
     def filter_edges(
         self, predicate: Callable[[Any], Tensor], edges: Any = ALL, etype: Any = None
     ) -> Tensor:
-        self.to_canonical_etype(etype)
-        ids = self._named_edges(edges)
-        kept = Flow(self, ids).messages(lambda batch: {"mask": predicate(batch)})
+        ids = self._named_edges(edges, etype)
+        kept = Flow(self, self._relation(etype), ids).messages(
+            lambda batch: {"mask": predicate(batch)}
+        )
         return self._passed(ids, kept["mask"], is_all(edges))
 
     def _passed(self, ids: Tensor, mask: Tensor, of_all: bool) -> Tensor:
         return ids[mask.reshape(-1).bool()].to(torch.int64 if of_all else self.idtype)
-
-    def add_nodes(self, num: int, data: Data = None, ntype: str | None = None) -> None:
-        with _as_dgl_error:
-            num = as_count("num", num)
-        sides = self._node_sides(self._side(ntype))
-        counts = [self._graph._storage.count(side) + num * (side in sides) for side in (SRC, DST)]
-        graph = rebuild(
-            self._graph, self._graph._storage.end(SRC), self._graph._storage.end(DST), *counts
-        )
-        self._grow(graph, {sides[0]: data})
-
-    def add_edges(self, u: Any, v: Any, data: Data = None, etype: Any = None) -> None:
-        """An end that is not a node yet becomes one."""
-        self.to_canonical_etype(etype)
-        added = paired(id_tensor("u", u).cpu(), id_tensor("v", v).cpu())
-        counts = [self._graph.num_src, self._graph.num_dst]
-        for side, ids in enumerate(added if len(added[0]) else ()):
-            for same in self._node_sides(side):
-                counts[same] = max(counts[same], int(ids.max()) + 1)
-        src, dst = (
-            torch.cat([self._graph._storage.end(at), added[at].long()]) for at in (SRC, DST)
-        )
-        self._grow(rebuild(self._graph, src, dst, *counts), {EDGE: data})
-
-    def _grow(self, graph: Graph, data: dict[int, Data]) -> None:
-        def extended(target: int) -> Any:
-            frame, given = self._frames[target], data.get(target)
-            more = graph._storage.count(target) - frame.num_rows
-            return frame._extended(more, given) if more or given else frame
-
-        self._frames = self._each_frame(extended)
-        self._graph, self._sizes = graph, (None, None, None)
-
-    def remove_edges(self, eids: Any, etype: Any = None, store_ids: bool = False) -> None:
-        kept = self._all_but("eids", eids, self._edge_side(etype))
-        self._shrink(self._graph.edge_subgraph(kept), {EDGE: kept}, store_ids)
-
-    def remove_nodes(self, nids: Any, ntype: str | None = None, store_ids: bool = False) -> None:
-        side = self._side(ntype)
-        kept = dict.fromkeys(self._node_sides(side), self._all_but("nids", nids, side))
-        nodes = [kept.get(at, self._every(at)) for at in (SRC, DST)]
-        graph, edges = self._graph.subgraph(*nodes[: 1 + self.is_unibipartite])
-        order = graph.csr()[2]  # DGL lists what is left source by source
-        graph = rebuild(self._graph, *graph.edge_subgraph(order).edges(), *map(len, nodes))
-        self._shrink(graph, kept | {EDGE: edges[order]}, store_ids)
-
-    def _all_but(self, name: str, ids: Any, target: int) -> Tensor:
-        kept = torch.ones(self._graph._storage.count(target), dtype=torch.bool, device=self.device)
-        return kept.index_fill(0, self._ids(name, ids, target), False).nonzero().flatten()
-
-    def _shrink(self, graph: Graph, kept: dict[int, Tensor], store_ids: bool) -> None:
-        """What is `kept` stays grouped by graph, so a batch stays one."""
-        sizes = list(self._sizes)
-        for target, ids in kept.items():
-            if sizes[target] is not None:
-                stops = torch.searchsorted(
-                    ids.long().sort().values, self._batch_sizes(target).cumsum(0)
-                )
-                sizes[target] = stops.diff(prepend=stops.new_zeros(1))
-        self._frames = self._selected(kept, store_ids)
-        self._graph, self._sizes = graph, tuple(sizes)
-
-    def _selected(self, kept: dict[int, Tensor], store_ids: bool) -> Any:
-        """The frames of those rows. A target that is left out keeps all."""
-
-        def select(target: int) -> Any:
-            if target not in kept:
-                return self._frames[target].clone()
-            frame = self._frames[target].subframe(kept[target])
-            if store_ids:
-                frame[EID if target == EDGE else NID] = kept[target].to(self.idtype)
-            return frame
-
-        return self._each_frame(select)
 
 
 class DGLBlock(DGLGraph):
@@ -225,10 +228,27 @@ class DGLBlock(DGLGraph):
     is_block = True
 
 
-def unwrap(g: object) -> Graph:
+def expect_graph(g: object) -> DGLGraph:
     if not isinstance(g, DGLGraph):
         raise DGLError(f"the graph must be a DGLGraph, got {type(g).__name__}")
-    return g._graph
+    return g
+
+
+def expect_no_block(g: object, what: str) -> DGLGraph:
+    if expect_graph(g).is_block:
+        raise DGLError(f"{what} needs a graph that is no block")
+    return expect_graph(g)
+
+
+def unwrap(g: object) -> Graph:
+    """The one relation of a graph."""
+    return expect_graph(g)._graph
+
+
+def square(g: object, what: str) -> Graph:
+    if not expect_graph(g).is_homogeneous:
+        raise DGLError(f"{what} needs a graph with one node type and one edge type, got {g}")
+    return unwrap(g)
 
 
 if hasattr(torch.serialization, "add_safe_globals"):

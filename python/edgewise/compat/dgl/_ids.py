@@ -1,4 +1,4 @@
-"""Reading the many forms in which DGL takes ids, and making edgewise graphs of them."""
+"""Reading the many forms in which DGL takes ids."""
 
 from typing import Any
 
@@ -6,8 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from edgewise._arrays import MAX_COUNT
 from edgewise.compat.dgl.base import DGLError, _as_dgl_error
 from edgewise.graph import Graph
+from edgewise.sampling._steps import NO_IDS, number, wide
 
 ID_TYPES = (torch.int32, torch.int64)
 
@@ -52,25 +54,7 @@ def retyped(graph: Graph, idtype: torch.dtype | None, device: Any = None) -> Gra
     return graph._replace(idtype=idtype or graph.idtype)
 
 
-def build(src: Tensor, dst: Tensor, num_src: int, num_dst: int, bipartite: bool) -> Graph:
-    with _as_dgl_error:
-        if bipartite:
-            return Graph(src, dst, num_src=num_src, num_dst=num_dst)
-        return Graph(src, dst, num_dst)
-
-
-def rebuild(like: Graph, src: Tensor, dst: Tensor, num_src: int, num_dst: int) -> Graph:
-    """Other nodes and edges, in a graph of the same kind, id type and device."""
-    graph = build(src, dst, num_src, num_dst, like.is_bipartite)
-    return graph.to(like.device)._replace(idtype=like.idtype)
-
-
 def by_first_use(ids: Tensor) -> tuple[Tensor, Tensor]:
     """The distinct ids in the order in which they first come, and each id's place among those."""
-    distinct, inverse = torch.unique(ids, return_inverse=True)
-    positions = torch.arange(len(ids), device=ids.device)
-    first = positions.new_full(distinct.shape, len(ids)).scatter_reduce(
-        0, inverse, positions, "amin"
-    )
-    order = first.argsort()
-    return distinct[order], order.argsort()[inverse]
+    distinct, places, _ = number(NO_IDS, ids.int().numpy(), MAX_COUNT, threaded=True)
+    return wide(distinct).to(ids.dtype), wide(places)

@@ -7,10 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from edgewise.compat import _names
-from edgewise.compat.dgl._graph import DGLGraph
-from edgewise.compat.dgl._ids import build, id_tensor, retyped
-from edgewise.compat.dgl._structure import PLAIN, Relation
+from edgewise._arrays import EDGE, SRC
+from edgewise._schema import Relation
+from edgewise.compat.dgl._edge_data import from_data
+from edgewise.compat.dgl._graph import DGLGraph, expect_no_block
+from edgewise.compat.dgl._ids import id_tensor
+from edgewise.compat.dgl._types import PLAIN
 from edgewise.compat.dgl.base import DGLError
 from edgewise.compat.dgl.frame import Frame
 
@@ -52,10 +54,11 @@ def _convert(
         if any(edge[side] not in place for edge in edges):
             raise DGLError("every edge must lead from a node with bipartite=0 to one with 1")
         ends.append(id_tensor("nodes", [place[edge[side]] for edge in edges]))
-    made = build(ends[0], ends[1], len(sides[0]), len(sides[1]), relation[0] != relation[2])
-    g = DGLGraph._of(retyped(made, idtype), relation)
+    counts = dict(zip(relation[::2], map(len, sides), strict=True))
+    g = DGLGraph._of(from_data({relation: tuple(ends)}, counts, None, idtype))
     records = [[nx_graph.nodes[node] for node in nodes] for nodes in sides]
-    for frame, names, of in zip(g._frames, attrs, [*records, [e[2] for e in edges]], strict=True):
+    frames = [g._frames[place] for place in g._places_of(0)]
+    for frame, names, of in zip(frames, attrs, [*records, [e[2] for e in edges]], strict=True):
         _fill(frame, names, of)
     return g
 
@@ -100,22 +103,35 @@ def bipartite_from_networkx(
     return _convert(nx_graph, relation, sides, attrs, edge_id_attr_name, idtype).to(device)
 
 
+def _records(g: DGLGraph, target: int, names: Names, type_name: str) -> list[dict[str, Any]]:
+    """One for each node or edge of the flat graph, with the features that its type has."""
+    names, records = list(names or ()), []
+    for place in g._places(target):
+        frame = g._frames[place]
+        columns = {name: frame[name] for name in names if g.is_homogeneous or name in frame}
+        label = {} if g.is_homogeneous else {type_name: g._name(place)}
+        records += [
+            label | {name: rows[i] for name, rows in columns.items()} for i in range(frame.num_rows)
+        ]
+    return records
+
+
 def to_networkx(
-    g: DGLGraph, node_attrs: Names = None, edge_attrs: Names = None, *, eid_attr: str = "id"
+    g: DGLGraph,
+    node_attrs: Names = None,
+    edge_attrs: Names = None,
+    ntype_attr: str = "ntype",
+    etype_attr: str = "etype",
+    eid_attr: str = "id",
 ) -> Any:
+    """With several types, nodes and edges are numbered as by `to_homogeneous`."""
     import networkx
 
-    if not g.is_homogeneous:
-        raise _names.not_covered("to_networkx of a graph with two node types")
-    node_data = {name: g.ndata[name] for name in node_attrs or ()}
-    edge_data = {name: g.edata[name] for name in edge_attrs or ()}
+    ends = torch.stack(expect_no_block(g, "to_networkx")._typed.flat.edges(), 1).tolist()
     result = networkx.MultiDiGraph()
-    result.add_nodes_from(
-        (node, {name: rows[node] for name, rows in node_data.items()})
-        for node in range(g.num_nodes())
-    )
+    result.add_nodes_from(enumerate(_records(g, SRC, node_attrs, ntype_attr)))
     result.add_edges_from(
-        (src, dst, {eid_attr: edge} | {name: rows[edge] for name, rows in edge_data.items()})
-        for edge, (src, dst) in enumerate(torch.stack(g.edges(), 1).tolist())
+        (*ends[edge], {eid_attr: edge} | record)
+        for edge, record in enumerate(_records(g, EDGE, edge_attrs, etype_attr))
     )
     return result

@@ -1,4 +1,4 @@
-"""The part of a DGLGraph that knows its types, sizes and edges, and nothing of features."""
+"""The part of a DGLGraph that answers questions about its edges."""
 
 from __future__ import annotations
 
@@ -10,184 +10,74 @@ from torch import Tensor
 
 from edgewise._arrays import DST, EDGE, SRC
 from edgewise.compat.dgl._ids import id_tensor, paired
+from edgewise.compat.dgl._types import Types
 from edgewise.compat.dgl.base import ALL, DGLError, is_all
 from edgewise.graph import Graph
 
-Relation = tuple[str, str, str]
-PLAIN: Relation = ("_N", "_E", "_N")
 
+class Structure(Types):
+    def _edges_of(self, etype: Any) -> Graph:
+        return self._typed._relation_graph(self._relation(etype))
 
-class Structure:
-    _graph: Graph
-    _relation: Relation
-    # By SRC, DST and EDGE: how many each graph of a batch has. None stands for a single graph.
-    _sizes: tuple[Tensor | None, ...] = (None, None, None)
-    is_block = False
-
-    @property
-    def idtype(self) -> torch.dtype:
-        return self._graph.idtype
-
-    @property
-    def device(self) -> torch.device:
-        return self._graph.device
-
-    @property
-    def is_unibipartite(self) -> bool:
-        return self._graph.is_bipartite
-
-    @property
-    def is_homogeneous(self) -> bool:
-        return not self._graph.is_bipartite
-
-    @property
-    def is_multigraph(self) -> bool:
-        return self._graph.coalesce()[0].num_edges < self._graph.num_edges
-
-    @property
-    def ntypes(self) -> list[str]:
-        return sorted(self._relation[::2]) if self.is_unibipartite else self.srctypes
-
-    @property
-    def srctypes(self) -> list[str]:
-        return [self._relation[0]]
-
-    @property
-    def dsttypes(self) -> list[str]:
-        return [self._relation[2]]
-
-    @property
-    def etypes(self) -> list[str]:
-        return [self._relation[1]]
-
-    @property
-    def canonical_etypes(self) -> list[Relation]:
-        return [self._relation]
-
-    def to_canonical_etype(self, etype: Any) -> Relation:
-        if etype is not None and etype not in (self._relation, self._relation[1]):
-            raise DGLError(f"the graph's one edge type is {self._relation}, got {etype!r}")
-        return self._relation
-
-    def metagraph(self) -> Any:
-        import networkx
-
-        types = networkx.MultiDiGraph()
-        types.add_edge(self._relation[0], self._relation[2], self._relation[1])
-        return types
-
-    def _side(self, ntype: str | None, only: int | None = None) -> int:
-        """SRC or DST. With one node type, the two stand for the same nodes."""
-        if ntype is None and only is None and self.is_unibipartite:
-            raise DGLError(f"name the node type, for this graph has two: {self.ntypes}")
-        sides = (SRC, DST) if only is None else (only,)
-        for side in sides:
-            name = self._relation[2 * side]
-            if ntype is None or ntype in (name, ("SRC/", "DST/")[side] + name):
-                return side
-        names = sorted({self._relation[2 * side] for side in sides})
-        raise DGLError(f"the node type must be one of {names}, got {ntype!r}")
-
-    def _edge_side(self, etype: Any) -> int:
-        self.to_canonical_etype(etype)
-        return EDGE
-
-    def _node_sides(self, side: int) -> tuple[int, ...]:
-        """The sides that are the same nodes as `side`."""
-        return (side,) if self.is_unibipartite else (SRC, DST)
-
-    def _every(self, target: int) -> Tensor:
-        return torch.arange(
-            self._graph._storage.count(target), dtype=self.idtype, device=self.device
-        )
-
-    def _ids(self, name: str, ids: Any, target: int) -> Tensor:
-        """Checked, as int64 on the graph's device."""
-        if is_all(ids):
-            return self._every(target).long()
-        count, found = (
-            self._graph._storage.count(target),
-            id_tensor(name, ids).to(self.device, torch.int64),
-        )
-        outside = (found < 0) | (found >= count)
-        if outside.any():
-            raise DGLError(f"{name} must hold ids in [0, {count}), got {int(found[outside][0])}")
-        return found
+    def _ids_in(self, name: str, ids: Any, target: int, etype: Any) -> Tensor:
+        return self._ids(name, ids, self._places_of(self._relation(etype))[target])
 
     def _pairs(self, u: Any, v: Any, etype: Any) -> tuple[Tensor, Tensor]:
-        self.to_canonical_etype(etype)
-        return paired(self._ids("u", u, SRC), self._ids("v", v, DST))
+        return paired(self._ids_in("u", u, SRC, etype), self._ids_in("v", v, DST, etype))
 
-    def _named_edges(self, edges: Any) -> Tensor:
+    def _named_edges(self, edges: Any, etype: Any) -> Tensor:
         """The edges that are given by id, or by a pair of sources and destinations."""
         if isinstance(edges, tuple) and len(edges) == 2:
-            edges = self.edge_ids(*edges)
-        return self._ids("edges", edges, EDGE)
+            edges = self.edge_ids(*edges, etype=etype)
+        return self._ids_in("edges", edges, EDGE, etype)
 
-    def _ends(self, edges: Tensor) -> tuple[Tensor, Tensor]:
-        src, dst = (self._graph._storage.end(side)[edges.cpu()] for side in (SRC, DST))
+    def _ends(self, edges: Tensor, etype: Any) -> tuple[Tensor, Tensor]:
+        src, dst = (self._edges_of(etype)._storage.end(side)[edges.cpu()] for side in (SRC, DST))
         return src.to(self.device, self.idtype), dst.to(self.device, self.idtype)
 
-    def _in_form(self, edges: Tensor | None, form: str) -> Any:
+    def _in_form(self, edges: Tensor | None, form: str, etype: Any) -> Any:
         if form not in ("uv", "eid", "all"):
             raise DGLError(f"form must be 'uv', 'eid' or 'all', got {form!r}")
         if form == "uv":
-            return self._graph.edges() if edges is None else self._ends(edges)
-        ids = self._every(EDGE) if edges is None else edges
-        return ids if form == "eid" else (*self._in_form(edges, "uv"), ids)
-
-    def num_nodes(self, ntype: str | None = None) -> int:
-        if ntype is None and self.is_unibipartite:
-            return self._graph.num_src + self._graph.num_dst
-        return self._graph._storage.count(self._side(ntype))
-
-    def num_src_nodes(self, ntype: str | None = None) -> int:
-        return self._graph._storage.count(self._side(ntype, SRC))
-
-    def num_dst_nodes(self, ntype: str | None = None) -> int:
-        return self._graph._storage.count(self._side(ntype, DST))
-
-    def num_edges(self, etype: Any = None) -> int:
-        return self._graph._storage.count(self._edge_side(etype))
-
-    number_of_nodes, number_of_edges = num_nodes, num_edges
-    number_of_src_nodes, number_of_dst_nodes = num_src_nodes, num_dst_nodes
+            return self._edges_of(etype).edges() if edges is None else self._ends(edges, etype)
+        ids = self._every(self._edge_place(etype)) if edges is None else edges
+        return ids if form == "eid" else (*self._in_form(edges, "uv", etype), ids)
 
     def has_nodes(self, vid: Any, ntype: str | None = None) -> Any:
         ids = id_tensor("vid", vid).to(self.device)
-        found = (ids >= 0) & (ids < self._graph._storage.count(self._side(ntype)))
+        found = (ids >= 0) & (ids < self._count(self._place(ntype)))
         return bool(found) if isinstance(vid, Integral) else found
 
     def has_edges_between(self, u: Any, v: Any, etype: Any = None) -> Any:
-        found = self._graph.edge_ids(*self._pairs(u, v, etype)) >= 0
+        found = self._edges_of(etype).edge_ids(*self._pairs(u, v, etype)) >= 0
         return bool(found) if isinstance(u, Integral) and isinstance(v, Integral) else found
 
     def edge_ids(self, u: Any, v: Any, return_uv: bool = False, etype: Any = None) -> Any:
-        src, dst = self._pairs(u, v, etype)
+        graph, (src, dst) = self._edges_of(etype), self._pairs(u, v, etype)
         if return_uv:
-            return self._in_form(self._graph.edges_between(src, dst), "all")
-        found = self._graph.edge_ids(src, dst)
+            return self._in_form(graph.edges_between(src, dst), "all", etype)
+        found = graph.edge_ids(src, dst)
         absent = found < 0
         if absent.any():
             raise DGLError(f"there is no edge from {int(src[absent][0])} to {int(dst[absent][0])}")
         return int(found) if isinstance(u, Integral) and isinstance(v, Integral) else found
 
     def find_edges(self, eid: Any, etype: Any = None) -> tuple[Tensor, Tensor]:
-        return self._ends(self._ids("eid", eid, self._edge_side(etype)))
+        return self._ends(self._ids_in("eid", eid, EDGE, etype), etype)
 
     def in_edges(self, v: Any, form: str = "uv", etype: Any = None) -> Any:
-        self.to_canonical_etype(etype)
-        return self._in_form(self._graph.in_edges(self._ids("v", v, DST)), form)
+        edges = self._edges_of(etype).in_edges(self._ids_in("v", v, DST, etype))
+        return self._in_form(edges, form, etype)
 
     def out_edges(self, u: Any, form: str = "uv", etype: Any = None) -> Any:
-        self.to_canonical_etype(etype)
-        return self._in_form(self._graph.out_edges(self._ids("u", u, SRC)), form)
+        edges = self._edges_of(etype).out_edges(self._ids_in("u", u, SRC, etype))
+        return self._in_form(edges, form, etype)
 
     def all_edges(self, form: str = "uv", order: str | None = "eid", etype: Any = None) -> Any:
-        self.to_canonical_etype(etype)
         if order not in ("eid", "srcdst", None):
             raise DGLError(f"order must be 'eid' or 'srcdst', got {order!r}")
-        return self._in_form(self._graph.sort()[1] if order == "srcdst" else None, form)
+        edges = self._edges_of(etype).sort()[1] if order == "srcdst" else None
+        return self._in_form(edges, form, etype)
 
     def predecessors(self, v: Any, etype: Any = None) -> Any:
         return self.in_edges(v, etype=etype)[0]
@@ -202,15 +92,15 @@ class Structure:
         return self._degrees(SRC, "u", u, etype)
 
     def _degrees(self, side: int, name: str, nodes: Any, etype: Any) -> Any:
-        self.to_canonical_etype(etype)
-        degrees = self._graph.in_degrees() if side == DST else self._graph.out_degrees()
+        graph = self._edges_of(etype)
+        degrees = graph.in_degrees() if side == DST else graph.out_degrees()
         if not is_all(nodes):
-            degrees = degrees[self._ids(name, nodes, side)]
+            degrees = degrees[self._ids_in(name, nodes, side, etype)]
         return int(degrees) if isinstance(nodes, Integral) else degrees
 
     def adj_tensors(self, fmt: str, etype: Any = None) -> tuple[Tensor, ...]:
-        self.to_canonical_etype(etype)
-        forms = {"coo": self._graph.edges, "csr": self._graph.csr, "csc": self._graph.csc}
+        graph = self._edges_of(etype)
+        forms = {"coo": graph.edges, "csr": graph.csr, "csc": graph.csc}
         if fmt not in forms:
             raise DGLError(f"fmt must be 'coo', 'csr' or 'csc', got {fmt!r}")
         return forms[fmt]()
@@ -223,8 +113,7 @@ class Structure:
         etype: Any = None,
     ) -> Any:
         """A sparse tensor or SciPy matrix of ones, whose rows are the sources."""
-        self.to_canonical_etype(etype)
-        graph = self._graph.reverse() if transpose else self._graph
+        graph = self._edges_of(etype).reverse() if transpose else self._edges_of(etype)
         ends, shape = torch.stack(graph.edges()), (graph.num_src, graph.num_dst)
         if scipy_fmt is None:
             ones = torch.ones(graph.num_edges)
@@ -235,32 +124,21 @@ class Structure:
         entries = torch.ones_like(ends[0]).numpy(), tuple(ends.numpy())
         return scipy.sparse.coo_matrix(entries, shape).asformat(scipy_fmt)
 
-    @property
-    def batch_size(self) -> int:
-        return 1 if self._sizes[SRC] is None else len(self._batch_sizes(SRC))
+    def inc(self, typestr: str, ctx: Any = "cpu", etype: Any = None) -> Tensor:
+        """A sparse [nodes, edges]: 1 at an edge's "in" or "out" end; for "both", 1 and -1."""
+        graph = self._edges_of(etype)
+        src, dst, edges = self.all_edges("all", etype=etype)
+        if typestr not in ("in", "out", "both") or (typestr == "both" and graph.is_bipartite):
+            raise DGLError(
+                f"typestr must be 'in', 'out' or, for one node type, 'both', got {typestr!r}"
+            )
+        nodes, values = src if typestr == "out" else dst, torch.ones(len(edges))
+        if typestr == "both":
+            src, dst, edges = (ids[src != dst] for ids in (src, dst, edges))
+            nodes, edges = torch.cat([src, dst]), edges.repeat(2)
+            values = torch.tensor([-1.0, 1.0]).repeat_interleave(len(src))
+        shape = (graph.num_src if typestr == "out" else graph.num_dst, graph.num_edges)
+        places = torch.stack([nodes, edges])
+        return torch.sparse_coo_tensor(places, values, shape, device=ctx, check_invariants=False)
 
-    def batch_num_nodes(self, ntype: str | None = None) -> Tensor:
-        return self._batch_sizes(self._side(ntype))
-
-    def batch_num_edges(self, etype: Any = None) -> Tensor:
-        return self._batch_sizes(self._edge_side(etype))
-
-    def set_batch_num_nodes(self, val: Any) -> None:
-        by_type = val if isinstance(val, dict) else {None: val}
-        for ntype, sizes in by_type.items():
-            self._set_batch_sizes(self._node_sides(self._side(ntype)), sizes)
-
-    def set_batch_num_edges(self, val: Any) -> None:
-        by_type = val if isinstance(val, dict) else {None: val}
-        for etype, sizes in by_type.items():
-            self._set_batch_sizes((self._edge_side(etype),), sizes)
-
-    def _batch_sizes(self, target: int) -> Tensor:
-        sizes = self._sizes[target]
-        if sizes is None:
-            sizes = torch.tensor([self._graph._storage.count(target)], device=self.device)
-        return sizes.to(self.device, self.idtype)
-
-    def _set_batch_sizes(self, targets: tuple[int, ...], val: Any) -> None:
-        sizes = id_tensor("val", val)
-        self._sizes = tuple(sizes if at in targets else old for at, old in enumerate(self._sizes))
+    incidence_matrix = inc

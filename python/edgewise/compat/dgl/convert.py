@@ -1,19 +1,21 @@
 """Making graphs from edge lists, compressed rows, SciPy matrices and chance."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
-from edgewise.compat import _names
+from edgewise._arrays import DST, EDGE, SRC
+from edgewise._schema import Relation
 from edgewise.compat.dgl import random
+from edgewise.compat.dgl._conversion import to_heterogeneous, to_homogeneous
 from edgewise.compat.dgl._edge_data import from_data
 from edgewise.compat.dgl._graph import DGLBlock, DGLGraph
-from edgewise.compat.dgl._ids import retyped
 from edgewise.compat.dgl._networkx import bipartite_from_networkx, from_networkx, to_networkx
-from edgewise.compat.dgl._structure import PLAIN, Relation
+from edgewise.compat.dgl._types import PLAIN, schema_of
 from edgewise.compat.dgl.base import DGLError
+from edgewise.typed import TypedGraph
 
 __all__ = [
     "bipartite_from_networkx",
@@ -24,41 +26,28 @@ __all__ = [
     "from_scipy",
     "graph",
     "heterograph",
+    "to_heterogeneous",
+    "to_homogeneous",
     "to_networkx",
 ]
 IdType = torch.dtype | None
 
 
 def _make(
-    kind: type[DGLGraph],
-    relation: Relation,
-    data: Any,
-    counts: tuple[int | None, int | None],
-    idtype: IdType,
-    device: Any,
+    relation: Relation, data: Any, counts: Sequence[Any], idtype: IdType, device: Any
 ) -> DGLGraph:
-    made = from_data(data, counts, bipartite=kind.is_block or relation[0] != relation[2])
-    return kind._of(retyped(made, idtype, device), relation)
+    nodes = dict(zip(relation[::2], counts, strict=True))
+    return DGLGraph._of(from_data({relation: data}, nodes, None, idtype, device))
 
 
-def _one_relation(data_dict: Mapping[Any, Any], *counted: Any) -> tuple[Relation, Any]:
-    if len(data_dict) != 1:
-        raise _names.not_covered(f"a graph with {len(data_dict)} edge types")
-    ((relation, data),) = data_dict.items()
-    if not isinstance(relation, tuple) or len(relation) != 3:
-        raise DGLError(
-            f"a relation must be (source type, edge type, destination type), got {relation!r}"
-        )
-    for counts in counted:
-        if isinstance(counts, Mapping) and set(counts) - {relation[0], relation[2]}:
-            raise _names.not_covered("a graph with a node type that is in no relation")
-    return relation, data
-
-
-def _count_of(ntype: str, counts: Any) -> Any:
-    if isinstance(counts, Mapping) and ntype not in counts:
-        raise DGLError(f"the number of nodes of type {ntype!r} is missing")
-    return counts[ntype] if isinstance(counts, Mapping) else counts
+def _counts_of(relations: Iterable[Any], counts: Any, *sides: int) -> Mapping[str, Any]:
+    """If they are given by type, every type that the relations have at those sides needs one."""
+    names = {relation[2 * side] for relation in relations for side in sides if len(relation) == 3}
+    if not isinstance(counts, Mapping):
+        return dict.fromkeys(names, counts)
+    for name in sorted(names - counts.keys()):
+        raise DGLError(f"the number of nodes of type {name!r} is missing")
+    return counts
 
 
 def graph(
@@ -71,7 +60,7 @@ def graph(
     col_sorted: bool = False,
 ) -> DGLGraph:
     """From `(src, dst)`, or `("csr", (indptr, indices, eids))` and the like. Hints go unused."""
-    return _make(DGLGraph, PLAIN, data, (num_nodes, num_nodes), idtype, device)
+    return _make(PLAIN, data, (num_nodes, num_nodes), idtype, device)
 
 
 def heterograph(
@@ -80,9 +69,8 @@ def heterograph(
     idtype: IdType = None,
     device: Any = None,
 ) -> DGLGraph:
-    relation, data = _one_relation(data_dict, num_nodes_dict)
-    counts = _count_of(relation[0], num_nodes_dict), _count_of(relation[2], num_nodes_dict)
-    return _make(DGLGraph, relation, data, counts, idtype, device)
+    counts = _counts_of(data_dict, num_nodes_dict, SRC, DST)
+    return DGLGraph._of(from_data(data_dict, counts, None, idtype, device))
 
 
 def create_block(
@@ -93,15 +81,26 @@ def create_block(
     device: Any = None,
     node_count_check: bool = True,
 ) -> DGLGraph:
-    by_relation = data_dict if isinstance(data_dict, Mapping) else {PLAIN: data_dict}
-    relation, data = _one_relation(by_relation, num_src_nodes, num_dst_nodes)
-    counts = _count_of(relation[0], num_src_nodes), _count_of(relation[2], num_dst_nodes)
-    return _make(DGLBlock, relation, data, counts, idtype, device)
+    data = data_dict if isinstance(data_dict, Mapping) else {PLAIN: data_dict}
+    counts = _counts_of(data, num_src_nodes, SRC), _counts_of(data, num_dst_nodes, DST)
+    return DGLBlock._of(from_data(data, *counts, idtype, device))
 
 
 def block_to_graph(block: DGLGraph) -> DGLGraph:
-    src, etype, dst = block._relation
-    return DGLGraph._of(block._graph, (f"{src}_src", etype, f"{dst}_dst"), block.clone()._frames)
+    """Its types have "_src" or "_dst" after their names."""
+    names = [f"{name}_src" for name in block.srctypes] + [f"{name}_dst" for name in block.dsttypes]
+    relations = [(f"{src}_src", name, f"{dst}_dst") for src, name, dst in block.canonical_etypes]
+    counts = list(map(block._count, block._side_places(SRC) + block._side_places(DST)))
+    made = DGLGraph._of(
+        TypedGraph._of_relations(
+            schema_of(names, None, relations), [counts] * 2, block._typed._each()
+        )
+    )
+    old = block._side_places(SRC) + block._side_places(DST) + block._places(EDGE)
+    made._frames = {
+        new: block._frames[place].clone() for new, place in zip(made._frames, old, strict=True)
+    }
+    return made
 
 
 def _from_matrix(
@@ -110,7 +109,7 @@ def _from_matrix(
     if relation[0] == relation[2] and matrix.shape[0] != matrix.shape[1]:
         raise DGLError(f"the matrix must be square, got shape {matrix.shape}")
     entries = matrix.tocoo()
-    g = _make(DGLGraph, relation, entries, entries.shape, idtype, device)
+    g = _make(relation, entries, entries.shape, idtype, device)
     if eweight_name is not None:
         g.edata[eweight_name] = torch.tensor(entries.data, device=g.device)
     return g
@@ -148,9 +147,11 @@ def rand_bipartite(
     pairs = int(num_src_nodes) * int(num_dst_nodes)
     if not 0 <= num_edges <= pairs:
         raise DGLError(f"num_edges must be from 0 to the {pairs} pairs of nodes, got {num_edges}")
-    ends = np.divmod(random._generator.choice(pairs, num_edges, replace=False), num_dst_nodes)
+    ends = np.divmod(
+        random._generator.choice(pairs, num_edges, replace=False), max(num_dst_nodes, 1)
+    )
     counts = num_src_nodes, num_dst_nodes
-    return _make(DGLGraph, (utype, etype, vtype), ends, counts, idtype, device)
+    return _make((utype, etype, vtype), ends, counts, idtype, device)
 
 
 def rand_graph(

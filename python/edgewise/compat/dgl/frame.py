@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, MutableMapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -27,17 +27,47 @@ def _take(column: Tensor, ids: Tensor) -> Tensor:
     return column.index_select(0, ids)
 
 
+class _Later:
+    """Rows `ids` of `column`, for `device`, which are gathered when they are first read."""
+
+    def __init__(self, column: Tensor | _Later, ids: Tensor, device: torch.device) -> None:
+        if isinstance(column, _Later):
+            column, ids = column.column, column.ids[ids.to(column.ids.device)]
+        self.column: Tensor = column
+        self.ids, self.device = ids, device
+        self._rows: Tensor | None = None
+
+    def rows(self) -> Tensor:
+        if self._rows is not None:
+            return self._rows
+        rows = _take(self.column, self.ids).to(self.device)
+        # Rows that were read with gradients off must not stand in for those that need one.
+        if rows.requires_grad == self.column.requires_grad and not rows.is_inference():
+            self._rows = rows
+        return rows
+
+
+def _current(column: Tensor | _Later) -> Tensor | _Later:
+    """Rows that have been gathered may since have been changed in place."""
+    return column._rows if isinstance(column, _Later) and column._rows is not None else column
+
+
 class Frame(MutableMapping[str, Tensor]):
     """Tensors by name, each with `num_rows` rows. This is what `g.ndata` and `g.edata` are."""
 
     def __init__(self, num_rows: int, device: torch.device) -> None:
         self.num_rows, self.device = num_rows, device
-        self._columns: dict[str, Tensor] = {}
+        self._columns: dict[str, Any] = {}  # each a Tensor or a _Later
         # By feature, and under None for the rest. Clones share it, so it is replaced, not changed.
         self._initializers: dict[str | None, Initializer] = {}
 
     def __getitem__(self, name: str) -> Tensor:
-        return self._columns[name]
+        column = self._columns[name]
+        rows: Tensor = column.rows() if type(column) is _Later else column
+        return rows
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._columns
 
     def __setitem__(self, name: str, column: Tensor) -> None:
         self._check(name, column, self.num_rows)
@@ -53,11 +83,12 @@ class Frame(MutableMapping[str, Tensor]):
         return len(self._columns)
 
     def __repr__(self) -> str:
-        return repr(self._columns)
+        return repr(dict(self))
 
     @property
     def schemes(self) -> dict[str, Scheme]:
-        return {name: Scheme(tuple(t.shape[1:]), t.dtype) for name, t in self._columns.items()}
+        wholes = {name: t.column if type(t) is _Later else t for name, t in self._columns.items()}
+        return {name: Scheme(tuple(t.shape[1:]), t.dtype) for name, t in wholes.items()}
 
     def set_initializer(self, initializer: Initializer, column: str | None = None) -> None:
         self._initializers = self._initializers | {column: initializer}
@@ -66,15 +97,33 @@ class Frame(MutableMapping[str, Tensor]):
         return self._with(self.num_rows, self._columns.copy())
 
     def subframe(self, ids: Tensor) -> Frame:
-        return self._with(len(ids), {name: _take(t, ids) for name, t in self._columns.items()})
+        rows = {
+            name: _Later(_current(t), ids, self.device).rows() for name, t in self._columns.items()
+        }
+        return self._with(len(ids), rows)
+
+    def _later(self, ids: Tensor, label: str, labels: Tensor) -> Frame:
+        """As `subframe`, but a feature is gathered when it is first read. `labels` are one more."""
+        columns: Any = {
+            name: _Later(_current(t), ids, self.device)
+            for name, t in self._columns.items()
+            if name != label
+        }
+        columns[label] = labels
+        return self._with(ids.shape[0], columns)
 
     def to(self, device: torch.device, non_blocking: bool = False) -> Frame:
-        moved = {name: t.to(device, non_blocking=non_blocking) for name, t in self._columns.items()}
+        moved = {
+            name: _Later(t.column, t.ids, device)
+            if isinstance(t, _Later)
+            else t.to(device, non_blocking=non_blocking)
+            for name, t in zip(self._columns, map(_current, self._columns.values()), strict=True)
+        }
         frame = self._with(self.num_rows, moved)
         frame.device = device
         return frame
 
-    def _with(self, num_rows: int, columns: dict[str, Tensor]) -> Frame:
+    def _with(self, num_rows: int, columns: dict[str, Any]) -> Frame:
         frame = Frame(num_rows, self.device)
         frame._columns, frame._initializers = columns, self._initializers
         return frame
@@ -93,7 +142,7 @@ class Frame(MutableMapping[str, Tensor]):
             )
 
     def _check_fits(self, name: str, rows: Tensor) -> None:
-        whole = self._columns.get(name, rows)
+        whole = self.get(name, rows)
         if whole.shape[1:] != rows.shape[1:] or whole.dtype != rows.dtype:
             raise DGLError(
                 f"feature {name!r} has {whole.dtype} rows of shape {list(whole.shape[1:])}, "
@@ -122,13 +171,29 @@ class Frame(MutableMapping[str, Tensor]):
         for name, rows in data.items():
             self._check(name, rows, count)
         columns = {}
-        for name, like in (self._columns | dict(data)).items():
+        for name, like in {**self, **data}.items():
             if old:
                 self._check_fits(name, like)
             head = self[name] if old and name in self else self._blank(name, like, 0, old)
             tail = data[name] if name in data else self._blank(name, like, old, new)
             columns[name] = torch.cat([head, tail]) if old else tail
         return self._with(new, columns)
+
+
+def _joined(frames: Sequence[Frame], names: Iterable[str]) -> Frame:
+    """Those features of the frames' rows in turn. A frame with no rows need not have them."""
+    whole = Frame(sum(frame.num_rows for frame in frames), frames[0].device)
+    parts = [frame for frame in frames if frame.num_rows] or frames[:1]
+    for name in names:
+        try:
+            columns = [part[name] for part in parts]
+        except KeyError:
+            raise DGLError(f"some of the graphs or types lack the feature {name!r}") from None
+        kinds = {(column.shape[1:], column.dtype) for column in columns}
+        if len(kinds) > 1:
+            raise DGLError(f"feature {name!r} must have one row shape and dtype, got {kinds}")
+        whole._columns[name] = torch.cat(columns)
+    return whole
 
 
 class _Rows(Mapping[str, Tensor]):

@@ -1,14 +1,14 @@
 """`ew.ops` on a DGLGraph."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from torch import Tensor
 
 from edgewise import ops as _ops
 from edgewise.compat.dgl import _kernels
-from edgewise.compat.dgl._graph import DGLGraph, unwrap
-from edgewise.compat.dgl.base import ALL, _as_dgl_error, is_all
+from edgewise.compat.dgl._graph import DGLGraph, expect_graph, unwrap
+from edgewise.compat.dgl.base import ALL, DGLError, _as_dgl_error, is_all
 
 __all__ = [
     "edge_softmax",
@@ -39,11 +39,19 @@ def gsddmm(
 
 
 def edge_softmax(graph: DGLGraph, logits: Any, eids: Any = ALL, norm_by: str = "dst") -> Any:
-    if isinstance(logits, dict):
+    if isinstance(logits, Mapping) and len(expect_graph(graph).etypes) == 1:
         return {
             graph.to_canonical_etype(etype): edge_softmax(graph, rows, eids, norm_by)
             for etype, rows in logits.items()
         }
+    if isinstance(logits, Mapping):
+        if not is_all(eids):
+            raise DGLError("edge_softmax with eids needs a graph with one edge type")
+        with _as_dgl_error:
+            weights = _ops.edge_softmax(
+                graph._typed.flat, graph._typed.join_edges(logits), None, norm_by
+            )
+        return graph._typed.split_edges(_kernels.autocast(weights))
     with _as_dgl_error:
         edges = None if is_all(eids) else eids
         return _kernels.autocast(_ops.edge_softmax(unwrap(graph), logits, edges, norm_by))

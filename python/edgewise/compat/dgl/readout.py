@@ -9,24 +9,25 @@ from torch import Tensor
 from edgewise import ops
 from edgewise.compat.dgl._graph import DGLGraph
 from edgewise.compat.dgl._kernels import autocast
+from edgewise.compat.dgl._types import Place
 from edgewise.compat.dgl.base import DGLError, _as_dgl_error
 from edgewise.ops._segment import expand_segments
 
 
-def _reduce(graph: DGLGraph, target: int, feat: str, weight: str | None, op: str) -> Tensor:
-    frame = graph._frames[target]
+def _reduce(graph: DGLGraph, place: Place, feat: str, weight: str | None, op: str) -> Tensor:
+    frame = graph._frames[place]
     value = frame[feat] if weight is None else frame[feat] * frame[weight]
     with _as_dgl_error:
-        return autocast(ops.segment_reduce(graph._batch_sizes(target), value, op))
+        return autocast(ops.segment_reduce(graph._batch_sizes(place), value, op))
 
 
-def _softmax(graph: DGLGraph, target: int, feat: str) -> Tensor:
+def _softmax(graph: DGLGraph, place: Place, feat: str) -> Tensor:
     with _as_dgl_error:
-        return ops.segment_softmax(graph._batch_sizes(target), graph._frames[target][feat])
+        return ops.segment_softmax(graph._batch_sizes(place), graph._frames[place][feat])
 
 
-def _broadcast(graph: DGLGraph, target: int, value: Tensor) -> Tensor:
-    sizes, rows = graph._batch_sizes(target), graph._graph._storage.count(target)
+def _broadcast(graph: DGLGraph, place: Place, value: Tensor) -> Tensor:
+    sizes, rows = graph._batch_sizes(place), graph._count(place)
     if len(sizes) == 1 and value.shape[:1] != (1,):
         value = value.unsqueeze(0)
     if not value.is_floating_point():
@@ -44,13 +45,13 @@ def readout_nodes(
     op: str = "sum",
     ntype: str | None = None,
 ) -> Tensor:
-    return _reduce(graph, graph._side(ntype), feat, weight, op)
+    return _reduce(graph, graph._place(ntype), feat, weight, op)
 
 
 def readout_edges(
     graph: DGLGraph, feat: str, weight: str | None = None, *, op: str = "sum", etype: Any = None
 ) -> Tensor:
-    return _reduce(graph, graph._edge_side(etype), feat, weight, op)
+    return _reduce(graph, graph._edge_place(etype), feat, weight, op)
 
 
 def _with_op(op: str, readout: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -67,26 +68,26 @@ max_nodes, max_edges = _with_op("max", readout_nodes), _with_op("max", readout_e
 
 
 def softmax_nodes(graph: DGLGraph, feat: str, *, ntype: str | None = None) -> Tensor:
-    return _softmax(graph, graph._side(ntype), feat)
+    return _softmax(graph, graph._place(ntype), feat)
 
 
 def softmax_edges(graph: DGLGraph, feat: str, *, etype: Any = None) -> Tensor:
-    return _softmax(graph, graph._edge_side(etype), feat)
+    return _softmax(graph, graph._edge_place(etype), feat)
 
 
 def broadcast_nodes(graph: DGLGraph, graph_feat: Tensor, *, ntype: str | None = None) -> Tensor:
-    return _broadcast(graph, graph._side(ntype), graph_feat)
+    return _broadcast(graph, graph._place(ntype), graph_feat)
 
 
 def broadcast_edges(graph: DGLGraph, graph_feat: Tensor, *, etype: Any = None) -> Tensor:
-    return _broadcast(graph, graph._edge_side(etype), graph_feat)
+    return _broadcast(graph, graph._edge_place(etype), graph_feat)
 
 
 def _top(
-    graph: DGLGraph, target: int, feat: str, k: int, descending: bool, sortby: int | None
+    graph: DGLGraph, place: Place, feat: str, k: int, descending: bool, sortby: int | None
 ) -> tuple[Tensor, Tensor]:
     """[graphs, k, width], with zeros where a graph has fewer rows, and the rows' places."""
-    value, sizes = graph._frames[target][feat], graph._batch_sizes(target)
+    value, sizes = graph._frames[place][feat], graph._batch_sizes(place)
     if value.dim() != 2:
         raise DGLError(f"feature {feat!r} must have two dimensions, got shape {list(value.shape)}")
     present = torch.arange(max(int(sizes.max()), k), device=sizes.device) < sizes[:, None]
@@ -107,7 +108,7 @@ def topk_nodes(
     sortby: int | None = None,
     ntype: str | None = None,
 ) -> tuple[Tensor, Tensor]:
-    return _top(graph, graph._side(ntype), feat, k, descending, sortby)
+    return _top(graph, graph._place(ntype), feat, k, descending, sortby)
 
 
 def topk_edges(
@@ -119,4 +120,4 @@ def topk_edges(
     sortby: int | None = None,
     etype: Any = None,
 ) -> tuple[Tensor, Tensor]:
-    return _top(graph, graph._edge_side(etype), feat, k, descending, sortby)
+    return _top(graph, graph._edge_place(etype), feat, k, descending, sortby)

@@ -1,6 +1,6 @@
 """Parts of a graph, with their features and, under NID and EID, their old ids."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,46 +8,44 @@ import torch
 from torch import Tensor
 
 from edgewise._arrays import DST, EDGE, SRC
-from edgewise.compat import _names
-from edgewise.compat.dgl._graph import DGLBlock, DGLGraph, unwrap
-from edgewise.compat.dgl._ids import build, by_first_use, rebuild, retyped
-from edgewise.compat.dgl.base import DGLError, _as_dgl_error
+from edgewise.compat.dgl._compact import compacted
+from edgewise.compat.dgl._graph import DGLGraph, expect_graph, expect_no_block
+from edgewise.compat.dgl._types import Place
+from edgewise.compat.dgl.base import DGLError
 
 
-def _chosen(g: DGLGraph, name: str, ids: Any, target: int) -> Tensor:
-    """From ids or from a boolean mask."""
-    if getattr(ids, "dtype", None) in (torch.bool, np.dtype(bool)):
-        if ids.shape != (g._graph._storage.count(target),):
-            count = g._graph._storage.count(target)
-            raise DGLError(f"as a mask, {name} must have shape [{count}], got {list(ids.shape)}")
-        ids = torch.as_tensor(ids).nonzero().flatten()
-    return g._ids(name, ids, target)
-
-
-def _by_side(g: DGLGraph, nodes: Any) -> dict[int, Tensor]:
-    """A type that a dict leaves out has no node chosen."""
-    chosen = dict.fromkeys((SRC, DST), g._ids("nodes", [], SRC))
-    for ntype, ids in (nodes if isinstance(nodes, Mapping) else {None: nodes}).items():
-        side = g._side(ntype)
-        chosen |= dict.fromkeys(g._node_sides(side), _chosen(g, "nodes", ids, side))
+def _chosen(g: DGLGraph, name: str, given: Any, target: int) -> dict[Place, Tensor]:
+    """From ids or boolean masks. A type that a dict leaves out has none."""
+    places = g._places(EDGE) if target == EDGE else g._node_places()
+    chosen = dict.fromkeys(places, torch.empty(0, dtype=torch.int64, device=g.device))
+    for place, ids in g._by_place(given, target).items():
+        if getattr(ids, "dtype", None) in (torch.bool, np.dtype(bool)):
+            if ids.shape != (g._count(place),):
+                raise DGLError(
+                    f"as a mask, {name} must have shape [{g._count(place)}], got {list(ids.shape)}"
+                )
+            ids = torch.as_tensor(ids).nonzero().flatten()
+        chosen[place] = g._ids(name, ids, place)
     return chosen
 
 
-def _of_edges(g: DGLGraph, edges: Tensor, relabel: bool, store_ids: bool, device: Any) -> DGLGraph:
-    """Relabelled nodes are numbered as they first come, among the sources and then the rest."""
-    if g.is_block and relabel:
-        raise DGLError("the nodes of a block cannot be relabelled")
-    kept, graph = {EDGE: edges}, g._graph.edge_subgraph(edges)
-    if relabel:
-        src, dst = graph.edges()
-        if g.is_unibipartite:
-            (kept[SRC], src), (kept[DST], dst) = by_first_use(src), by_first_use(dst)
-        else:
-            nodes, places = by_first_use(torch.cat([src, dst]))
-            kept[SRC] = kept[DST] = nodes
-            src, dst = places.view(2, -1)
-        graph = rebuild(graph, src, dst, len(kept[SRC]), len(kept[DST]))
-    return type(g)._of(graph, g._relation, g._selected(kept, store_ids)).to(device)
+def _of_edges(
+    g: DGLGraph,
+    edges: Mapping[Place, Tensor],
+    relabel_nodes: bool = True,
+    store_ids: bool = True,
+    output_device: Any = None,
+) -> DGLGraph:
+    """`edges` has every relation."""
+    if len(edges) == 1:
+        typed = g._rebuilt({0: g._graph.edge_subgraph(edges[EDGE, 0])})
+    else:
+        typed = g._typed.edge_subgraph({g._name(at): ids for at, ids in edges.items() if len(ids)})
+    kept = dict(edges)
+    if relabel_nodes:
+        (typed,), nodes = compacted(expect_no_block(g, "relabelling nodes"), [typed], {})
+        kept |= nodes
+    return type(g)._of(typed, g._selected(kept, store_ids)).to(output_device)
 
 
 def node_subgraph(
@@ -58,63 +56,71 @@ def node_subgraph(
     store_ids: bool = True,
     output_device: Any = None,
 ) -> DGLGraph:
-    whole, kept = unwrap(graph), _by_side(graph, nodes)
-    if graph.is_block:
-        raise DGLError("a block has no node subgraph")
-    with _as_dgl_error:
-        part, edges = whole.subgraph(kept[SRC], kept[DST] if whole.is_bipartite else None)
-    # DGL lists the edges source by source.
-    order = part.csr()[2]
-    if not relabel_nodes:
-        return _of_edges(graph, edges[order], False, store_ids, output_device)
-    frames = graph._selected(kept | {EDGE: edges[order]}, store_ids)
-    return DGLGraph._of(part.edge_subgraph(order), graph._relation, frames).to(output_device)
+    typed, kept = expect_no_block(graph, "node_subgraph")._induced(
+        _chosen(graph, "nodes", nodes, SRC)
+    )
+    if relabel_nodes:
+        return DGLGraph._of(typed, graph._selected(kept, store_ids)).to(output_device)
+    return _of_edges(
+        graph, {at: kept[at] for at in graph._places(EDGE)}, False, store_ids, output_device
+    )
 
 
-def edge_subgraph(
-    graph: DGLGraph,
-    edges: Any,
-    *,
-    relabel_nodes: bool = True,
-    store_ids: bool = True,
-    output_device: Any = None,
-) -> DGLGraph:
-    unwrap(graph)
-    if isinstance(edges, Mapping):
-        for etype in edges:
-            graph.to_canonical_etype(etype)
-        edges = next(iter(edges.values()), [])
-    chosen = _chosen(graph, "edges", edges, EDGE)
-    return _of_edges(graph, chosen, relabel_nodes, store_ids, output_device)
+def edge_subgraph(graph: DGLGraph, edges: Any, **options: Any) -> DGLGraph:
+    """Relabelled nodes are numbered as they first come, among the sources and then the rest."""
+    return _of_edges(graph, _chosen(expect_graph(graph), "edges", edges, EDGE), **options)
+
+
+def _incident(g: DGLGraph, nodes: Mapping[Place, Tensor], side: int) -> dict[Place, Tensor]:
+    return {
+        (EDGE, at): (graph.in_edges if side == DST else graph.out_edges)(
+            nodes[g._places_of(at)[side]]
+        ).long()
+        for at, graph in enumerate(g._typed._each())
+    }
 
 
 def in_subgraph(
     graph: DGLGraph, nodes: Any, *, relabel_nodes: bool = False, **options: Any
 ) -> DGLGraph:
-    edges = unwrap(graph).in_edges(_by_side(graph, nodes)[DST])
-    return edge_subgraph(graph, edges, relabel_nodes=relabel_nodes, **options)
+    chosen = _chosen(expect_no_block(graph, "in_subgraph"), "nodes", nodes, SRC)
+    return _of_edges(graph, _incident(graph, chosen, DST), relabel_nodes, **options)
 
 
 def out_subgraph(
     graph: DGLGraph, nodes: Any, *, relabel_nodes: bool = False, **options: Any
 ) -> DGLGraph:
-    edges = unwrap(graph).out_edges(_by_side(graph, nodes)[SRC])
-    return edge_subgraph(graph, edges, relabel_nodes=relabel_nodes, **options)
+    chosen = _chosen(expect_no_block(graph, "out_subgraph"), "nodes", nodes, SRC)
+    return _of_edges(graph, _incident(graph, chosen, SRC), relabel_nodes, **options)
 
 
 def _within_hops(
     g: DGLGraph, side: int, nodes: Any, k: int, relabel_nodes: bool = True, **options: Any
 ) -> Any:
-    whole = unwrap(g)
-    if whole.is_bipartite:
-        raise _names.not_covered("a k-hop subgraph of a graph with two node types")
-    seeds = reached = _by_side(g, nodes)[SRC]
+    seeds = _chosen(expect_no_block(g, "a k-hop subgraph"), "nodes", nodes, SRC)
+    flat, bounds = g._typed.flat, g._typed._bounds(SRC)
+    others = flat._storage.end(1 - side)
+    reached = torch.cat([ids.cpu() + bounds[at] for (_, at), ids in seeds.items()])
     for _ in range(k):
-        edges = whole.in_edges(reached) if side == DST else whole.out_edges(reached)
-        reached = torch.unique(torch.cat([reached, g._ends(edges)[1 - side]]))
+        edges = flat.in_edges(reached) if side == DST else flat.out_edges(reached)
+        reached = torch.unique(torch.cat([reached, others[edges.cpu()]]))
     reached = torch.unique(reached)
-    part = node_subgraph(g, reached, relabel_nodes=relabel_nodes, **options)
-    return (part, torch.searchsorted(reached, seeds).to(part.device)) if relabel_nodes else part
+    lists = reached.tensor_split(
+        torch.searchsorted(reached, torch.tensor(bounds[1:-1], device="cpu").long())
+    )
+    kept = {
+        name: (ids - bounds[at]).to(g.device)
+        for at, (name, ids) in enumerate(zip(g.ntypes, lists, strict=True))
+    }
+    part = node_subgraph(g, kept, relabel_nodes=relabel_nodes, **options)
+    if not relabel_nodes:
+        return part
+    places = {
+        name: torch.searchsorted(kept[name], seeds[g._place(name)]).to(part.device) for name in kept
+    }
+    return part, {name: places[name] for name in nodes} if isinstance(nodes, Mapping) else places[
+        g.ntypes[0]
+    ]
 
 
 def khop_in_subgraph(graph: DGLGraph, nodes: Any, k: int, **options: Any) -> Any:
@@ -126,31 +132,22 @@ def khop_out_subgraph(graph: DGLGraph, nodes: Any, k: int, **options: Any) -> An
     return _within_hops(graph, SRC, nodes, k, **options)
 
 
-def to_block(
-    g: DGLGraph, dst_nodes: Any = None, include_dst_in_src: bool = True, src_nodes: Any = None
+def edge_type_subgraph(
+    graph: DGLGraph, etypes: Sequence[Any], output_device: Any = None
 ) -> DGLGraph:
-    """The edges into `dst_nodes`, which by default are all that have one, as a block."""
-    if unwrap(g).is_bipartite:
-        raise _names.not_covered("to_block of a graph with two node types")
-    targets = (
-        torch.unique(g.edges()[1]).long() if dst_nodes is None else _by_side(g, dst_nodes)[DST]
+    """It shares the graph's features."""
+    chosen = list(dict.fromkeys(map(expect_graph(graph)._relation, etypes)))
+    if not chosen:
+        raise DGLError("the subgraph would have no edge type")
+    return graph._with_relations(chosen).to(output_device)
+
+
+def node_type_subgraph(
+    graph: DGLGraph, ntypes: Sequence[str], output_device: Any = None
+) -> DGLGraph:
+    places, relations = (
+        set(map(expect_graph(graph)._place, ntypes)),
+        enumerate(graph.canonical_etypes),
     )
-    edges = g._graph.in_edges(targets)
-    if len(edges) != g.num_edges() or len(torch.unique(targets)) != len(targets):
-        raise DGLError("dst_nodes must hold every edge's destination, and no node twice")
-    src, dst = g.edges()
-    leading = targets if include_dst_in_src else targets[:0]
-    if src_nodes is not None:
-        leading = _by_side(g, src_nodes)[SRC]
-        if include_dst_in_src and not torch.equal(leading[: len(targets)], targets):
-            raise DGLError("with include_dst_in_src, src_nodes must start with dst_nodes")
-    sources, src = by_first_use(torch.cat([leading, src]))
-    if src_nodes is not None and not torch.equal(sources, leading):
-        raise DGLError("src_nodes must hold every edge's source, and no node twice")
-    dst = by_first_use(torch.cat([targets, dst]))[1][len(targets) :]
-    block = build(src[len(leading) :], dst, len(sources), len(targets), True)
-    frames = (
-        g._selected({SRC: sources}, True)[SRC],
-        *g._selected({SRC: targets, EDGE: g._every(EDGE)}, True)[DST:],
-    )
-    return DGLBlock._of(retyped(block, g.idtype), g._relation, frames)
+    inside = [relation for at, relation in relations if set(graph._places_of(at)[:2]) <= places]
+    return edge_type_subgraph(graph, inside, output_device)

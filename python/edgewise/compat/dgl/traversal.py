@@ -8,24 +8,23 @@ import torch
 from torch import Tensor
 
 from edgewise._arrays import SRC
-from edgewise.compat.dgl._graph import DGLGraph
+from edgewise.compat.dgl._graph import DGLGraph, square
 from edgewise.compat.dgl._ids import by_first_use
 from edgewise.compat.dgl.base import DGLError
-from edgewise.compat.dgl.transforms import _square
 from edgewise.graph import Graph
 
 _FORWARD, _REVERSE, _NONTREE = range(3)
 
 
 def _directed(graph: DGLGraph, reverse: bool) -> Graph:
-    onward = _square(graph, "a traversal").to("cpu")
+    onward = square(graph, "a traversal").to("cpu")
     return onward.reverse() if reverse else onward
 
 
 def _breadth_first(graph: DGLGraph, source: Any, reverse: bool) -> Iterator[tuple[Tensor, Tensor]]:
     """Each level's nodes, and the edges that first reached them."""
     onward = _directed(graph, reverse)
-    nodes = graph._ids("source", source, SRC).to("cpu", graph.idtype)
+    nodes = graph._ids("source", source, (SRC, 0)).to("cpu", graph.idtype)
     heads, edges = onward.edges()[1], nodes[:0]
     seen = torch.zeros(onward.num_dst, dtype=torch.bool, device="cpu")
     while len(nodes):
@@ -93,7 +92,7 @@ def dfs_labeled_edges_generator(
     wanted = (True, has_reverse_edge, has_nontree_edge)
     searches = [
         [step for step in _depth_first(rows, start) if wanted[step[1]]]
-        for start in graph._ids("source", source, SRC).tolist()
+        for start in graph._ids("source", source, (SRC, 0)).tolist()
     ]
     frontiers = [
         torch.tensor(

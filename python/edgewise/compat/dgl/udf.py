@@ -37,7 +37,7 @@ class EdgeBatch:
 
     def edges(self) -> tuple[Tensor, Tensor, Tensor]:
         """Their sources, destinations and ids."""
-        src, dst = self._graph._ends(self._eid)
+        src, dst = self._graph._ends(self._eid, self._etype)
         return src, dst, self._eid
 
     def __len__(self) -> int:

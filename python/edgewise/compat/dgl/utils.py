@@ -1,8 +1,9 @@
 """Helpers for writing layers."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from edgewise.compat.dgl._graph import DGLGraph
@@ -24,3 +25,23 @@ def check_eq_shape(input_: Tensor | tuple[Tensor, Tensor]) -> None:
     src, dst = (list(side.shape[1:]) for side in expand_as_pair(input_))
     if src != dst:
         raise DGLError(f"the sources' rows have shape {src}, but the destinations' have {dst}")
+
+
+def apply_each(data: Any, fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """To each value of a dict or a list, or else to `data` itself."""
+    if isinstance(data, Mapping):
+        return {key: fn(value, *args, **kwargs) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [fn(value, *args, **kwargs) for value in data]
+    return fn(data, *args, **kwargs)
+
+
+def recursive_apply(data: Any, fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """To each value within dicts, lists and tuples at any depth."""
+    if not isinstance(data, Mapping | list | tuple):
+        return fn(data, *args, **kwargs)
+    found = apply_each(data, recursive_apply, fn, *args, **kwargs)
+    return tuple(found) if isinstance(data, tuple) else found
+
+
+get_num_threads, set_num_threads = torch.get_num_threads, torch.set_num_threads

@@ -1,4 +1,4 @@
-"""What `g.nodes`, `g.edges` and a bipartite graph's `ndata` are."""
+"""What `g.nodes`, `g.edges` and the `ndata` of a graph with several types are."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from edgewise._arrays import EDGE
 from edgewise.compat.dgl._features import Featured
+from edgewise.compat.dgl._types import Place
 from edgewise.compat.dgl.base import DGLError
 from edgewise.compat.dgl.frame import Frame, _take
 
@@ -52,15 +53,15 @@ class HeteroNodeView:
         self._graph, self._only = graph, only
 
     def __call__(self, ntype: str | None = None) -> Tensor:
-        return self._graph._every(self._graph._side(ntype, self._only))
+        return self._graph._every(self._graph._place(ntype, self._only))
 
     def __getitem__(self, key: Any) -> _Space:
         if not isinstance(key, tuple):
             key = (None, key) if isinstance(key, str) else (key, None)
-        nodes, side = key[0], self._graph._side(key[1], self._only)
-        frame = self._graph._frames[side]
+        nodes, place = key[0], self._graph._place(key[1], self._only)
+        frame = self._graph._frames[place]
         return _Space(
-            frame if _whole(nodes) else _Some(frame, self._graph._ids("nodes", nodes, side))
+            frame if _whole(nodes) else _Some(frame, self._graph._ids("nodes", nodes, place))
         )
 
 
@@ -74,31 +75,40 @@ class HeteroEdgeView:
         return self._graph.all_edges(*args, **kwargs)
 
     def __getitem__(self, key: Any) -> _Space:
-        frame = self._graph._frames[EDGE]
-        if isinstance(key, str) or (isinstance(key, tuple) and len(key) == 3):
-            self._graph.to_canonical_etype(key)
-            return _Space(frame)
-        return _Space(frame if _whole(key) else _Some(frame, self._graph._named_edges(key)))
+        named = isinstance(key, str) or (isinstance(key, tuple) and len(key) == 3)
+        frame = self._graph._frames[self._graph._edge_place(key if named else None)]
+        whole = named or _whole(key)
+        return _Space(frame if whole else _Some(frame, self._graph._named_edges(key, None)))
 
 
 class _ByType(MutableMapping[str, Any]):
-    """Each feature as a dict from node type to tensor."""
+    """Each feature as a dict from type to tensor. In a block, a type's name means its sources."""
 
-    def __init__(self, graph: Featured) -> None:
-        self._graph = graph
-        self._frames = {name: graph._frames[graph._side(name)] for name in graph.ntypes}
+    def __init__(self, graph: Featured, places: list[Place]) -> None:
+        self._graph, self._of_edges = graph, places[0][0] == EDGE
+        self._frames: dict[Any, Frame] = {}
+        for place in places:
+            self._frames.setdefault(graph._name(place), graph._frames[place])
 
-    def __getitem__(self, name: str) -> dict[str, Tensor]:
-        return {ntype: frame[name] for ntype, frame in self._frames.items() if name in frame}
+    def __getitem__(self, name: str) -> dict[Any, Tensor]:
+        return {key: frame[name] for key, frame in self._frames.items() if name in frame}
 
-    def __setitem__(self, name: str, columns: Mapping[str, Tensor]) -> None:
+    def __setitem__(self, name: str, columns: Mapping[Any, Tensor]) -> None:
         if not isinstance(columns, Mapping):
             raise DGLError(
-                f"this graph has the node types {self._graph.ntypes}, so ndata[{name!r}] takes a "
-                "dict by type: or use srcdata and dstdata"
+                f"there are the types {list(self._frames)}, so feature {name!r} takes a dict by "
+                "type: or use nodes[type].data, srcdata, dstdata or edges[type].data"
             )
-        for ntype, column in columns.items():
-            self._graph._frames[self._graph._side(ntype)][name] = column
+        for key, column in columns.items():
+            if self._of_edges:
+                frame = self._frames[self._graph.to_canonical_etype(key)]
+            else:
+                frame = (
+                    self._frames[key]
+                    if key in self._frames
+                    else self._graph._frames[self._graph._place(key)]
+                )
+            frame[name] = column
 
     def __delitem__(self, name: str) -> None:
         for frame in self._frames.values():

@@ -1,4 +1,4 @@
-/* Typed products, with a [rows][in], and one matrix [in][out] for each type:
+/* Typed products, with a [rows][in], and one matrix [in][out] for each type and head:
  *
  *     matmul:  out[i] = a[i] b[type of i]        outer:  out[type] = the sum of a[i]^T b[i]
  *
@@ -41,19 +41,20 @@ INLINE void add_term(tile *t, const elem *const *factors, int64_t at, const elem
     for (int r = 0; r < rows; r++) {
         vec factor = vec_splat(elem_load(factors[r] + at));
         t->sums[r][0] = vec_fma(factor, first, t->sums[r][0]);
-        t->sums[r][1] = vec_fma(factor, second, t->sums[r][1]);
+        if (c.second) t->sums[r][1] = vec_fma(factor, second, t->sums[r][1]);
     }
 }
 
 /* `count` rows from position `begin`, worked as `rows`: the spare ones repeat the last. */
 INLINE void multiply_tile(const ew_matmul_problem *p, void *const *args, const elem *b,
-                          int64_t column, int64_t begin, int count, int rows, columns c) {
+                          int64_t head, int64_t column, int64_t begin, int count, int rows,
+                          columns c) {
     const elem *a[TILE_ROWS];
     int64_t ids[TILE_ROWS];
     UNROLL
     for (int r = 0; r < rows; r++) {
         ids[r] = ew_id_at(args[EW_ROWS_EDGE_IDS], begin + ew_min(r, count - 1));
-        a[r] = (const elem *)args[EW_MATMUL_A] + ids[r] * p->a_stride;
+        a[r] = (const elem *)args[EW_MATMUL_A] + ids[r] * p->a_stride + head * p->in;
     }
     tile t;
     clear(&t);
@@ -61,26 +62,27 @@ INLINE void multiply_tile(const ew_matmul_problem *p, void *const *args, const e
     for (int64_t k = 0; k < in; k++) add_term(&t, a, k, b + k * out + column, rows, c);
     UNROLL
     for (int r = 0; r < rows; r++) {
-        elem *to = (elem *)args[EW_MATMUL_OUT] + ids[r] * out + column;
+        elem *to = (elem *)args[EW_MATMUL_OUT] + (ids[r] * p->heads + head) * out + column;
         vec_store_some(to, t.sums[r][0], c.first);
         if (c.second) vec_store_some(to + LANES, t.sums[r][1], c.second);
     }
 }
 
 static void multiply_chunk(const ew_matmul_problem *p, void *const *args, int64_t type,
-                           int64_t begin, int64_t end) {
-    const elem *b = (const elem *)args[EW_MATMUL_B] + type * p->in * p->out;
+                           int64_t head, int64_t begin, int64_t end) {
+    const elem *b = (const elem *)args[EW_MATMUL_B] + (type * p->heads + head) * p->in * p->out;
     const columns whole = {LANES, LANES};
     for (int64_t column = 0; column < p->out; column += TILE_WIDTH)
-        for (int64_t at = begin; at < end; at += TILE_ROWS) {
+        for (int64_t at = begin, left = p->out - column; at < end; at += TILE_ROWS) {
             int count = (int)ew_min(end - at, TILE_ROWS);
-            if (p->out - column < TILE_WIDTH)
-                multiply_tile(p, args, b, column, at, count, TILE_ROWS,
-                              columns_from(p->out - column));
+            if (left == LANES)
+                multiply_tile(p, args, b, head, column, at, count, TILE_ROWS, (columns){LANES, 0});
+            else if (left < TILE_WIDTH)
+                multiply_tile(p, args, b, head, column, at, count, TILE_ROWS, columns_from(left));
             else if (count <= 2)
-                multiply_tile(p, args, b, column, at, count, 2, whole);
+                multiply_tile(p, args, b, head, column, at, count, 2, whole);
             else
-                multiply_tile(p, args, b, column, at, count, TILE_ROWS, whole);
+                multiply_tile(p, args, b, head, column, at, count, TILE_ROWS, whole);
         }
 }
 
@@ -102,21 +104,26 @@ ew_status VARIANT(matmul)(const void *tiling, void *const *args, ew_block block,
     for (int64_t type = type_at(offsets, p->rows.rows, at, 0), stop; at < end; at = stop) {
         while (offsets[type + 1] <= at) type++;
         stop = ew_min(ew_min(at + CHUNK, offsets[type + 1]), end);
-        multiply_chunk(p, args, type, at, stop);
+        for (int64_t head = 0; head < p->heads; head++)
+            multiply_chunk(p, args, type, head, at, stop);
     }
     return EW_OK;
 }
 
-/* Adds the rows at positions [begin, end) to the tile of `totals` at row `k` of the matrix. */
+/* In scratch, a type's matrices lie one under the other, each padded to whole tiles. */
+INLINE int64_t height_of(const ew_matmul_problem *p) { return ew_round_up(p->in, TILE_ROWS); }
+
+/* Adds the rows at positions [begin, end) to the tile of `totals` at row `k` of those. */
 INLINE void add_outer_tile(const ew_matmul_problem *p, void *const *args, real *totals,
                            int64_t pitch, int64_t k, int64_t column, int64_t begin, int64_t end,
                            columns c) {
-    const elem *a[TILE_ROWS], *b = (const elem *)args[EW_MATMUL_B] + column;
+    const int64_t head = k / height_of(p), within = k % height_of(p);
+    const elem *a[TILE_ROWS], *b = (const elem *)args[EW_MATMUL_B] + head * p->out + column;
     const int32_t *ids = args[EW_ROWS_EDGE_IDS];
     const int64_t a_stride = p->a_stride, b_stride = p->b_stride;
     UNROLL
     for (int r = 0; r < TILE_ROWS; r++)
-        a[r] = (const elem *)args[EW_MATMUL_A] + ew_min(k + r, p->in - 1);
+        a[r] = (const elem *)args[EW_MATMUL_A] + head * p->in + ew_min(within + r, p->in - 1);
     tile t;
     clear(&t);
     for (int64_t at = begin; at < end; at++) {
@@ -127,7 +134,7 @@ INLINE void add_outer_tile(const ew_matmul_problem *p, void *const *args, real *
     for (int r = 0; r < TILE_ROWS; r++) {
         real *total = totals + (k + r) * pitch + column;
         real_store(total, real_load(total) + t.sums[r][0]);
-        real_store(total + LANES, real_load(total + LANES) + t.sums[r][1]);
+        if (c.second) real_store(total + LANES, real_load(total + LANES) + t.sums[r][1]);
     }
 }
 
@@ -137,14 +144,16 @@ static void sum_outer(const ew_matmul_problem *p, void *const *args, real *scrat
                       int64_t first, int64_t last) {
     const int32_t *offsets = args[EW_ROWS_OFFSETS];
     const int64_t pitch = ew_round_up(p->out, TILE_WIDTH), stop = offsets[type + 1];
-    const int64_t start = first * pitch, size = ew_round_up(last, TILE_ROWS) * pitch - start;
+    const int64_t start = first * pitch, size = last * pitch - start;
     real *totals = scratch, *run = totals;
     memset(totals + start, 0, (size_t)size * sizeof(real));
     for (int64_t begin = offsets[type], chunks = 1; begin < stop; begin += CHUNK, chunks++) {
         int64_t end = ew_min(begin + CHUNK, stop);
         for (int64_t column = 0; column < p->out; column += TILE_WIDTH)
             for (int64_t k = first; k < last; k += TILE_ROWS) {
-                if (p->out - column < TILE_WIDTH)
+                if (p->out - column == LANES)
+                    add_outer_tile(p, args, run, pitch, k, column, begin, end, (columns){LANES, 0});
+                else if (p->out - column < TILE_WIDTH)
                     add_outer_tile(p, args, run, pitch, k, column, begin, end,
                                    columns_from(p->out - column));
                 else
@@ -153,13 +162,16 @@ static void sum_outer(const ew_matmul_problem *p, void *const *args, real *scrat
             }
         if (chunks % EW_SUM_CHUNK && end < stop) continue;
         if (run != totals) add_reals(totals + start, run + start, size);
-        run = totals + ew_round_up(p->in, TILE_ROWS) * pitch;
+        run = totals + p->heads * height_of(p) * pitch;
         if (end < stop) memset(run + start, 0, (size_t)size * sizeof(real));
     }
-    for (int64_t k = first; k < last; k++)
-        for (int64_t o = 0; o < p->out; o += LANES)
-            vec_store_some((elem *)args[EW_MATMUL_OUT] + (type * p->in + k) * p->out + o,
+    for (int64_t k = first; k < last; k++) {
+        int64_t within = k % height_of(p),
+                row = (type * p->heads + k / height_of(p)) * p->in + within;
+        for (int64_t o = 0; within < p->in && o < p->out; o += LANES)
+            vec_store_some((elem *)args[EW_MATMUL_OUT] + row * p->out + o,
                            real_load(totals + k * pitch + o), (int)ew_min(p->out - o, LANES));
+    }
 }
 
 /* A type costs its rows, and a few more for writing its matrix. A block that has part of that cost
@@ -167,7 +179,7 @@ static void sum_outer(const ew_matmul_problem *p, void *const *args, real *scrat
 ew_status VARIANT(outer)(const void *tiling, void *const *args, ew_block block, void *scratch) {
     const ew_matmul_problem *p = tiling;
     const int32_t *offsets = args[EW_ROWS_OFFSETS];
-    const int64_t types = p->rows.rows, tiles = ew_ceil_div(p->in, TILE_ROWS);
+    const int64_t types = p->rows.rows, tiles = p->heads * ew_ceil_div(p->in, TILE_ROWS);
     const int64_t total = p->rows.edges + EW_ROW_COST * types;
     const int64_t begin = ew_block_begin(block, total), end = ew_block_end(block, total);
     for (int64_t type = type_at(offsets, types, begin, EW_ROW_COST); type < types; type++) {
@@ -175,7 +187,7 @@ ew_status VARIANT(outer)(const void *tiling, void *const *args, ew_block block, 
                 cost = ew_degree(offsets, type) + EW_ROW_COST;
         if (before >= end) break;
         int64_t first = ew_max(begin - before, 0) * tiles / cost * TILE_ROWS;
-        int64_t last = ew_min(ew_min(end - before, cost) * tiles / cost * TILE_ROWS, p->in);
+        int64_t last = ew_min(end - before, cost) * tiles / cost * TILE_ROWS;
         if (first < last) sum_outer(p, args, scratch, type, first, last);
     }
     return EW_OK;

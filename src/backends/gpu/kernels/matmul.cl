@@ -1,4 +1,4 @@
-/* Typed products, with a [rows][in], and one matrix [in][out] for each type:
+/* Typed products, with a [rows][in], and one matrix [in][out] for each type and head:
  *
  *     matmul:  out[i] = a[i] b[type of i]        outer:  out[type] = the sum of a[i]^T b[i]
  *
@@ -10,14 +10,16 @@ DEVICE int64_t column_of(const tiling *t, place p) { return (p.part * LANES + p.
 DEVICE void matmul(team me, const tiling *t, arguments args) {
     place p = place_in_team(me, t);
     int64_t column = column_of(t, p), first = p.unit * EW_GPU_RUN;
-    if (!p.active || column >= t->out) return;
+    if (!p.active || column >= t->heads * t->out) return;
+    int64_t head = quotient(column, t->out);
     int64_t rows[EW_GPU_RUN], matrices[EW_GPU_RUN];
     vec sums[EW_GPU_RUN];
     UNROLL
     for (int32_t r = 0; r < EW_GPU_RUN; r++) {
         int32_t position = (int32_t)lesser(first + r, t->walk.edges - 1);
         rows[r] = id_at(t, args, EW_ROWS_EDGE_IDS, position);
-        matrices[r] = row_at(t, args, position) * t->in * t->out + column;
+        matrices[r] =
+            (row_at(t, args, position) * t->heads + head) * t->in * t->out + column - head * t->out;
         sums[r] = splat(0);
     }
     for (int64_t k = 0; k < t->in; k++) {
@@ -26,14 +28,14 @@ DEVICE void matmul(team me, const tiling *t, arguments args) {
         for (int32_t r = 0; r < EW_GPU_RUN; r++) {
             if (r == 0 || matrices[r] != matrices[r ? r - 1 : 0])
                 b = load(t, args[EW_MATMUL_B], matrices[r] + k * t->out);
-            real a = load_one(DTYPE, args[EW_MATMUL_A], rows[r] * t->a_stride + k);
+            real a = load_one(DTYPE, args[EW_MATMUL_A], rows[r] * t->a_stride + head * t->in + k);
             EACH(i) sums[r].at[i] = fma(a, b.at[i], sums[r].at[i]);
         }
     }
     UNROLL
     for (int32_t r = 0; r < EW_GPU_RUN; r++)
         if (first + r < t->walk.edges)
-            store(t, args[EW_MATMUL_OUT], rows[r] * t->out + column, sums[r]);
+            store(t, args[EW_MATMUL_OUT], rows[r] * t->heads * t->out + column, sums[r]);
 }
 
 /* Sums start afresh with each piece, which bounds their rounding error. */
@@ -41,7 +43,8 @@ DEVICE void outer(team me, const tiling *t, arguments args) {
     place p = place_in_team(me, t);
     int64_t column = column_of(t, p);
     if (!p.active || column >= t->out) return;
-    int64_t type = quotient(p.unit, t->in), k = p.unit - type * t->in;
+    int64_t type = quotient(p.unit, t->heads * t->in), k = p.unit - type * t->heads * t->in;
+    int64_t of_b = quotient(k, t->in) * t->out + column;
     int64_t end = READ(IDS(EW_ROWS_OFFSETS) + type + 1);
     vec total = splat(0);
     for (int64_t at = READ(IDS(EW_ROWS_OFFSETS) + type); at < end;) {
@@ -49,7 +52,7 @@ DEVICE void outer(team me, const tiling *t, arguments args) {
         for (int64_t stop = lesser(at + EW_GPU_PIECE, end); at < stop; at++) {
             int64_t row = id_at(t, args, EW_ROWS_EDGE_IDS, (int32_t)at);
             real a = load_one(DTYPE, args[EW_MATMUL_A], row * t->a_stride + k);
-            vec b = load(t, args[EW_MATMUL_B], row * t->b_stride + column);
+            vec b = load(t, args[EW_MATMUL_B], row * t->b_stride + of_b);
             EACH(i) sum.at[i] = fma(a, b.at[i], sum.at[i]);
         }
         EACH(i) total.at[i] += sum.at[i];

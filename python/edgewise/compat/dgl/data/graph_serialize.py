@@ -7,6 +7,7 @@ index     each graph's offset, between two copies of the index's size
 """
 
 import contextlib
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,12 +16,12 @@ import torch
 from torch import Tensor
 
 from edgewise._arrays import DST, EDGE, SRC
-from edgewise.compat import _names
-from edgewise.compat.dgl._graph import DGLBlock, DGLGraph, unwrap
+from edgewise.compat.dgl._edge_data import from_data
+from edgewise.compat.dgl._graph import DGLBlock, DGLGraph, expect_graph
 from edgewise.compat.dgl.base import DGLError
-from edgewise.compat.dgl.convert import _make
 from edgewise.compat.dgl.data._files import PathLike, replacing
 from edgewise.compat.dgl.data._wire import Reader, Writer
+from edgewise.graph import Graph
 
 _FILE, _VERSION, _KIND, _HEADER_BYTES = 0xDD2E4FF046B4A13F, 2, 2, 4096
 _GRAPH, _TYPES, _RELATION = 0xDD589FBE35224ABF, 0xDD3C5FFE20046ABF, 0xDD2E60F0F6B4A127
@@ -39,19 +40,29 @@ def _read_matrix(reader: Reader, form: str) -> tuple[Tensor, Tensor, Tensor]:
     return arrays
 
 
-def _read_types(reader: Reader) -> tuple[int, int]:
-    """The numbers of the relation's source and destination types."""
+def _read_types(reader: Reader) -> list[tuple[int, int]]:
+    """For each relation, the numbers of its source and destination types."""
     reader.magic(_TYPES, "a graph's types")
-    offsets, columns, _ = _read_matrix(reader, "csr")
-    if len(columns) != 1 or len(offsets) > 3:
-        types = f"{len(offsets) - 1} node and {len(columns)} edge types"
-        raise _names.not_covered(f"a graph with {types}, as in {reader.file.name},")
-    reader.require(len(offsets) > 1, "a graph has no node type")
-    return int(offsets[1] == 0), int(columns[0])
+    offsets, columns, ids = (array.tolist() for array in _read_matrix(reader, "csr"))
+    sound = (
+        len(offsets) > 1
+        and offsets == sorted(offsets)
+        and (offsets[0], offsets[-1]) == (0, len(columns))
+    )
+    reader.require(
+        sound and sorted(ids or [0]) == list(range(len(columns))), "a graph's types are unsound"
+    )
+    rows = [
+        row
+        for row, (start, stop) in enumerate(itertools.pairwise(offsets))
+        for _ in range(start, stop)
+    ]
+    return [
+        (rows[at], columns[at]) for at in sorted(range(len(columns)), key=(ids or [0]).__getitem__)
+    ]
 
 
 def _read_edges(reader: Reader) -> tuple[str, tuple[Tensor, ...]]:
-    reader.require(reader.word() == 1, "expected one relation")
     reader.magic(_RELATION, "a relation")
     code, _ = reader.numbers("QQ")
     bits = code if code >= _FORM_BITS else 1 << min(code, 4) >> 1
@@ -63,23 +74,38 @@ def _read_edges(reader: Reader) -> tuple[str, tuple[Tensor, ...]]:
     return stored[0]
 
 
+def _first_destination(ntypes: Sequence[str], types: Sequence[tuple[int, int]]) -> int:
+    """A block lists its source types, and then its destination types, each sorted."""
+    low, high = max(src for src, _ in types) + 1, min(dst for _, dst in types)
+    return next((at for at in range(low, high) if ntypes[at] <= ntypes[at - 1]), high)
+
+
 def _read_graph(reader: Reader) -> DGLGraph:
     reader.magic(_GRAPH, "a graph")
     types = _read_types(reader)
-    form, arrays = _read_edges(reader)
+    edges = reader.list_of(lambda: _read_edges(reader))
     counts, ndata = reader.list_of(reader.word), reader.list_of(reader.tensors)
     edata = reader.list_of(reader.tensors)
     ntypes, etypes = reader.list_of(reader.string), reader.list_of(reader.string)
-    sound = len(counts) == len(ndata) == len(ntypes) and len(edata) == len(etypes) == 1
-    reader.require(sound and set(types) <= set(range(len(ntypes))), "a graph's types disagree")
-    if len(set(types)) < len(ntypes):
-        raise _names.not_covered(f"a node type that is in no relation, as in {reader.file.name},")
-    src, dst = types
-    kind = DGLBlock if src != dst and ntypes[src] == ntypes[dst] else DGLGraph
-    relation = ntypes[src], etypes[0], ntypes[dst]
+    sound = len(counts) == len(ndata) == len(ntypes) and len(edata) == len(etypes) == len(
+        types
+    ) == len(edges)
+    reader.require(
+        sound and all(0 <= t < len(ntypes) for ends in types for t in ends),
+        "a graph's types disagree",
+    )
+    block = len(set(ntypes)) < len(ntypes)
+    split = _first_destination(ntypes, types) if block else len(ntypes)
+    relations = [
+        (ntypes[src], name, ntypes[dst]) for (src, dst), name in zip(types, etypes, strict=True)
+    ]
+    nodes = list(zip(ntypes, counts, strict=True))
+    sides = dict(nodes[:split]), dict(nodes[split:]) if block else None
     try:
-        g = _make(kind, relation, (form, arrays), (counts[src], counts[dst]), None, None)
-        for frame, columns in zip(g._frames, (ndata[src], ndata[dst], edata[0]), strict=True):
+        typed = from_data(dict(zip(relations, edges, strict=True)), *sides, sort=False)
+        g = (DGLBlock if block else DGLGraph)._of(typed)
+        reader.require(len(g._frames) == len(ndata + edata), "a graph names a type twice")
+        for frame, columns in zip(g._frames.values(), ndata + edata, strict=True):
             frame.update(columns)
     except DGLError as error:
         reader.require(False, str(error))
@@ -133,31 +159,33 @@ def load_labels(filename: PathLike) -> dict[str, Tensor]:
         return labels
 
 
-def _write_types(writer: Writer, count: int, src: int, dst: int) -> None:
+def _write_types(writer: Writer, count: int, types: Sequence[tuple[int, int]]) -> None:
     writer.words(_TYPES, _CSR_MATRIX, count, count)
-    for ids in ([0] * (src + 1) + [1] * (count - src), [dst], [0]):
-        writer.tensor(torch.tensor(ids))
+    src, dst = torch.tensor(types, device="cpu").T
+    for ids in Graph(src, dst, count).csr():
+        writer.tensor(ids)
     writer.numbers("B", 0)
 
 
-def _write_graph(writer: Writer, g: DGLGraph) -> None:
-    graph = unwrap(g)
-    # Node types are numbered in the order of their names.
-    turned = g._relation[0] > g._relation[2]
-    sides = [SRC] if g.is_homogeneous else [DST, SRC] if turned else [SRC, DST]
-    last = len(sides) - 1
-    writer.words(_GRAPH)
-    _write_types(writer, len(sides), sides.index(SRC), last - sides.index(SRC))
-    writer.words(1, _RELATION, _FORM_BITS | 0b001, _FORM_BITS | 0b111)
-    _write_types(writer, len(sides), 0, last)
+def _write_relation(writer: Writer, graph: Graph) -> None:
+    writer.words(_RELATION, _FORM_BITS | 0b001, _FORM_BITS | 0b111)
+    _write_types(writer, 1 + graph.is_bipartite, [(0, int(graph.is_bipartite))])
     writer.words(_COO_MATRIX, graph.num_dst, graph.num_src)
     src, dst = graph.edges()
     for ids in (src, dst, src[:0]):
         writer.tensor(ids)
     writer.numbers("BB", 0, 0)
-    writer.list_of(writer.words, [graph._storage.count(side) for side in sides])
-    writer.list_of(writer.tensors, [g._frames[side] for side in sides])
-    writer.list_of(writer.tensors, [g._frames[EDGE]])
+
+
+def _write_graph(writer: Writer, g: DGLGraph) -> None:
+    nodes, edges = expect_graph(g)._node_places(), g._places(EDGE)
+    ends = [g._places_of(at) for _, at in edges]
+    writer.words(_GRAPH)
+    _write_types(writer, len(nodes), [(nodes.index(at[SRC]), nodes.index(at[DST])) for at in ends])
+    writer.list_of(lambda graph: _write_relation(writer, graph), g._typed._each())
+    writer.list_of(writer.words, list(map(g._count, nodes)))
+    for places in (nodes, edges):
+        writer.list_of(writer.tensors, [g._frames[place] for place in places])
     writer.list_of(writer.string, g.ntypes)
     writer.list_of(writer.string, g.etypes)
 

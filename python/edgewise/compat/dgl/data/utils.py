@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from edgewise.compat.dgl.base import DGLError
 from edgewise.compat.dgl.data._files import (
@@ -22,10 +24,13 @@ from edgewise.compat.dgl.data.graph_serialize import load_graphs, load_labels, s
 __all__ = [
     "Subset",
     "_get_dgl_url",
+    "add_nodepred_split",
     "check_sha1",
     "download",
     "extract_archive",
+    "generate_mask_tensor",
     "get_download_dir",
+    "idx2mask",
     "load_graphs",
     "load_info",
     "load_labels",
@@ -61,3 +66,27 @@ def split_dataset(
     order = np.random.RandomState(random_state).permutation(count) if shuffle else np.arange(count)
     cuts = (count * shares[:-1]).astype(int).cumsum()
     return [Subset(dataset, indices) for indices in np.split(order, cuts)]
+
+
+def idx2mask(idx: Any, len: int) -> Any:
+    return np.isin(np.arange(len), idx).astype(float)
+
+
+def generate_mask_tensor(mask: Any) -> Tensor:
+    return torch.tensor(mask, dtype=torch.bool)
+
+
+def _cut(order: Tensor, ratio: Any) -> list[Tensor]:
+    """For training, validation and testing. The last takes what the first two shares leave."""
+    if len(ratio) != 3 or min(ratio) < 0 or sum(ratio[:2]) > 1 + 1e-9:
+        raise ValueError(f"the split must be three shares that add up to 1, got {ratio}")
+    first, second = (int(len(order) * share) for share in ratio[:2])
+    return list(order.tensor_split([first, first + second]))
+
+
+def add_nodepred_split(dataset: Any, ratio: Sequence[float], ntype: str | None = None) -> None:
+    for at in range(len(dataset)):
+        data = dataset[at].nodes[ntype].data
+        order = torch.from_numpy(np.random.permutation(dataset[at].num_nodes(ntype)))
+        for part, ids in zip(("train", "val", "test"), _cut(order, ratio), strict=True):
+            data[f"{part}_mask"] = generate_mask_tensor(idx2mask(ids, len(order)))

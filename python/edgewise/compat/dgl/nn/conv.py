@@ -17,18 +17,27 @@ from edgewise.graph import Graph
 from edgewise.nn._layer import Features, Sizes, feature_pair, size_pair
 
 
+def with_parts(g: Any) -> Graph:
+    """For a layer that asks a graph only for its parts' numbers of nodes."""
+    return unwrap(g)._replace(parts=g.batch_num_nodes()[:, None].expand(-1, 3))
+
+
 class _OnDGLGraph(nn.Module):
     """Goes before an `ew.nn` layer among a class's bases."""
 
     _allow_zero_in_degree: bool
+    _reads_batches = False
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         with _as_dgl_error:
             super().__init__(*args, **kwargs)
 
-    def forward(self, graph: Any, *args: Any, **kwargs: Any) -> Any:
+    def forward(self, graph: Any = None, *args: Any, **kwargs: Any) -> Any:
+        graph = kwargs.pop("g", graph)  # as some layers call it
         with _as_dgl_error:
-            return super().forward(unwrap(graph), *args, **kwargs)
+            return super().forward(
+                (with_parts if self._reads_batches else unwrap)(graph), *args, **kwargs
+            )
 
     def _check_in_edges(self, graph: Graph) -> None:
         if not (self._allow_zero_in_degree or graph._storage.reaches_every_destination()):
@@ -61,6 +70,82 @@ class GATv2Conv(_OnDGLGraph, _layers.GATv2Conv):
 
 
 class DotGatConv(_OnDGLGraph, _layers.DotGatConv):
+    pass
+
+
+class AGNNConv(_OnDGLGraph, _layers.AGNNConv):
+    pass
+
+
+class APPNPConv(_OnDGLGraph, _layers.APPNPConv):
+    pass
+
+
+class ChebConv(_OnDGLGraph, _layers.ChebConv):
+    _reads_batches = True
+
+
+class EdgeConv(_OnDGLGraph, _layers.EdgeConv):
+    pass
+
+
+class EdgeGATConv(_OnDGLGraph, _layers.EdgeGATConv):
+    pass
+
+
+class EdgeWeightNorm(_OnDGLGraph, _layers.EdgeWeightNorm):
+    pass
+
+
+class EGATConv(_OnDGLGraph, _layers.EGATConv):
+    pass
+
+
+class EGNNConv(_OnDGLGraph, _layers.EGNNConv):
+    pass
+
+
+class GatedGCNConv(_OnDGLGraph, _layers.GatedGCNConv):
+    pass
+
+
+class GatedGraphConv(_OnDGLGraph, _layers.GatedGraphConv):
+    pass
+
+
+class GCN2Conv(_OnDGLGraph, _layers.GCN2Conv):
+    pass
+
+
+class GINEConv(_OnDGLGraph, _layers.GINEConv):
+    pass
+
+
+class GMMConv(_OnDGLGraph, _layers.GMMConv):
+    pass
+
+
+class HGTConv(_OnDGLGraph, _layers.HGTConv):
+    pass
+
+
+class LabelPropagation(_OnDGLGraph, _layers.LabelPropagation):
+    pass
+
+
+class PNAConv(_OnDGLGraph, _layers.PNAConv):
+    _reads_batches = True
+
+
+class RelGraphConv(_OnDGLGraph, _layers.RelGraphConv):
+    pass
+
+
+class SGConv(_OnDGLGraph, _layers.SGConv):
+    pass
+
+
+class TAGConv(_OnDGLGraph, _layers.TAGConv):
     pass
 
 

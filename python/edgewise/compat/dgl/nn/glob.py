@@ -6,19 +6,19 @@ import torch
 from torch import Tensor, nn
 
 from edgewise import nn as _layers
-from edgewise.compat.dgl._graph import DGLGraph, unwrap
+from edgewise.compat.dgl._graph import DGLGraph
 from edgewise.compat.dgl.base import _as_dgl_error
+from edgewise.compat.dgl.nn.conv import with_parts
 from edgewise.compat.dgl.ops import segment_reduce, segment_softmax
-from edgewise.compat.dgl.readout import broadcast_nodes
+from edgewise.compat.dgl.readout import broadcast_nodes, topk_nodes
 
 
 class _OnDGLBatch(nn.Module):
-    """Goes before an `ew.nn` readout, which asks a graph only for its parts' numbers of nodes."""
+    """Goes before an `ew.nn` readout."""
 
     def forward(self, graph: Any, *args: Any, **kwargs: Any) -> Any:
-        batch = unwrap(graph)._replace(parts=graph.batch_num_nodes()[:, None].expand(-1, 3))
         with _as_dgl_error:
-            return super().forward(batch, *args, **kwargs)
+            return super().forward(with_parts(graph), *args, **kwargs)
 
 
 class SumPooling(_OnDGLBatch, _layers.SumPooling):
@@ -41,6 +41,19 @@ class WeightAndSum(_OnDGLBatch, _layers.WeightAndSum):
 
 class GlobalAttentionPooling(_OnDGLBatch, _layers.GlobalAttentionPooling):
     pass
+
+
+class SortPooling(nn.Module):
+    """Sorts each row, and gives a graph's `k` rows that end the highest (Zhang et al., 2018)."""
+
+    def __init__(self, k: int) -> None:
+        super().__init__()
+        self.k = k
+
+    def forward(self, graph: DGLGraph, feat: Tensor) -> Tensor:
+        graph = graph.clone()
+        graph.ndata["sorted"] = feat.sort(-1).values
+        return topk_nodes(graph, "sorted", self.k, sortby=-1)[0].flatten(1)
 
 
 class Set2Set(nn.Module):

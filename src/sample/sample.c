@@ -1,5 +1,5 @@
 /* Sampling every layer of a graph that is all here. */
-#include "graph/sample.h"
+#include "sample/sample.h"
 
 #include "base/parallel.h"
 #include "graph/ids.h"
@@ -8,11 +8,6 @@ typedef struct layer {
     ew_graph *block;
     ew_tensor edge_ids;
 } layer;
-
-typedef struct frontier {
-    int32_t *nodes;
-    int64_t count;
-} frontier;
 
 typedef struct widen_job {
     const int32_t *narrow;
@@ -32,24 +27,21 @@ static ew_status widen(const ew_runtime *runtime, const int32_t *ids, int64_t co
 }
 
 /* Replaces the frontier by the new block's sources. */
-static ew_status sample_layer(const ew_runtime *runtime, const ew_in_edges *from,
-                              const ew_draw_rule *rule, frontier *front, layer *made) {
+static ew_status sample_layer(const ew_runtime *runtime, const ew_adjacency *from,
+                              const ew_draw_rule *rule, ew_node_list *front, layer *made) {
     ew_drawn drawn;
     EW_TRY(ew_draw(runtime, from, rule, front->nodes, front->count, &drawn));
-    ew_block_input input = {.bound = from->rows,
-                            .rows = front->count,
-                            .edges = drawn.offsets[front->count],
-                            .known = front->count,
-                            .nodes = front->nodes,
-                            .offsets = drawn.offsets,
-                            .neighbours = drawn.neighbours};
-    int32_t *sources = NULL;
-    ew_status status = ew_block_build(runtime, &input, &made->block, &sources);
+    const int64_t rows = front->count;
+    ew_node_list met = {drawn.offsets[rows], drawn.neighbours}, all;
+    ew_status status = ew_number(runtime, from->rows, true, front, &met, met.nodes, &all);
     if (status == EW_OK) {
         ew_release(ew_allocator_of(runtime), front->nodes);
-        *front = (frontier){sources, made->block->counts[EW_SRC]};
-        if (rule->edge_ids) status = widen(runtime, drawn.edge_ids, input.edges, &made->edge_ids);
+        *front = all;
+        ew_block_input input = {all.count, rows, met.count, drawn.offsets, met.nodes};
+        status = ew_block_build(runtime, &input, &made->block);
     }
+    if (status == EW_OK && rule->edge_ids)
+        status = widen(runtime, drawn.edge_ids, met.count, &made->edge_ids);
     ew_drawn_release(runtime, &drawn);
     return status;
 }
@@ -59,18 +51,21 @@ static ew_status sample_layers(const ew_runtime *runtime, const ew_graph *graph,
                                layer *made, ew_tensor *nodes) {
     const ew_layout *layout = NULL;
     EW_TRY(ew_graph_plain(runtime, graph, EW_DST, &layout));
-    ew_in_edges from = {.rows = graph->counts[EW_DST],
-                        .edges = graph->counts[EW_EDGE],
-                        .offsets = layout->offsets,
-                        .columns = layout->columns,
-                        .edge_ids = layout->edge_ids,
-                        .weights = sampling->weights};
-    frontier front = {0};
+    ew_chances chances = {0};
+    if (sampling->weights)
+        EW_TRY(ew_chances_from(sampling->weights, 0, graph->counts[EW_EDGE], &chances));
+    ew_adjacency from = {.rows = graph->counts[EW_DST],
+                         .edges = graph->counts[EW_EDGE],
+                         .offsets = layout->offsets,
+                         .columns = layout->columns,
+                         .edge_ids = layout->edge_ids,
+                         .chances = &chances};
+    ew_node_list front = {0};
     EW_TRY(ew_ids_load(runtime, seeds, from.rows, "seeds", &front.nodes));
     front.count = seeds->shape[0];
     ew_status status = EW_OK;
     for (int32_t l = sampling->layers - 1; l >= 0 && status == EW_OK; l--) {
-        ew_draw_rule rule = {.fanout = sampling->fanouts[l],
+        ew_draw_rule rule = {.fanouts = &sampling->fanouts[l],
                              .seed = sampling->seed,
                              .layer = l,
                              .replace = sampling->replace,

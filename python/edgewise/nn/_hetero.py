@@ -1,0 +1,144 @@
+"""Modules that hold another module for each type, and work on dicts of tensors."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from edgewise._arrays import DST, SRC
+from edgewise._schema import Relation
+from edgewise.nn import _stacked
+from edgewise.nn._attention import GATConv
+from edgewise.nn._conv import GraphConv, SAGEConv
+from edgewise.nn._layer import choose
+from edgewise.typed import TypedGraph, expect_mapping
+
+_JOINS: dict[str, Callable[[Sequence[Tensor]], Tensor]] = {
+    "sum": lambda rows: sum(rows[1:], rows[0]),
+    "mean": lambda rows: sum(rows[1:], rows[0]) / len(rows),
+    "max": lambda rows: torch.stack(list(rows)).max(0).values,
+    "min": lambda rows: torch.stack(list(rows)).min(0).values,
+    "stack": lambda rows: torch.stack(list(rows), 1),
+}
+
+
+def joined(name: str, how: str, rows: Sequence[Tensor]) -> Tensor:
+    """One tensor from those that several relations gave for the same nodes."""
+    join = _JOINS[choose(name, how, *_JOINS)]
+    if len(shapes := {t.shape for t in rows}) > 1:
+        raise ValueError(
+            f"the relations' results must have one shape, got {sorted(map(list, shapes))}"
+        )
+    return join(rows)
+
+
+class HeteroGraphConv(nn.Module):
+    """Applies a layer to each relation, and joins the results for each destination type.
+
+    `mods` maps relations, or their edge types, to layers. `aggregate` is "sum", "mean", "max",
+    "min", "stack", or a function of a list of tensors and the type's name. Layers that are all
+    alike, and are `GraphConv`, `SAGEConv` with "mean" or `GATConv`, run together as one.
+    """
+
+    _stock: ClassVar[Sequence[type[nn.Module]]] = (GraphConv, SAGEConv, GATConv)
+
+    def __init__(self, mods: Mapping[Any, nn.Module], aggregate: Any = "sum") -> None:
+        super().__init__()
+        self.mods = nn.ModuleDict({str(key): layer for key, layer in mods.items()})
+        self.aggregate = (
+            aggregate if callable(aggregate) else choose("aggregate", aggregate, *_JOINS)
+        )
+        # Most nodes have no edge in some relation.
+        for layer in mods.values():
+            getattr(layer, "set_allow_zero_in_degree", bool)(True)
+
+    def _layer_for(self, relation: Relation) -> nn.Module:
+        layers = self.mods._modules
+        layer = layers.get(relation[1]) if str(relation) not in layers else layers[str(relation)]
+        if layer is None:
+            raise KeyError(f"HeteroGraphConv has no layer for the relation {relation}")
+        return layer
+
+    def _typed(self, g: Any) -> TypedGraph:
+        if not isinstance(g, TypedGraph):
+            raise TypeError(f"the graph must be an edgewise.TypedGraph, got {type(g).__name__}")
+        return g
+
+    def forward(
+        self,
+        g: Any,
+        inputs: Any,
+        mod_args: Mapping[Any, Sequence[Any]] | None = None,
+        mod_kwargs: Mapping[Any, Mapping[str, Any]] | None = None,
+    ) -> dict[str, Tensor]:
+        """`inputs` is a dict by node type, or a pair of them for sources and destinations.
+
+        A relation is left out if either of its types has no input. `mod_args` and `mod_kwargs`
+        have further arguments for the layers, by edge type.
+        """
+        typed = self._typed(g)
+        src, dst = inputs if isinstance(inputs, tuple) else (inputs, inputs)
+        if not hasattr(src, "items"):  # a ParameterDict is no Mapping
+            expect_mapping("inputs", src, "node type")
+        src, dst = dict(src.items()), dict(dst.items())
+        if typed.is_bipartite and not isinstance(inputs, tuple):
+            dst = {name: src[name][:count] for name, count in typed.num_dst.items() if name in src}
+        relations = [r for r in typed._schema.relations if r[0] in src and r[2] in dst]
+        layers = list(map(self._layer_for, relations))
+        args, kwargs = (
+            [given.get(r[1], given.get(r, empty)) for r in relations]
+            for given, empty in ((mod_args or {}, ()), (mod_kwargs or {}, {}))
+        )
+        if len(relations) > 1 and self.aggregate in ("sum", "mean") and not any(args):
+            used = typed if len(relations) == len(typed._schema.ends) else typed.select(relations)
+            rows = _stacked.run(used, layers, self._stock, (src, dst), kwargs, self.aggregate)
+            if rows is not None:
+                reached = {relation[2] for relation in relations}
+                return {name: t for name, t in used.split_nodes(rows).items() if name in reached}
+        results: dict[str, list[Tensor]] = {name: [] for name in typed._schema.types[DST]}
+        for relation, layer, more, named in zip(relations, layers, args, kwargs, strict=True):
+            features = src[relation[2 * SRC]], dst[relation[2 * DST]]
+            results[relation[2]].append(layer(g[relation], features, *more, **named))
+        return {name: self._joined(rows, name) for name, rows in results.items() if rows}
+
+    def _joined(self, rows: list[Tensor], node_type: str) -> Any:
+        if callable(self.aggregate):
+            return self.aggregate(rows, node_type)
+        return joined("aggregate", self.aggregate, rows)
+
+
+class HeteroLinear(nn.Module):
+    """A `Linear` for each type. `in_size` maps the types to their widths."""
+
+    def __init__(self, in_size: Mapping[Any, int], out_size: int, bias: bool = True) -> None:
+        super().__init__()
+        self.linears = nn.ModuleDict(
+            {str(key): nn.Linear(width, out_size, bias) for key, width in in_size.items()}
+        )
+
+    def forward(self, feat: Mapping[Any, Tensor]) -> dict[Any, Tensor]:
+        return {key: self.linears[str(key)](rows) for key, rows in feat.items()}
+
+
+class HeteroEmbedding(nn.Module):
+    """An `Embedding` for each type. `num_embeddings` maps the types to their numbers of rows."""
+
+    def __init__(self, num_embeddings: Mapping[Any, int], embedding_dim: int) -> None:
+        super().__init__()
+        self._keys = list(num_embeddings)
+        self.embeds = nn.ModuleDict(
+            {str(key): nn.Embedding(rows, embedding_dim) for key, rows in num_embeddings.items()}
+        )
+
+    @property
+    def weight(self) -> dict[Any, Any]:
+        """The tables, by type."""
+        return {key: self.embeds[str(key)].weight for key in self._keys}
+
+    def reset_parameters(self) -> None:
+        for table in self.weight.values():
+            nn.init.xavier_uniform_(table)
+
+    def forward(self, input_ids: Mapping[Any, Tensor]) -> dict[Any, Tensor]:
+        return {key: self.embeds[str(key)](ids) for key, ids in input_ids.items()}
