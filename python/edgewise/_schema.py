@@ -90,7 +90,7 @@ class Schema:
 
     @functools.cached_property
     def one_way(self) -> tuple[list[int], list[int]] | None:
-        """If no type is both a source and a destination: the numbers of the others, and of those."""
+        """If no type is at both ends of edges: the other types, and the destinations'."""
         src, dst = ({ends[side] for ends in self.ends} for side in (SRC, DST))
         others = [at for at in range(len(self.types[SRC])) if at not in dst]
         return None if src & dst else (others, sorted(dst))

@@ -142,7 +142,7 @@ def enter(module: Module, args: Any) -> None:
     capture.edge_counts.update(counts)
     if small:  # merely seeing its calls would make it a third slower
         capture.region.note("skipped", f"a layer with only {max(counts)} edges")
-        calls[-1].mode.__exit__(None, None, None)
+        calls[-1].mode.__exit__(None, None, None)  # type: ignore[no-untyped-call]
         calls[-1] = calls[-1]._replace(paused=True)
 
 

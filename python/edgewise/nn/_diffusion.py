@@ -73,7 +73,7 @@ class APPNPConv(nn.Module):
         self._k, self._alpha, self.edge_drop = k, alpha, nn.Dropout(edge_drop)
 
     def forward(self, graph: Graph, feat: Tensor, edge_weight: Tensor | None = None) -> Tensor:
-        drops = self.edge_drop.training and getattr(self.edge_drop, "p", 1)
+        drops = self.edge_drop.training and getattr(self.edge_drop, "p", 1) > 0
         hop, out = _hop(graph, feat, edge_weight, SRC, self.edge_drop if drops else None), feat
         for _ in range(self._k):
             out = torch.lerp(hop(out).to(feat.dtype), feat, self._alpha)
@@ -200,6 +200,9 @@ class GCN2Conv(NeedsInEdges):
         for parameter in self.parameters(recurse=False):
             (nn.init.zeros_ if parameter is self.bias else nn.init.normal_)(parameter)
 
+    def extra_repr(self) -> str:
+        return f"in={len(self.weight1)}, alpha={self.alpha}, beta={self.beta}"
+
     def forward(
         self, graph: Graph, feat: Tensor, feat_0: Tensor, edge_weight: Tensor | None = None
     ) -> Tensor:
@@ -216,7 +219,7 @@ class GCN2Conv(NeedsInEdges):
 
 
 class LabelPropagation(nn.Module):
-    """Spreads known labels for `k` steps, with the share `alpha` from neighbours (Zhou et al., 2004).
+    """Spreads labels for `k` steps, with the share `alpha` from neighbours (Zhou et al., 2004).
 
     `norm_type` is "sym" or "row". After each step, `clamp` keeps the scores in [0, 1], `normalize`
     makes each row add up to 1, and `reset` puts the known labels back.

@@ -23,7 +23,7 @@ from edgewise.ops._operands import per_row, promoted
 
 
 class AGNNConv(NeedsInEdges):
-    """Attention whose logit is `beta` times the cosine of the ends (Thekumparampil et al., 2018)."""
+    """Attention by `beta` times the cosine of the ends (Thekumparampil et al., 2018)."""
 
     beta: Tensor
 

@@ -33,6 +33,10 @@ def joined(name: str, how: str, rows: Sequence[Tensor]) -> Tensor:
     return join(rows)
 
 
+def _for_each(relations: Sequence[Relation], given: Any, otherwise: Any) -> list[Any]:
+    return [given.get(r[1], given.get(r, otherwise)) if given else otherwise for r in relations]
+
+
 class HeteroGraphConv(nn.Module):
     """Applies a layer to each relation, and joins the results for each destination type.
 
@@ -86,10 +90,7 @@ class HeteroGraphConv(nn.Module):
             dst = {name: src[name][:count] for name, count in typed.num_dst.items() if name in src}
         relations = [r for r in typed._schema.relations if r[0] in src and r[2] in dst]
         layers = list(map(self._layer_for, relations))
-        args, kwargs = (
-            [given.get(r[1], given.get(r, empty)) for r in relations]
-            for given, empty in ((mod_args or {}, ()), (mod_kwargs or {}, {}))
-        )
+        args, kwargs = _for_each(relations, mod_args, ()), _for_each(relations, mod_kwargs, {})
         if len(relations) > 1 and self.aggregate in ("sum", "mean") and not any(args):
             used = typed if len(relations) == len(typed._schema.ends) else typed.select(relations)
             rows = _stacked.run(used, layers, self._stock, (src, dst), kwargs, self.aggregate)

@@ -287,7 +287,7 @@ class PNAConv(nn.Module):
 
 
 class EGNNConv(nn.Module):
-    """Updates features and coordinates, alike under rotations and shifts (Satorras et al., 2021)."""
+    """Updates features and coordinates, equivariantly (Satorras et al., 2021)."""
 
     def __init__(
         self, in_size: int, hidden_size: int, out_size: int, edge_feat_size: int = 0

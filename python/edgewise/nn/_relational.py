@@ -254,5 +254,5 @@ class HGTConv(nn.Module):
         )
         kept = own if own.shape == out.shape else own @ self.residual_w
         share = ops.gather(self.skip.sigmoid(), dst_type)[:, None]
-        out = torch.lerp(*promoted((kept, out, share)))  # type: ignore[call-overload]
+        out = torch.lerp(*promoted((kept, out, share)))
         return self.norm(out) if self.use_norm else out

@@ -68,7 +68,8 @@ def _degree_factors(g: TypedGraph, norm: str, dtype: torch.dtype) -> Tensor:
 
 def _graph_conv(g: TypedGraph, layers: Any, x: Tensor, own: Tensor, named: Keywords) -> Any:
     weights = [k.get("weight", layer.weight) for layer, k in zip(layers, named, strict=True)]
-    by_edge, biases = [k.get("edge_weight") for k in named], [layer.bias for layer in layers]
+    by_edge: list[Any] = [k.get("edge_weight") for k in named]
+    biases = [layer.bias for layer in layers]
     if not (
         all(k.keys() <= {"weight", "edge_weight"} for k in named)
         and all(

@@ -48,7 +48,7 @@ class Links:
 
     def _negative(self, src: Array, relations: Array, seed: int) -> tuple[Array, Array]:
         """For each negative edge, the number of its positive one, and its destination."""
-        owners, ends = [NO_IDS], [NO_IDS]
+        owners, ends = list[Array]([NO_IDS]), list[Array]([NO_IDS])
         for relation in np.unique(relations) if self._negatives else ():
             own = np.flatnonzero(relations == relation).repeat(self._negatives)
             graph, shifts = self._graph(relation), self._shifts[relation]

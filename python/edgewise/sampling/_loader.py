@@ -115,9 +115,9 @@ class Loader(Epochs):
     """Each iteration is an epoch: batches of `batch_size` of `nodes`, sampled by a `Sampler`.
 
     A batch's `features` are the rows of these `features` for its nodes. A background thread keeps
-    `prefetch` batches ready. The batches follow from `seed` and the attribute `epoch`. With `times`,
-    `until` has a time for each of `nodes`. For a `TypedGraph`, each list of ids and each feature is
-    a dict by type.
+    `prefetch` batches ready. The batches follow from `seed` and the attribute `epoch`. With
+    `times`, `until` has a time for each of `nodes`. For a `TypedGraph`, each list of ids and each
+    feature is a dict by type.
 
     For link prediction, give `edges` in place of `nodes`. Each gets `negatives` edges from its
     source that the graph lacks. The blocks leave out every edge between the ends of one of the

@@ -102,6 +102,8 @@ class Sampler:
     >>> batch = ew.sampling.Sampler(graph, [15, 10]).sample([4, 7])
     """
 
+    _distinct = True  # whether a seed that is listed twice is an error
+
     def __init__(
         self,
         graph: Graph | TypedGraph,
@@ -228,7 +230,9 @@ class Sampler:
             drawn = self._draw(nodes, self._rule, seed, layer, excluded, limits, threaded=threaded)
             both: Any = (roots, None if roots is None else roots.repeat(np.diff(drawn.offsets)))
             known = nodes
-            nodes, sources, roots = number(known, drawn.neighbours, bound, both, threaded=threaded)
+            nodes, sources, roots = number(
+                known, drawn.neighbours, bound, both, distinct=self._distinct, threaded=threaded
+            )
             if self._typed is None:
                 block = block_of(drawn.offsets, sources, len(nodes), threaded=threaded)
                 layers.append(Layer(block, nodes, drawn.edge_ids, roots))

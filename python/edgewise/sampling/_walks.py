@@ -1,5 +1,6 @@
 """Random walks."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -48,7 +49,7 @@ def _steps_of(graph: TypedGraph, metapath: Sequence[Any] | None, length: int | N
         raise ValueError("a walk on a typed graph needs a metapath: a list of relations")
     path = list(map(graph._schema.relation, metapath))
     steps = np.resize(np.array(path, np.int32), len(path) if length is None else length)
-    for before, after in zip(steps[: len(path)], steps[1:], strict=False):
+    for before, after in itertools.pairwise(steps[: len(path) + 1]):
         ends = graph._schema.relations[before], graph._schema.relations[after]
         if ends[0][2] != ends[1][0]:
             raise ValueError(f"in the metapath, {ends[1]} must start where {ends[0]} ends")

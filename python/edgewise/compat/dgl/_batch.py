@@ -22,7 +22,8 @@ def _expect_alike(graphs: Sequence[DGLGraph]) -> DGLGraph:
         if (expect_graph(g)._typed._schema, g.idtype, g.device) != kind:
             raise DGLError(
                 "graphs must agree in types, idtype, device and being blocks: the first is "
-                f"{first} in {first.idtype} on {first.device}, and graphs[{at}] {g} in {g.idtype} on {g.device}"
+                f"{first} in {first.idtype} on {first.device}, and graphs[{at}] {g} in "
+                f"{g.idtype} on {g.device}"
             )
     return first
 
@@ -105,7 +106,7 @@ def slice_batch(g: DGLGraph, gid: int, store_ids: bool = False) -> DGLGraph:
 
 
 def merge(graphs: Sequence[DGLGraph]) -> DGLGraph:
-    """All the graphs' edges, on shared nodes. A later graph's node features replace an earlier's."""
+    """All the graphs' edges, on shared nodes. The last graph's node features win."""
     first = _expect_alike(graphs)
     counts = {place: max(g._count(place) for g in graphs) for place in first._node_places()}
     lists = zip(*([graph.edges() for graph in g._typed._each()] for g in graphs), strict=True)

@@ -1,6 +1,6 @@
 """Renumbering a graph's nodes in the order in which its edges use them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -80,19 +80,8 @@ def compact_graphs(
     listed = [graphs] if isinstance(graphs, DGLGraph) else list(graphs)
     if not listed:
         return []
-    if (
-        len(
-            {
-                (
-                    tuple(expect_no_block(g, "compact_graphs")._typed.num_nodes.items()),
-                    g.idtype,
-                    g.device,
-                )
-                for g in listed
-            }
-        )
-        > 1
-    ):
+    counts = [tuple(expect_no_block(g, "compact_graphs")._typed.num_nodes.items()) for g in listed]
+    if len(set(counts)) > 1 or len({(g.idtype, g.device) for g in listed}) > 1:
         raise DGLError("the graphs must have the same nodes, idtype and device")
     preserved = {} if always_preserve is None else always_preserve
     compact, nodes = compacted(listed[0], [g._typed for g in listed], preserved)
@@ -124,10 +113,17 @@ def block_over(
 def to_block(
     g: DGLGraph, dst_nodes: Any = None, include_dst_in_src: bool = True, src_nodes: Any = None
 ) -> DGLGraph:
-    """The edges into `dst_nodes`, which by default are all that have one, as a block."""
-    src, dst = (
-        expect_no_block(g, "to_block")._typed.flat._storage.end(at).numpy() for at in (SRC, DST)
-    )
+    """The edges into `dst_nodes`, which by default are all that have one, as a block.
+
+    A node type that has no `dst_nodes` loses its in-edges.
+    """
+    typed, edges = expect_no_block(g, "to_block")._typed, list(map(g._every, g._places(EDGE)))
+    if isinstance(dst_nodes, Mapping):
+        kept = [r[2] in dst_nodes and len(dst_nodes[r[2]]) > 0 for r in typed.relations]
+        if any(len(ids) and not keep for ids, keep in zip(edges, kept, strict=True)):
+            edges = [ids if keep else ids[:0] for ids, keep in zip(edges, kept, strict=True)]
+            typed = typed.edge_subgraph(dict(zip(typed.relations, edges, strict=True)))
+    src, dst = (typed.flat._storage.end(at).numpy() for at in (SRC, DST))
     targets = np.unique(dst) if dst_nodes is None else _listed(g, "dst_nodes", dst_nodes)
     if len(np.unique(targets)) < len(targets) or (to := _Numbering(g, targets, dst)).added:
         raise DGLError("dst_nodes must hold every edge's destination, and no node twice")
@@ -145,5 +141,5 @@ def to_block(
     ):
         raise DGLError("with include_dst_in_src, src_nodes must start with dst_nodes")
     schema = g._typed._schema.sides_apart
-    typed = _made(g, g._typed, schema, [origin.counts, to.counts], [origin.places, to.places])
-    return block_over(g, typed, origin.by_type, to.by_type, list(map(g._every, g._places(EDGE))))
+    typed = _made(g, typed, schema, [origin.counts, to.counts], [origin.places, to.places])
+    return block_over(g, typed, origin.by_type, to.by_type, edges)

@@ -75,7 +75,7 @@ def from_data(
     *,
     sort: bool = True,
 ) -> TypedGraph:
-    """With `dst_counts`, a block. A count that is left out or None is as large as the data needs."""
+    """With `dst_counts`, a block. A count that is left out or None is what the data needs."""
     if not data:
         raise DGLError("a graph needs at least one relation, got none")
     ordered: Any = sorted if sort else list

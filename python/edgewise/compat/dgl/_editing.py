@@ -23,7 +23,7 @@ class Editable(Featured):
     def _rebuilt(
         self, edges: Mapping[int, Any], counts: Mapping[Place, int] | None = None
     ) -> TypedGraph:
-        """With other numbers of some nodes, and for some relations another `Graph` or pair of ends."""
+        """With new counts of some nodes, and a new `Graph` or pair of ends for some relations."""
         schema, graphs = self._typed._schema, []
         now = {place: self._count(place) for place in self._node_places()} | dict(counts or {})
         for at, old in enumerate(self._typed._each()):

@@ -28,7 +28,7 @@ def _from_format_1(state: dict[str, Any], block: bool) -> dict[str, Any]:
     """It had one relation, whose sizes and frames came by SRC, DST and EDGE."""
     graph, (src, _, dst) = state["graph"], state["relation"]
     names = sorted({src, dst})
-    schema = schema_of(*(([src], [dst]) if block else (names, None)), [state["relation"]])
+    schema = schema_of([src] if block else names, [dst] if block else None, [state["relation"]])
     sides = [SRC] if not graph.is_bipartite else [SRC, DST] if block or src < dst else [DST, SRC]
     nodes = [graph._storage.count(side) for side in sides]
     typed = TypedGraph._of_relations(
@@ -44,6 +44,7 @@ def _from_format_1(state: dict[str, Any], block: bool) -> dict[str, Any]:
 
 class Featured(Structure):
     _frames: Frames  # the nodes' first
+    _tagged = (EDGE, "")  # a side whose rows list their edges in the order of that edge feature
 
     @classmethod
     def _of(cls: type[G], typed: TypedGraph, frames: Mapping[Place, Frame] | None = None) -> G:
@@ -84,6 +85,42 @@ class Featured(Structure):
         )
 
     adjacency_matrix = adj
+
+    def adj_tensors(self, fmt: str, etype: Any = None) -> tuple[Tensor, ...]:
+        graph = self._edges_of(etype)
+        if fmt == "coo":
+            return graph.edges()
+        if fmt not in ("csr", "csc"):
+            raise DGLError(f"fmt must be 'coo', 'csr' or 'csc', got {fmt!r}")
+        side, name = self._tagged
+        tags = self._frames[EDGE, 0].get(name) if side == (DST if fmt == "csc" else SRC) else None
+        if tags is None:
+            return graph.csc() if fmt == "csc" else graph.csr()
+        order = tags.argsort(stable=True).to(self.idtype)
+        offsets, columns, edges = getattr(graph.edge_subgraph(order), fmt)()
+        return offsets, columns, order[edges]
+
+    def adj_external(
+        self,
+        transpose: bool = False,
+        ctx: Any = "cpu",
+        scipy_fmt: str | None = None,
+        etype: Any = None,
+    ) -> Any:
+        """A sparse tensor or SciPy matrix, with a 1 for each edge. Its rows are the sources."""
+        graph = self._edges_of(etype).reverse() if transpose else self._edges_of(etype)
+        ends, shape = torch.stack(graph.edges()), (graph.num_src, graph.num_dst)
+        if scipy_fmt is None:
+            ones = torch.ones(graph.num_edges)
+            return torch.sparse_coo_tensor(ends, ones, shape, device=ctx, check_invariants=False)
+        import scipy.sparse
+
+        values = torch.ones_like(ends[0], device="cpu").numpy()
+        if scipy_fmt != "csr":
+            return scipy.sparse.coo_matrix((values, ends.cpu().numpy()), shape).asformat(scipy_fmt)
+        offsets, columns, _ = self.adj_tensors("csc" if transpose else "csr", etype)
+        lists = (ids.cpu().numpy() for ids in (columns, offsets))
+        return scipy.sparse.csr_matrix((values, *lists), shape, copy=True)
 
     def node_attr_schemes(self, ntype: str | None = None) -> dict[str, Scheme]:
         return self._frames[self._place(ntype)].schemes

@@ -53,7 +53,12 @@ class DGLGraph(Editable):
             else "Graph(num_"
         )
         types = [(src, dst, name) for src, name, dst in typed.relations]
-        return f"{start}nodes={typed.num_dst},\n      num_edges={typed.num_edges},\n      metagraph={types})"
+        lines = (
+            f"{start}nodes={typed.num_dst}",
+            f"num_edges={typed.num_edges}",
+            f"metagraph={types})",
+        )
+        return ",\n      ".join(lines)
 
     def __getitem__(self, key: Any) -> DGLGraph:
         """One relation, which shares this graph's features. `:` for a type joins all that match."""

@@ -44,7 +44,7 @@ def _convert(
     """`sides` has the sources and the destinations, and `attrs` their attributes and the edges'."""
     edges = list(nx_graph.edges(data=True))
     if id_name is not None:
-        ids = [int(record.get(id_name, -1)) for *_, record in edges]
+        ids = [int(np.asarray(record.get(id_name, -1)).item()) for *_, record in edges]
         if sorted(ids) != list(range(len(edges))):
             raise DGLError(f"the edges' {id_name!r} must hold each id below {len(edges)} once")
         edges = [edges[at] for at in np.argsort(ids)]

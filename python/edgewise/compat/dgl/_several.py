@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -18,7 +18,9 @@ from edgewise.compat.dgl._types import Place, schema_of
 from edgewise.compat.dgl.base import NID, NTYPE, DGLError, _as_dgl_error
 from edgewise.compat.dgl.frame import Frame, _joined
 from edgewise.compat.dgl.function import _Message, _Reducer
+from edgewise.graph import Graph
 from edgewise.nn._hetero import joined
+from edgewise.ops._operands import per_row
 from edgewise.typed import TypedGraph, relation_graph
 
 
@@ -119,6 +121,15 @@ def _at_once(
     return _reached(g, typed, {name: autocast(rows) for name, rows in out.items()}, field)
 
 
+def _extreme(across: str, rows: Sequence[Tensor], graphs: Sequence[Graph]) -> Tensor:
+    """The max of maxima, or min of minima, to which a relation with no edge adds nothing."""
+    empty = torch.stack([per_row(graph.in_degrees() == 0, rows[0]) for graph in graphs])
+    whole = torch.stack(list(rows))
+    # A real result stands in for each empty one. Where there is none, all are 0.
+    first = whole.gather(0, empty.byte().argmin(0, keepdim=True).expand_as(whole[:1]))
+    return joined("cross_reducer", across, list(torch.where(empty, first, whole)))
+
+
 def multi_update_all(g: Featured, functions: Mapping[Any, Any], across: Any, update: Any) -> None:
     work = {}
     for etype, given in functions.items():
@@ -127,14 +138,24 @@ def multi_update_all(g: Featured, functions: Mapping[Any, Any], across: Any, upd
         work[g._relation(etype)] = (*given, None)[:3]
     results = _at_once(g, work, across)
     if results is None:
-        lists: dict[Place, dict[str, list[Tensor]]] = defaultdict(lambda: defaultdict(list))
+        lists: dict[Place, dict[str, dict[int, Tensor]]] = defaultdict(lambda: defaultdict(dict))
         for at in sorted(work) if across == "stack" else work:
             into = lists[g._places_of(at)[DST]]
             for name, rows in Flow(g, at).results(*work[at]).items():
-                into[name].append(rows)
-        join: Callable[..., Tensor] = (
-            across if callable(across) else lambda rows: joined("cross_reducer", across, rows)
-        )
+                into[name][at] = rows
+
+        def join(found: Mapping[int, Tensor]) -> Any:
+            rows = list(found.values())
+            if callable(across):
+                return across(rows)
+            plain = joined("cross_reducer", across, rows)
+            alike = all(
+                getattr(work[at][1], "name", "") == across and not work[at][2] for at in found
+            )
+            if len(rows) > 1 and alike and across in ("max", "min"):
+                return _extreme(across, rows, list(map(g._typed._relation_graph, found)))
+            return plain
+
         with _as_dgl_error:
             results = {
                 at: {name: join(rows) for name, rows in into.items()} for at, into in lists.items()

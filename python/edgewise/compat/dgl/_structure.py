@@ -98,32 +98,6 @@ class Structure(Types):
             degrees = degrees[self._ids_in(name, nodes, side, etype)]
         return int(degrees) if isinstance(nodes, Integral) else degrees
 
-    def adj_tensors(self, fmt: str, etype: Any = None) -> tuple[Tensor, ...]:
-        graph = self._edges_of(etype)
-        forms = {"coo": graph.edges, "csr": graph.csr, "csc": graph.csc}
-        if fmt not in forms:
-            raise DGLError(f"fmt must be 'coo', 'csr' or 'csc', got {fmt!r}")
-        return forms[fmt]()
-
-    def adj_external(
-        self,
-        transpose: bool = False,
-        ctx: Any = "cpu",
-        scipy_fmt: str | None = None,
-        etype: Any = None,
-    ) -> Any:
-        """A sparse tensor or SciPy matrix of ones, whose rows are the sources."""
-        graph = self._edges_of(etype).reverse() if transpose else self._edges_of(etype)
-        ends, shape = torch.stack(graph.edges()), (graph.num_src, graph.num_dst)
-        if scipy_fmt is None:
-            ones = torch.ones(graph.num_edges)
-            return torch.sparse_coo_tensor(ends, ones, shape, device=ctx, check_invariants=False)
-        import scipy.sparse
-
-        ends = ends.cpu()
-        entries = torch.ones_like(ends[0]).numpy(), tuple(ends.numpy())
-        return scipy.sparse.coo_matrix(entries, shape).asformat(scipy_fmt)
-
     def inc(self, typestr: str, ctx: Any = "cpu", etype: Any = None) -> Tensor:
         """A sparse [nodes, edges]: 1 at an edge's "in" or "out" end; for "both", 1 and -1."""
         graph = self._edges_of(etype)

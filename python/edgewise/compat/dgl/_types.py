@@ -87,6 +87,12 @@ class Types:
     def to_canonical_etype(self, etype: Any) -> Relation:
         return self._typed._schema.relations[self._relation(etype)]
 
+    @property
+    def _etype2canonical(self) -> dict[str, Relation | tuple[()]]:
+        """Empty for an edge type that several relations have."""
+        names = self.etypes
+        return {r[1]: r if names.count(r[1]) == 1 else () for r in self.canonical_etypes}
+
     def get_etype_id(self, etype: Any) -> int:
         return self._relation(etype)
 

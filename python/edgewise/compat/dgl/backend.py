@@ -81,6 +81,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "replace_inf_with_zero": lambda x: x.masked_fill(x.isinf(), 0),
     "scatter_row": lambda data, row_index, value: data.index_copy(0, row_index.long(), value),
     "shape": lambda input: input.shape,
+    "slice_axis": lambda data, axis, begin, end: data.narrow(axis, begin, end - begin),
     "softmax": lambda input, dim=-1: input.softmax(dim),
     "sort_1d": torch.sort,
     "sum": lambda input, dim, keepdims=False: input.sum(dim, keepdims),

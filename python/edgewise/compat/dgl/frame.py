@@ -32,9 +32,10 @@ class _Later:
 
     def __init__(self, column: Tensor | _Later, ids: Tensor, device: torch.device) -> None:
         if isinstance(column, _Later):
-            column, ids = column.column, column.ids[ids.to(column.ids.device)]
+            ids, column = column.ids[ids.to(column.ids.device)], column.column
         self.column: Tensor = column
-        self.ids, self.device = ids, device
+        self.ids: Tensor = ids
+        self.device = device
         self._rows: Tensor | None = None
 
     def rows(self) -> Tensor:

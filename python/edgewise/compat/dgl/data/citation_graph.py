@@ -16,6 +16,23 @@ from edgewise.compat.dgl.data._files import _get_dgl_url
 from edgewise.compat.dgl.transforms import reorder_graph, to_bidirected, to_simple
 
 _VALIDATION_NODES = 500
+_PICKLED = {
+    "numpy": {"ndarray", "dtype", "_reconstruct", "_frombuffer", "scalar"},
+    "scipy": {"csr_matrix"},
+    "collections": {"defaultdict"},
+    "_codecs": {"encode"},
+    **{module: {"list", "object"} for module in ("__builtin__", "builtins")},
+    **{module: {"_reconstructor"} for module in ("copy_reg", "copyreg")},
+}
+
+
+class _Arrays(pickle.Unpickler):
+    """The files come from the network, and must not be able to run code."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        if name not in _PICKLED.get(module.partition(".")[0], ()):
+            raise DGLError(f"a Planetoid file must hold only arrays and lists, got {module}.{name}")
+        return super().find_class(module, name)
 
 
 class CitationGraphDataset(SingleGraph):
@@ -42,11 +59,10 @@ class CitationGraphDataset(SingleGraph):
 
     def _unpickled(self, part: str) -> Any:
         # Python 2 wrote them, and SciPy has since moved the classes that they name.
-        with warnings.catch_warnings():
+        path = Path(self.raw_path, f"ind.{self.name}.{part}")
+        with warnings.catch_warnings(), path.open("rb") as file:
             warnings.simplefilter("ignore", DeprecationWarning)
-            return pickle.loads(
-                Path(self.raw_path, f"ind.{self.name}.{part}").read_bytes(), encoding="latin1"
-            )
+            return _Arrays(file, encoding="latin1").load()
 
     def process(self) -> None:
         test = np.loadtxt(Path(self.raw_path, f"ind.{self.name}.test.index"), np.int64, ndmin=1)
@@ -76,15 +92,15 @@ class CitationGraphDataset(SingleGraph):
 
 
 class CoraGraphDataset(CitationGraphDataset):
-    __init__ = functools.partialmethod(CitationGraphDataset.__init__, "cora")  # type: ignore[assignment]
+    __init__ = functools.partialmethod(CitationGraphDataset.__init__, "cora")
 
 
 class CiteseerGraphDataset(CitationGraphDataset):
-    __init__ = functools.partialmethod(CitationGraphDataset.__init__, "citeseer")  # type: ignore[assignment]
+    __init__ = functools.partialmethod(CitationGraphDataset.__init__, "citeseer")
 
 
 class PubmedGraphDataset(CitationGraphDataset):
-    __init__ = functools.partialmethod(CitationGraphDataset.__init__, "pubmed")  # type: ignore[assignment]
+    __init__ = functools.partialmethod(CitationGraphDataset.__init__, "pubmed")
 
 
 load_cora, load_citeseer, load_pubmed = CoraGraphDataset, CiteseerGraphDataset, PubmedGraphDataset

@@ -32,7 +32,8 @@ class DefaultDataParser:
                     )
                 except (SyntaxError, ValueError):
                     raise DGLError(
-                        f"column {name!r} must hold numbers, or lists of equally many: give a parser for any other"
+                        f"column {name!r} must hold numbers, or lists of equally many: "
+                        "give a parser for any other"
                     ) from None
         return features
 

@@ -156,7 +156,7 @@ class SAINTSampler(Sampler):
 
 
 class ClusterGCNSampler(Sampler):
-    """The subgraph of some of METIS's `k` parts (Chiang et al., 2019). Nothing is cached on disk."""
+    """The subgraph of some of METIS's `k` parts (Chiang et al., 2019). No file is cached."""
 
     def __init__(
         self,

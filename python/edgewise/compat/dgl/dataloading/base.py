@@ -11,7 +11,7 @@ from edgewise._arrays import DST, EDGE, SRC
 from edgewise.compat.dgl._compact import compact_graphs
 from edgewise.compat.dgl._graph import DGLGraph
 from edgewise.compat.dgl._types import Place
-from edgewise.compat.dgl.base import NID, DGLError
+from edgewise.compat.dgl.base import NID, DGLError, dgl_warning
 from edgewise.compat.dgl.subgraph import edge_subgraph
 
 
@@ -82,6 +82,14 @@ class BlockSampler(Sampler):
         )
 
 
+def _reverses(g: DGLGraph, place: Place, twins: Tensor, ids: Tensor) -> Tensor:
+    """One that the graph lacks cannot be drawn, and DGL lets it pass."""
+    found = twins.to(ids.device)[ids].to(ids)
+    if (absent := found >= g._count(place)).any():
+        dgl_warning(f"reverse_eids names edges beyond the graph's {g._count(place)}")
+    return found[~absent]
+
+
 def find_exclude_eids(
     g: DGLGraph,
     seed_edges: Any,
@@ -100,7 +108,7 @@ def find_exclude_eids(
     if exclude == "reverse_id" and reverse_eids is not None:
         twins = g._by_place(reverse_eids, EDGE)
         found = {
-            at: torch.cat([ids, twins[at].to(ids.device)[ids].to(ids)]) for at, ids in seeds.items()
+            at: torch.cat([ids, _reverses(g, at, twins[at], ids)]) for at, ids in seeds.items()
         }
     elif exclude == "reverse_types" and reverse_etypes is not None:
         for place, other in g._by_place(reverse_etypes, EDGE).items():

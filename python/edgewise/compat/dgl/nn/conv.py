@@ -85,7 +85,7 @@ class ChebConv(_OnDGLGraph, _layers.ChebConv):
     _reads_batches = True
 
 
-class EdgeConv(_OnDGLGraph, _layers.EdgeConv):
+class EdgeConv(_OnDGLGraph, _layers.EdgeConv):  # type: ignore[misc]
     pass
 
 
@@ -125,11 +125,11 @@ class GMMConv(_OnDGLGraph, _layers.GMMConv):
     pass
 
 
-class HGTConv(_OnDGLGraph, _layers.HGTConv):
+class HGTConv(_OnDGLGraph, _layers.HGTConv):  # type: ignore[misc]
     pass
 
 
-class LabelPropagation(_OnDGLGraph, _layers.LabelPropagation):
+class LabelPropagation(_OnDGLGraph, _layers.LabelPropagation):  # type: ignore[misc]
     pass
 
 
@@ -137,7 +137,7 @@ class PNAConv(_OnDGLGraph, _layers.PNAConv):
     _reads_batches = True
 
 
-class RelGraphConv(_OnDGLGraph, _layers.RelGraphConv):
+class RelGraphConv(_OnDGLGraph, _layers.RelGraphConv):  # type: ignore[misc]
     pass
 
 

@@ -5,6 +5,7 @@ from edgewise.compat.dgl.sampling.neighbor import (
     sample_etype_neighbors,
     sample_labors,
     sample_neighbors,
+    sample_neighbors_biased,
     sample_neighbors_fused,
     select_topk,
 )
@@ -26,6 +27,7 @@ __all__ = [
     "sample_etype_neighbors",
     "sample_labors",
     "sample_neighbors",
+    "sample_neighbors_biased",
     "sample_neighbors_fused",
     "select_topk",
 ]

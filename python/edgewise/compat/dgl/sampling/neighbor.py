@@ -60,6 +60,7 @@ class Drawing:
                 edge_ids=True,
                 direction=edge_dir,
             )
+        self.sampler._distinct = False
 
     def _only(self, given: Mapping[Any, Any], target: int) -> Any:
         return self.g._typed._numbered("a dict", given, target).get(0, [])
@@ -150,6 +151,28 @@ def sample_neighbors_fused(
     return block._of(block._typed, block._cloned_frames(nodes=copy_ndata, edges=copy_edata))
 
 
+def sample_neighbors_biased(
+    g: DGLGraph,
+    nodes: Any,
+    fanout: int,
+    bias: Tensor,
+    edge_dir: str = "in",
+    tag_offset_name: str = "_TAG_OFFSET",
+    replace: bool = False,
+    copy_ndata: bool = True,
+    copy_edata: bool = True,
+    output_device: Any = None,
+) -> DGLGraph:
+    """For a graph from `sort_csc_by_tag` or `sort_csr_by_tag`. `bias` has each tag's weight."""
+    tags = expect_graph(g)._frames[g._edge_place(None)].get(tag_offset_name)
+    if tags is None or (tags >= len(bias)).any():
+        raise DGLError("the graph must have been sorted by tag, and bias have a weight for each")
+    side = g._places_of(0)[DST if edge_dir == "in" else SRC]
+    drawing = Drawing(g, [fanout], edge_dir, {g.etypes[0]: torch.as_tensor(bias)[tags]}, replace)
+    edges = drawing.edges({g._name(side): nodes}, None)
+    return _frontier(g, edges, copy_ndata, copy_edata, output_device)
+
+
 def sample_etype_neighbors(
     g: DGLGraph,
     nodes: Any,
@@ -198,7 +221,7 @@ def sample_etype_neighbors(
 def _all_with_limits(
     g: DGLGraph, nodes: Any, limit: Any, edge_dir: str, exclude: Any
 ) -> list[tuple[Tensor, Tensor, Tensor, int]]:
-    """For each relation: the nodes' edges, their ends at the node and away from it, and its limit."""
+    """For each relation: the nodes' edges, their near and far ends, and its limit."""
     drawing, found = Drawing(g, [limit], edge_dir, None, False), []
     limits = drawing.sampler._fanouts[0].tolist()
     for at, edges in enumerate(Drawing(g, [-1], edge_dir, None, False).edges(nodes, exclude)):
@@ -228,7 +251,7 @@ def select_topk(
     copy_edata: bool = True,
     output_device: Any = None,
 ) -> DGLGraph:
-    """As `sample_neighbors`, with each node's `k` edges of the largest `weight`, or the smallest."""
+    """As `sample_neighbors`, with each node's `k` edges of the largest or smallest `weight`."""
     nodes = {name: g.nodes(name) for name in g.ntypes} if nodes is None else nodes
     chosen = []
     for at, (edges, near, _, limit) in enumerate(_all_with_limits(g, nodes, k, edge_dir, None)):
@@ -255,7 +278,7 @@ def sample_labors(
     exclude_edges: Any = None,
     output_device: Any = None,
 ) -> tuple[DGLGraph, list[Tensor]]:
-    """LABOR-0 (Balın and Çatalyürek, 2023): `fanout` edges on average, from shared neighbours.
+    """LABOR-0 (Balin and Catalyurek, 2023): `fanout` edges on average, from shared neighbours.
 
     Each neighbour has one random number, and its edge is kept if that is below fanout / degree.
     """

@@ -20,7 +20,12 @@ from edgewise.compat.dgl.transforms._edges import (
     to_half,
     to_simple,
 )
-from edgewise.compat.dgl.transforms._order import metis_partition_assignment, reorder_graph
+from edgewise.compat.dgl.transforms._order import (
+    metis_partition_assignment,
+    reorder_graph,
+    sort_csc_by_tag,
+    sort_csr_by_tag,
+)
 from edgewise.compat.dgl.transforms._paths import (
     adj_product_graph,
     adj_sum_graph,
@@ -116,6 +121,8 @@ __all__ = [
     "reorder_graph",
     "reverse",
     "shortest_dist",
+    "sort_csc_by_tag",
+    "sort_csr_by_tag",
     "svd_pe",
     "to_bfloat16",
     "to_bidirected",

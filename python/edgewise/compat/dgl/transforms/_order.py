@@ -8,7 +8,8 @@ from torch import Tensor
 
 from edgewise import _metis
 from edgewise._arrays import DST, EDGE, SRC
-from edgewise.compat.dgl._graph import DGLGraph, square
+from edgewise.compat.dgl._graph import DGLGraph, square, unwrap
+from edgewise.compat.dgl._ids import id_tensor
 from edgewise.compat.dgl._types import Place
 from edgewise.compat.dgl.base import DGLError, _as_dgl_error
 from edgewise.typed import inverse
@@ -92,3 +93,35 @@ def reorder_graph(
         edges = edges[(src if edge_permute_algo == "src" else dst)[edges].argsort(stable=True)]
     frames = g._selected({(SRC, 0): nodes, (EDGE, 0): edges}, store_ids)
     return DGLGraph._of(g._rebuilt({0: (src[edges], dst[edges])}), frames)
+
+
+def _sorted_by_tag(g: DGLGraph, side: int, tag: Tensor, name: str, tag_type: str) -> DGLGraph:
+    graph, tags = unwrap(g), id_tensor("tag", tag).long()
+    rows = {"node": graph._storage.count(1 - side), "edge": graph.num_edges}.get(tag_type)
+    if len(tags) != rows or (tags < 0).any():
+        raise DGLError(f"tag must have a number from 0 for each 'node' or 'edge', not {tag_type!r}")
+    ends, count = graph.edges(), graph._storage.count(side)
+    tags = tags[ends[1 - side]] if tag_type == "node" else tags
+    width = int(tags.max()) + 2 if len(tags) else 1
+    sizes = (ends[side].long() * width + tags + 1).bincount(minlength=count * width)
+    made = g.clone()
+    made._frames[g._places_of(0)[side]][name] = sizes.view(count, width).cumsum(1).to(g.idtype)
+    made.edata[name], made._tagged = tags, (side, name)
+    return made
+
+
+def sort_csr_by_tag(
+    g: DGLGraph, tag: Tensor, tag_offset_name: str = "_TAG_OFFSET", tag_type: str = "node"
+) -> DGLGraph:
+    """Lists each node's out-edges by the tag of the edge, or of the node at its other end.
+
+    Under `tag_offset_name`, nodes get where each tag starts in their list, and edges their tags.
+    """
+    return _sorted_by_tag(g, SRC, tag, tag_offset_name, tag_type)
+
+
+def sort_csc_by_tag(
+    g: DGLGraph, tag: Tensor, tag_offset_name: str = "_TAG_OFFSET", tag_type: str = "node"
+) -> DGLGraph:
+    """As `sort_csr_by_tag`, for in-edges."""
+    return _sorted_by_tag(g, DST, tag, tag_offset_name, tag_type)

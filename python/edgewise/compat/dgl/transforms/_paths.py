@@ -1,6 +1,7 @@
 """Graphs and numbers that follow from paths. SciPy does the products and the searches."""
 
 import functools
+import itertools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -65,7 +66,7 @@ def khop_graph(g: DGLGraph, k: int, copy_ndata: bool = True) -> DGLGraph:
 def metapath_reachable_graph(g: DGLGraph, metapath: Sequence[Any]) -> DGLGraph:
     """One edge for each pair of nodes that a path along those relations joins."""
     path = list(map(expect_graph(g).to_canonical_etype, metapath))
-    if not path or any(a[2] != b[0] for a, b in zip(path, path[1:], strict=False)):
+    if not path or any(a[2] != b[0] for a, b in itertools.pairwise(path)):
         raise DGLError(f"each relation of a metapath must start where the last ended, got {path}")
     steps = (g.adj_external(scipy_fmt="csr", etype=relation).astype(bool) for relation in path)
     reached = functools.reduce(operator.matmul, steps).sorted_indices()
