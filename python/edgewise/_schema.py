@@ -10,6 +10,7 @@ from edgewise._arrays import DST, EDGE, SRC
 
 # The type of the sources, the type of the edges, and the type of the destinations.
 Relation: TypeAlias = tuple[str, str, str]
+_Selection: TypeAlias = "tuple[Schema, list[list[int]]]"
 
 
 def as_relation(relation: object) -> Relation:
@@ -50,7 +51,7 @@ class Schema:
                 self._by_key.setdefault(key, []).append(at)
         # For each relation, the numbers of its two node types.
         self.ends = [(self.node_type(r[0], SRC), self.node_type(r[2], DST)) for r in self.relations]
-        self._selections: dict[tuple[int, ...], tuple[Schema, list[list[int]]]] = {}
+        self._selections: dict[object, _Selection] = {}
 
     def __eq__(self, other: object) -> bool:
         return self is other or (isinstance(other, Schema) and self.fields() == other.fields())
@@ -95,16 +96,17 @@ class Schema:
         others = [at for at in range(len(self.types[SRC])) if at not in dst]
         return None if src & dst else (others, sorted(dst))
 
-    def selection(self, chosen: tuple[int, ...]) -> tuple[Schema, list[list[int]]]:
+    def selection(self, chosen: tuple[int, ...], sources_first: bool = False) -> _Selection:
         """Of those relations; and by SRC, DST and EDGE, the old numbers of its types."""
-        if chosen not in self._selections:
+        if (key := (chosen, sources_first)) not in self._selections:
             src, dst = ({self.ends[at][side] for at in chosen} for side in (SRC, DST))
-            kept = [sorted(src), sorted(dst)] if self.bipartite else [sorted(src | dst)] * 2
+            both = sorted(src) + sorted(dst - src) if sources_first else sorted(src | dst)
+            kept = [sorted(src), sorted(dst)] if self.bipartite else [both] * 2
             names = [[self.types[side][at] for at in kept[side]] for side in (SRC, DST)]
             relations = [self.relations[at] for at in chosen]
             schema = Schema(names[SRC], names[DST] if self.bipartite else None, relations)
-            self._selections[chosen] = schema, [*kept, list(chosen)]
-        return self._selections[chosen]
+            self._selections[key] = schema, [*kept, list(chosen)]
+        return self._selections[key]
 
     def reversed(self) -> Schema:
         others = self.types[SRC] if self.bipartite else None

@@ -266,7 +266,7 @@ class TypedGraph:
         chosen = tuple(map(self._schema.relation, relations))
         if not chosen or len(set(chosen)) < len(chosen):
             raise ValueError("relations must list one or more relations, each once")
-        return self._kept(("select", chosen), lambda: self._selected(chosen))
+        return self._selected(chosen, sources_first=False)
 
     def reverse(self) -> TypedGraph:
         """Every edge turned round, with the same id and edge type."""
@@ -355,8 +355,11 @@ class TypedGraph:
         made._parts = self._parts
         return made
 
-    def _selected(self, chosen: tuple[int, ...]) -> TypedGraph:
-        schema, kept = self._schema.selection(chosen)
+    def _selected(self, chosen: tuple[int, ...], sources_first: bool) -> TypedGraph:
+        return self._kept((chosen, sources_first), lambda: self._part(chosen, sources_first))
+
+    def _part(self, chosen: tuple[int, ...], sources_first: bool) -> TypedGraph:
+        schema, kept = self._schema.selection(chosen, sources_first)
         counts = [[self._counts[at][t] for t in kept[at]] for at in (SRC, DST, EDGE)]
         if len(chosen) == 1 or self._flat is None:
             made = self._of_relations(schema, counts, list(map(self._relation_graph, chosen)))

@@ -12,8 +12,7 @@ import torch
 
 import edgewise as ew
 import ranks
-from edgewise import _C, _interrupt, cli
-from edgewise.distributed import _assign, _folder
+from edgewise import _C, _folder, _interrupt, _metis, cli
 
 START = """
 import signal, sys, _edgewise_command
@@ -135,7 +134,7 @@ def test_long_calls_into_c_are_not_waited_for(here, monkeypatch):
         seen.append((signal.getsignal(signal.SIGINT), [path.name for path in here.iterdir()]))
         raise RuntimeError("far enough")
 
-    monkeypatch.setattr(_assign, "_metis_library", lambda: (look, np.dtype("i8")))
+    monkeypatch.setattr(_metis, "library", lambda: (look, np.dtype("i8")))
     monkeypatch.setattr(_C, "device_check", look)
     monkeypatch.setattr(_C, "devices", list)
     cli.main(["partition", "d.npz", "--parts", "2", "--out", "parts"])

@@ -166,6 +166,8 @@ class ChebConv(nn.Module):
             warnings.warn("ChebConv has no lambda_max, and takes it to be 2", stacklevel=2)
             lambda_max = [2.0] * len(sizes)
         largest = torch.as_tensor(lambda_max, dtype=feat.dtype, device=feat.device).reshape(-1, 1)
+        if len(largest) != len(sizes):
+            raise ValueError(f"lambda_max must have {len(sizes)} numbers, got {len(largest)}")
         scale = (2 / largest).repeat_interleave(sizes, 0, output_size=len(feat))
         terms = [feat]
         while len(terms) < self._k:

@@ -1,12 +1,9 @@
 """Small programs that take `dgl` as an argument, and so run on DGL and on the stand-in alike.
 
-Run this file where DGL 2.3 is installed to record its answers, and a file that it saved, in
-../data. The tests then hold the stand-in to those without needing DGL.
+dgl_record.py puts DGL's answers in ../data. The tests hold the stand-in to those without DGL.
 """
 
-import gzip
 import itertools
-import json
 import warnings
 import zlib
 from collections.abc import Mapping
@@ -64,6 +61,14 @@ class Stage:
 
 def plain(value):
     """As JSON holds it. A graph is all that can be seen of it."""
+    if len(getattr(value, "canonical_etypes", ())) > 1:
+        g, sides = value, [(value.srctypes, value.srcnodes), (value.dsttypes, value.dstnodes)]
+        sides = sides if g.is_block else [(g.ntypes, g.nodes)]
+        value = {
+            "nodes": [[(t, len(view(t)), view[t].data) for t in types] for types, view in sides],
+            "edges": [(r, g.edges(etype=r), g.edges[r].data) for r in g.canonical_etypes],
+            "parts": None if g.is_block else [*map(g.batch_num_nodes, g.ntypes)],
+        }
     if hasattr(value, "canonical_etypes"):
         g, ends = value, value.canonical_etypes[0][::2]
         value = {
@@ -382,16 +387,3 @@ def things_to_save(dgl):
         typed.ndata[dtype] = s.ids(100, 3).to(getattr(torch, dtype))
     by_rows = dgl.graph(("csc", ([0, 2, 2, 3], [1, 2, 0], [2, 0, 1])))
     return [typed, s.bipartite(), dgl.graph(([], [])), by_rows], {"λ": s.floats(4, 1)}
-
-
-if __name__ == "__main__":
-    import dgl
-
-    assert "edgewise" not in dgl.__name__
-    answers = json.dumps({name: play(dgl, name) for name in SCENES})
-    ANSWERS.write_bytes(gzip.compress(answers.encode(), mtime=0))
-    path = DATA / "dgl-2.3-graphs.bin"
-    dgl.save_graphs(str(path), *things_to_save(dgl))
-    # DGL pads its header with whatever was on its stack.
-    written = path.read_bytes()
-    path.write_bytes(written[:32].ljust(4096, b"\0") + written[4096:])

@@ -7,6 +7,7 @@ import zipfile
 import pytest
 import torch
 from dgl_scenes import DATA, Stage, plain, things_to_save
+from dgl_typed_scenes import typed_things_to_save
 
 from edgewise.compat import dgl
 
@@ -29,6 +30,14 @@ def test_stored_files_open(name):
 def test_we_write_the_bytes_that_dgl_was_seen_to_read(path):
     dgl.save_graphs(path, *things_to_save(dgl))
     assert path.read_bytes() == (DATA / "dgl-edgewise-graphs.bin").read_bytes()
+
+
+def test_typed_graphs_pass_both_ways(path):
+    things = typed_things_to_save(dgl)
+    assert plain(dgl.load_graphs(DATA / "dgl-2.3-typed-graphs.bin")) == plain(things)
+    dgl.save_graphs(path, *things)
+    assert plain(dgl.load_graphs(path)) == plain(things)
+    assert path.read_bytes() == (DATA / "dgl-edgewise-typed-graphs.bin").read_bytes()
 
 
 def test_awkward_tensors_come_back(path):

@@ -7,6 +7,7 @@ import pickle
 import pytest
 import torch
 from dgl_scenes import DATA, Stage, plain
+from dgl_typed_scenes import typed, typed_things_to_save
 
 from edgewise.compat import dgl
 
@@ -106,7 +107,7 @@ REFUSED = {
     "integer ids": lambda g: g.remove_edges([0.5]),
     "equally long": lambda g: g.has_edges_between([0, 1], [0, 1, 2]),
     "no edge from 6 to 0": lambda g: g.edge_ids(6, 0),
-    "one edge type": lambda g: g.num_edges("likes"),
+    "no relation 'likes'": lambda g: g.num_edges("likes"),
     "must return a dict": lambda g: g.apply_nodes(lambda nodes: nodes.data["x"]),
     "'z' must be a tensor of 16": lambda g: g.apply_edges(
         _returning(y=torch.ones(16), z=torch.ones(3))
@@ -120,7 +121,7 @@ REFUSED = {
     "must agree": lambda g: dgl.batch([g, g.int()]),
     "at least one": lambda g: dgl.batch([]),
     "must be a DGLGraph": lambda g: dgl.ops.copy_u_sum(None, g.ndata["x"]),
-    "split in 2": lambda g: dgl.unbatch(g, torch.tensor([3, 4])),
+    "equally many parts": lambda g: dgl.unbatch(g, torch.tensor([3, 4])),
     "has a cycle": dgl.topological_nodes_generator,
     "each id below 2 once": lambda g: dgl.graph(("csr", ([0, 2], [0, 0], [1, 1]))),
     "num_edges must be": lambda g: dgl.rand_graph(2, 5),
@@ -146,7 +147,7 @@ def _through_torch(value):
     "copied", [copy.deepcopy, lambda g: pickle.loads(pickle.dumps(g)), _through_torch]
 )
 def test_copies_keep_everything(stage, copied):
-    for g in (stage.batch().int(), stage.bipartite(), dgl.create_block(([1], [0]))):
+    for g in (stage.batch().int(), stage.bipartite(), dgl.create_block(([1], [0])), typed(stage)):
         g.note = "mine"
         twin = copied(g)
         assert (plain(twin), twin.note) == (plain(g), "mine")
@@ -156,22 +157,23 @@ def test_copies_keep_everything(stage, copied):
 def test_a_stored_pickle_opens_and_a_newer_one_is_refused(stage):
     stored = torch.load(DATA / "dgl-pickle-format-1.pt")
     assert plain(stored) == plain([stage.batch(), stage.bipartite()])
-    with pytest.raises(dgl.DGLError, match="pickled in format 2"):
-        dgl.DGLGraph().__setstate__(stored[0].__getstate__() | {"version": 2})
+    later = torch.load(DATA / "dgl-pickle-format-2.pt")
+    assert plain(later) == plain(dgl.batch(typed_things_to_save(dgl)[0][:1] * 2))
+    with pytest.raises(dgl.DGLError, match="pickled in format 3"):
+        dgl.DGLGraph().__setstate__(later.__getstate__() | {"version": 3})
 
 
 def test_a_name_that_we_lack_imports_and_fails_when_called():
-    from edgewise.compat.dgl import knn_graph
-    from edgewise.compat.dgl.nn import RelGraphConv
+    from edgewise.compat.dgl import to_cugraph
+    from edgewise.compat.dgl.nn import GNNExplainer
 
-    class Mine(RelGraphConv):
+    class Mine(GNNExplainer):
         pass
 
     calls = {
-        "dgl.knn_graph": knn_graph,
-        "dgl.nn.RelGraphConv": Mine,
-        "dgl.sampling.random_walk": dgl.sampling.random_walk,
-        "2 edge types": lambda: dgl.heterograph(dict.fromkeys([("a", r, "a") for r in "rs"], ())),
+        "dgl.to_cugraph": to_cugraph,
+        "dgl.nn.GNNExplainer": Mine,
+        "dgl.sparse.spmatrix": dgl.sparse.spmatrix,
     }
     for name, call in calls.items():
         with pytest.raises(NotImplementedError, match=f"{name} is not provided by edgewise"):

@@ -53,10 +53,10 @@ def test_copies_take_any_dtype(dtype):
 
 
 def test_a_name_that_is_lacking_says_so_when_it_is_imported():
-    from edgewise.compat.dgl.dataloading import negative_sampler
+    from edgewise.compat.dgl.dataloading import DistNodeDataLoader
 
-    with pytest.raises(NotImplementedError, match=r"negative_sampler\.Uniform is not provided"):
-        negative_sampler.Uniform(5)
+    with pytest.raises(NotImplementedError, match=r"DistNodeDataLoader is not provided"):
+        DistNodeDataLoader(5)
     with pytest.raises(ImportError, match=r"dgl\.dataloading\.nothing is not provided by edgewise"):
         from edgewise.compat.dgl.dataloading import nothing
     with pytest.raises(ImportError, match=r"dgl\.nothing is not provided by edgewise"):

@@ -59,7 +59,7 @@ if __name__ == "__main__":
         loader = dgl.dataloading.GraphDataLoader(Paths(), **options)
         print([SumPooling()(g, g.ndata["x"]).tolist() for g in loader])
     try:
-        import dgl.data.tu
+        import dgl.data.reddit
     except ModuleNotFoundError as error:
         print(error)
 """
@@ -76,7 +76,7 @@ def test_install_reaches_submodules_and_workers(tmp_path):
     done = python(tmp_path / "train.py", installing_block("compat.md"))
     *sums, refusal = done.stdout.splitlines()
     assert sums == ["[[0.0, 1.0], [2.0, 3.0]]"] * 2
-    assert "dgl.data.tu is not provided by edgewise" in refusal
+    assert "dgl.data.reddit is not provided by edgewise" in refusal
 
 
 def test_the_wheel_carries_what_the_stand_ins_read():

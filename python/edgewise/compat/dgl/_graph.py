@@ -76,15 +76,14 @@ class DGLGraph(Editable):
         if not matches:
             raise DGLError(f"no relation matches {key!r}: the graph has {self.canonical_etypes}")
         return (
-            self._with_relations(matches)
+            self._with_relations(matches, sources_first=True)
             if len(matches) == 1
             else self._of(*_several.flattened(self, matches))
         )
 
-    def _with_relations(self: G, chosen: Sequence[int]) -> G:
-        schema = self._typed._schema
-        made = self._of(self._typed.select([schema.relations[at] for at in chosen]))
-        old = schema.selection(tuple(chosen))[1]
+    def _with_relations(self: G, chosen: Sequence[int], sources_first: bool = False) -> G:
+        made = self._of(self._typed._selected(tuple(chosen), sources_first))
+        old = self._typed._schema.selection(tuple(chosen), sources_first)[1]
         made._frames = {(at, new): self._frames[at, old[at][new]] for at, new in made._frames}
         made._sizes = {
             (at, new): self._sizes[at, old[at][new]]
