@@ -11,7 +11,7 @@ C_FILES = $(shell find include src python tests examples bench -name '*.[ch]' -o
 C_FILES += $(shell find src python tests/python tests/ascend -name '*.[ch]pp' -o -name '*.asc')
 
 .PHONY: demo test test-slow test-asan test-tsan test-neon test-avx512 test-gpu test-ascend lint \
-	format bench bench-models bench-plans bench-gpu bench-sampling bench-ranks env install
+	format bench bench-models bench-plans bench-gpu bench-sampling bench-typed bench-ranks env install
 
 demo: install
 	$(BIN)/python examples/digits.py build/digits.npz
@@ -92,6 +92,9 @@ bench-gpu: install
 
 bench-sampling: install
 	$(BIN)/python bench/sampling.py $(BENCH_ARGS)
+
+bench-typed: install
+	$(BIN)/python bench/typed.py $(BENCH_ARGS)
 
 bench-ranks: install
 	$(BIN)/python bench/scaling.py $(BENCH_ARGS)

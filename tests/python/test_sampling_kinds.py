@@ -1,4 +1,4 @@
-"""Sampling by type and by time, out-edges, exclusions, walks, negative edges, and edges as seeds."""
+"""Sampling by type and time, out-edges, exclusions, walks, negative edges, and edges as seeds."""
 
 import itertools
 
@@ -127,7 +127,8 @@ def test_a_metapath_repeats():
     for step in range(5):
         on = edges[:, step] >= 0
         ends = (e[edges[on, step]] for e in g[path[step % 2]].edges())
-        assert on.any() and pairs(*ends) == pairs(nodes[on, step], nodes[on, step + 1])
+        assert on.any()
+        assert pairs(*ends) == pairs(nodes[on, step], nodes[on, step + 1])
 
 
 @pytest.mark.parametrize("nodes", [4, 12])
@@ -135,7 +136,8 @@ def test_negative_edges_are_uniform_over_the_free_pairs(nodes):
     g = ew.Graph([0, 0, 0, 1, 0], [1, 2, 3, 2, 1], nodes)
     free = set(itertools.permutations(range(nodes), 2)) - set(pairs(*g.edges()))
     drawn = [pair for seed in range(400) for pair in pairs(*negative_edges(g, 15, seed=seed))]
-    assert len(drawn) == 6000 and fits(drawn, dict.fromkeys(free, 1 / len(free)))
+    assert len(drawn) == 6000
+    assert fits(drawn, dict.fromkeys(free, 1 / len(free)))
     assert sorted(pairs(*negative_edges(g, 500, replace=False))) == sorted(free)
     own = {pair for pair in free if pair[0] < 2}
     assert set(pairs(*negative_edges(g, sources=[0, 1] * 400))) == own

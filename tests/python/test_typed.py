@@ -51,7 +51,8 @@ def test_subgraphs():
         assert edges[r].tolist() == inside.nonzero().flatten().tolist()
         assert torch.equal(nodes[r[0]][part[r].edges()[0]], src[inside])
         assert torch.equal(nodes[r[2]][part[r].edges()[1]], dst[inside])
-    assert part.flat.num_edges and part.num_nodes["d"] == 0
+    assert part.flat.num_edges
+    assert part.num_nodes["d"] == 0
     assert seen(g.edge_subgraph({"s": [4, 1]}))[2]["b", "s", "a"] == [
         ends[[4, 1]].tolist() for ends in g["s"].edges()
     ]

@@ -229,14 +229,13 @@ class HGTConv(nn.Module):
             for maps in (self.relation_att, self.relation_msg)
         )
         for_keys = for_keys * torch.stack(list(self.relation_pri), 1)[..., None, None]
-        operands = ((key, for_keys), (value, for_values))
-        if not are_known(etype):
-            key, value = (ops.gather_mm(ops.copy_u(g, x), w, idx_b=etype) for x, w in operands)
-            weights = ops.edge_softmax(g, ops.e_dot_v(g, key, query) * self.head_size**-0.5)
-            return ops.copy_e_sum(g, value * weights)
-        relations = relations_of(g, etype, len(for_keys))
-        key, value = (relations.sources.times(relations.sources.spread(x), w) for x, w in operands)
-        return ops.dot_attention(relations.graph(from_pairs=True), *promoted((query, key, value)))
+        if are_known(etype):
+            relations = relations_of(g, etype, len(for_keys))
+            return relations.attend(query, key, value, for_keys, for_values)
+        operands = (key, for_keys), (value, for_values)
+        key, value = (ops.gather_mm(ops.copy_u(g, x), w, idx_b=etype) for x, w in operands)
+        weights = ops.edge_softmax(g, ops.e_dot_v(g, key, query) * self.head_size**-0.5)
+        return ops.copy_e_sum(g, value * weights)
 
     def _apply_to(
         self, g: Graph, x: Tensor, own: Tensor, src_type: Tensor, dst_type: Tensor, etype: Tensor

@@ -16,10 +16,11 @@ from torch import Tensor
 from edgewise import _arrays, _tracing
 from edgewise._arrays import DST, EDGE, SRC
 from edgewise.graph import Graph, expect_graph
+from edgewise.ops._attention import dot_attention
 from edgewise.ops._decompose import REDUCERS
 from edgewise.ops._matmul import gather_mm, segment_mm
 from edgewise.ops._message import gsddmm, gspmm, sum_of_copies
-from edgewise.ops._operands import lookup, per_row
+from edgewise.ops._operands import lookup, per_row, promoted
 from edgewise.ops._primitive import expect_tensor
 from edgewise.ops._routes import plan_recorder
 from edgewise.typed import TypedGraph, ids_in
@@ -99,6 +100,14 @@ class Relations:
         op = "copy_lhs" if edge_weight is None else "mul"
         sums = gspmm(self.graph(to_pairs=True), op, reduce, x, edge_weight)
         return self.destinations.total(self.destinations.times(sums, weight))
+
+    def attend(
+        self, query: Tensor, key: Tensor, value: Tensor, for_keys: Tensor, for_values: Tensor
+    ) -> Tensor:
+        """Dot attention, with keys and values mapped by [relations, heads, in, out] matrices."""
+        operands = (key, for_keys), (value, for_values)
+        key, value = (self.sources.times(self.sources.spread(x), w) for x, w in operands)
+        return dot_attention(self.graph(from_pairs=True), *promoted((query, key, value)))
 
 
 def relations_in(graph: TypedGraph) -> Relations:

@@ -90,12 +90,15 @@ def test_the_wrappers_split_and_keep_their_split(citations):
     cora = dgl.data.CoraGraphDataset(verbose=False)
     nodes = [dgl.data.AsNodePredDataset(cora, [0.5, 0.17, 0.33]) for _ in range(2)]
     parts = [[data.train_idx, data.val_idx, data.test_idx] for data in nodes]
-    assert plain(parts[0]) == plain(parts[1]) and len(parts[0][0]) == 3
+    assert plain(parts[0]) == plain(parts[1])
+    assert len(parts[0][0]) == 3
     assert torch.cat(parts[0]).sort().values.tolist() == list(range(6))
     links = dgl.data.AsLinkPredDataset(cora, [0.5, 0.17, 0.33], neg_ratio=2)
     (src, dst), negative = links.test_edges
-    assert links[0].num_edges() == 3 and not links[0].has_edges_between(src, dst).any()
-    assert len(negative[0]) == 2 * len(src) and not cora[0].has_edges_between(*negative).any()
+    assert links[0].num_edges() == 3
+    assert not links[0].has_edges_between(src, dst).any()
+    assert len(negative[0]) == 2 * len(src)
+    assert not cora[0].has_edges_between(*negative).any()
 
 
 def test_tu_and_gin(served):
@@ -128,7 +131,8 @@ def test_an_rdf_graph_hides_the_relation_that_is_the_label(served):
     data = dgl.data.AIFBDataset(verbose=False)
     g, people = data[0], data[0].nodes["Personen"].data
     assert {t: g.num_nodes(t) for t in g.ntypes} == {"Papers": 1, "Personen": 2, "_Literal": 1}
-    assert pairs(g, "rev-ontology#wrote") == [(0, 0), (0, 1)] and len(g.etypes) == 4
+    assert pairs(g, "rev-ontology#wrote") == [(0, 0), (0, 1)]
+    assert len(g.etypes) == 4
     assert (people["train_mask"].tolist(), people["label"].tolist()) == ([False, True], [1, 0])
     assert plain(dgl.data.AIFBDataset(verbose=False)[0]) == plain(g)
 

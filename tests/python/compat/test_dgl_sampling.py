@@ -55,7 +55,8 @@ def test_workers_and_epochs_draw_afresh_and_a_seed_repeats_them():
         torch.manual_seed(3), dgl.seed(3)
         return [tuple(nodes.tolist()) for _ in range(2) for nodes, *_ in loader]
 
-    assert len(set(drawn := two_epochs())) == 4 and two_epochs() == drawn
+    assert len(set(drawn := two_epochs())) == 4
+    assert two_epochs() == drawn
 
 
 def test_a_seed_may_repeat(g):
@@ -91,7 +92,8 @@ def test_subgraph_samplers(g):
     budgets = {"node": 9, "edge": 5, "walk": (3, 2)}
     drawn = [loading.SAINTSampler(*choice).sample(g, None) for choice in budgets.items()]
     for part in [around, *parts, *drawn]:
-        assert part.num_nodes() > 1 and plain(part) == plain(g.subgraph(part.ndata[dgl.NID]))
+        assert part.num_nodes() > 1
+        assert plain(part) == plain(g.subgraph(part.ndata[dgl.NID]))
 
 
 def test_walks_follow_their_edges():
@@ -101,7 +103,8 @@ def test_walks_follow_their_edges():
     assert [g.ntypes[at] for at in types] == ["user", "game", "user", "user"]
     for step, etype in enumerate(path):
         on = edges[:, step] >= 0
-        assert on.any() and plain(g.find_edges(edges[on, step], etype)) == plain(
+        assert on.any()
+        assert plain(g.find_edges(edges[on, step], etype)) == plain(
             (nodes[on, step], nodes[on, step + 1])
         )
 
@@ -147,4 +150,5 @@ def test_ranks_share_the_seeds(tmp_path):
     command = [sys.executable, "-c", RANK, (tmp_path / "meeting").as_uri()]
     ranks = [subprocess.Popen([*command, rank], stdout=subprocess.PIPE, text=True) for rank in "01"]
     shares = [rank.communicate(timeout=100)[0].split() for rank in ranks]
-    assert list(map(len, shares)) == [5, 5] and {*shares[0], *shares[1]} == set("012345678")
+    assert list(map(len, shares)) == [5, 5]
+    assert {*shares[0], *shares[1]} == set("012345678")

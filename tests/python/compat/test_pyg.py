@@ -1,5 +1,6 @@
 import copy
 import pickle
+import types
 import warnings
 
 import pytest
@@ -131,6 +132,20 @@ def test_rgcn(options):
         assert_matches(layer, x, ends, torch.randint(4, (EDGES,)))
 
 
+@pytest.mark.parametrize("chosen", [None, True, False])
+@pytest.mark.parametrize("relations", [5, 400])
+def test_rgcn_takes_the_mean_that_pyg_takes_with_pyg_lib(monkeypatch, chosen, relations):
+    def product(rows, offsets, matrices):
+        return torch.cat(list(map(torch.mm, rows.split(offsets.diff().tolist()), matrices)))
+
+    library = types.SimpleNamespace(ops=types.SimpleNamespace(segment_matmul=product))
+    monkeypatch.setattr(pyg.conv.rgcn_conv, "pyg_lib", library)
+    monkeypatch.setattr(torch_geometric.typing, "WITH_SEGMM", True)
+    monkeypatch.setattr(torch_geometric.backend, "use_segment_matmul", chosen)
+    layer = pyg.RGCNConv(3, 4, relations)
+    assert_matches(layer, floats(SOURCES, 3), edges(), torch.randint(4, (EDGES,)))
+
+
 @pytest.mark.parametrize("step", [1, -1])
 def test_hgt(step):
     ends = {
@@ -141,7 +156,9 @@ def test_hgt(step):
     plain = pyg.HGTConv(4, 4, (["a", "b"], list(ends)[::step]), heads=2).double()
     x, results = {"a": floats(SOURCES, 4), "b": floats(DESTINATIONS, 4)}, []
     for model in twins(plain):
-        out = torch.cat(list(model(x, ends).values()))
+        with ew.fusion_report() as report:
+            out = torch.cat(list(model(x, ends).values()))
+        assert ("its own kernels" in str(report)) == (model is not plain and step == 1)
         results.append(
             (out, torch.autograd.grad(out.square().sum(), [*x.values(), *model.parameters()]))
         )

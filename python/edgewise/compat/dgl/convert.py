@@ -108,6 +108,8 @@ def _from_matrix(
 ) -> DGLGraph:
     if relation[0] == relation[2] and matrix.shape[0] != matrix.shape[1]:
         raise DGLError(f"the matrix must be square, got shape {matrix.shape}")
+    if not hasattr(matrix, "tocoo"):
+        raise DGLError(f"sp_mat must be a SciPy sparse matrix, got {type(matrix).__name__}")
     entries = matrix.tocoo()
     g = _make(relation, entries, entries.shape, idtype, device)
     if eweight_name is not None:
