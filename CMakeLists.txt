@@ -51,7 +51,7 @@ target_compile_definitions(edgewise_internal INTERFACE _GNU_SOURCE)
 
 file(GLOB core_sources CONFIGURE_DEPENDS src/base/*.c src/graph/*.c src/message/*.c
      src/sample/*.c src/device/*.c src/launch/*.c
-     src/call/*.c src/ops/*.c src/plan/*.c src/check/*.c src/backends/*.c
+     src/call/*.c src/ops/*.c src/spatial/*.c src/plan/*.c src/check/*.c src/backends/*.c
      src/backends/host/*.c src/backends/reference/*.c src/backends/cpu/*.c
      src/backends/ascend/*.c src/backends/gpu/*.c src/backends/gpu/cuda/*.c src/backends/gpu/opencl/*.c)
 add_library(edgewise_core OBJECT ${core_sources})

@@ -49,10 +49,10 @@ test-asan: env
 	$(call c_suite,asan,$(CHECKED) '-DEDGEWISE_SANITIZE=address;undefined' -DEDGEWISE_ISAS=$(BEST_ISA),$(if $(CI),-E 'conformance_[01]'))
 
 test-tsan: env
-	$(call c_suite,tsan,$(CHECKED) -DEDGEWISE_SANITIZE=thread -DEDGEWISE_ISAS=portable,-R 'threads|graph|plan_r|sample')
+	$(call c_suite,tsan,$(CHECKED) -DEDGEWISE_SANITIZE=thread -DEDGEWISE_ISAS=portable,-R 'threads|graph|plan_r|sample|spatial')
 
 # CI has time for half of the cases on an emulator.
-EMULATED := conformance$(if $(CI),_[01])|contract|slices
+EMULATED := conformance$(if $(CI),_[01])|contract|slices|spatial
 
 # Needs Debian's gcc-aarch64-linux-gnu and qemu-user.
 test-neon: env

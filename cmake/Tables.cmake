@@ -4,7 +4,7 @@ target_include_directories(edgewise_internal INTERFACE ${PROJECT_BINARY_DIR})
 file(GLOB operator_sources CONFIGURE_DEPENDS src/ops/*.c)
 file(GLOB gpu_sources CONFIGURE_DEPENDS src/backends/gpu/kernels/*.cl src/backends/gpu/tiling.h)
 set(enum_sources include/edgewise/base.h include/edgewise/graph.h include/edgewise/ops.h
-    include/edgewise/message.h src/launch/problems.h)
+    include/edgewise/message.h src/launch/problems.h src/launch/search.h)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${operator_sources} ${gpu_sources}
              ${enum_sources})
 

@@ -10,5 +10,6 @@
 #include "edgewise/ops.h"
 #include "edgewise/plan.h"
 #include "edgewise/sample.h"
+#include "edgewise/spatial.h"
 
 #endif

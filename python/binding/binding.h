@@ -128,9 +128,10 @@ typedef struct ew_py_array {
 bool ew_py_read_arrays(PyObject *const *args, const char *kinds, ew_py_array *arrays);
 PyObject *ew_py_misfit(const char *name);
 
-/* sampling.c and partitions.c */
+/* sampling.c, partitions.c and spatial.c */
 #define EW_PY_ENTRY(name)                                                                          \
     { #name, (PyCFunction)(void (*)(void))(name), METH_FASTCALL, NULL }
-extern PyMethodDef ew_py_sampling_functions[], ew_py_partition_functions[];
+extern PyMethodDef ew_py_sampling_functions[], ew_py_partition_functions[],
+    ew_py_spatial_functions[];
 
 #endif

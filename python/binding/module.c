@@ -36,5 +36,6 @@ PyMODINIT_FUNC PyInit__C(void) {
             Py_CLEAR(module);
     if (module && PyModule_AddFunctions(module, ew_py_sampling_functions) < 0) Py_CLEAR(module);
     if (module && PyModule_AddFunctions(module, ew_py_partition_functions) < 0) Py_CLEAR(module);
+    if (module && PyModule_AddFunctions(module, ew_py_spatial_functions) < 0) Py_CLEAR(module);
     return module;
 }

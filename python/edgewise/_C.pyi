@@ -190,3 +190,26 @@ def stream_assign(
     first: int,
     /,
 ) -> None: ...
+
+# `periodic` has a byte of three bits for each part, or one for all. `rule` is the cutoff, the limit,
+# self_loops and nearest. It gives the graph, the shifts if there is a cell, and each part's edges.
+def search(
+    place: object,
+    pos: Tensor,
+    offsets: _Array | None,
+    queries: Tensor | None,
+    query_offsets: _Array | None,
+    cell: Tensor | None,
+    periodic: bytes,
+    rule: tuple[float, int, bool, bool],
+    /,
+) -> tuple[_Made, Tensor | None, list[int]]: ...
+def farthest(
+    place: object,
+    pos: Tensor,
+    offsets: _Array | None,
+    counts: _Array,
+    starts: _Array,
+    ids: Tensor,
+    /,
+) -> None: ...

@@ -17,7 +17,7 @@ __all__ = [
     "ops",
     "unbatch",
 ]
-_ON_FIRST_USE = ("compat", "distributed", "plan", "pyg", "sampling")
+_ON_FIRST_USE = ("compat", "distributed", "plan", "pyg", "sampling", "spatial")
 
 # The commands that only read and write text run where there is no PyTorch.
 if TYPE_CHECKING or importlib.util.find_spec("torch"):

@@ -1,6 +1,7 @@
 /* And ew_graph_prepare, whose runtime may be a device's. */
 #include "call/resident.h"
 
+#include "backends/backends.h"
 #include "call/stage.h"
 
 ew_resident *ew_graph_peek_resident(const ew_graph *graph, const ew_accelerator *device, int part) {
@@ -57,8 +58,10 @@ ew_status ew_launch_own(const ew_runtime *runtime, void (*declare)(ew_context *,
                         const void *user) {
     static const ew_operator builder = {.name = "graph"};
     const ew_call call = {&builder};
+    const ew_backend *backend = NULL;
+    EW_TRY(ew_backend_of(runtime, &backend));
     ew_context context;
-    ew_context_begin(&context, runtime, runtime->backend, &call);
+    ew_context_begin(&context, runtime, backend, &call);
     declare(&context, user);
     context.body_end = context.launches.count;
     ew_status status = context.status == EW_OK ? ew_context_run(&context) : context.status;
@@ -72,6 +75,7 @@ typedef struct job {
     const ew_resident *ends; /* for a layout */
     ew_fill_ends *fill_ends; /* for ends that come from the device */
     const void *user;
+    bool unfilled;
 } job;
 
 static void declare_layout(ew_context *context, const void *user) {
@@ -90,10 +94,12 @@ static void declare_layout(ew_context *context, const void *user) {
 static ew_status fill(const ew_runtime *runtime, const ew_queue *queue, const job *j) {
     ew_resident *made = j->made;
     const int64_t *counts = j->graph->counts;
-    for (int a = 0; a < (j->ends ? 3 : 2); a++)
+    bool layout = made->part != EW_PART_ENDS;
+    for (int a = 0; a < 2 + layout; a++)
         EW_TRY(ew_queue_allocate(queue,
-                                 4 * (j->ends && a == 0 ? counts[made->part] + 1 : counts[EW_EDGE]),
+                                 4 * (layout && a == 0 ? counts[made->part] + 1 : counts[EW_EDGE]),
                                  false, &made->arrays[a]));
+    if ((made->settled = j->unfilled)) return EW_OK;
     EW_TRY(j->ends        ? ew_launch_own(runtime, declare_layout, j)
            : j->fill_ends ? j->fill_ends(runtime, j->graph, made->arrays, j->user)
                           : move_ends(queue, j->graph, made, true));
@@ -165,6 +171,14 @@ ew_status ew_graph_begin_resident(const ew_runtime *runtime, ew_graph *graph,
                                   ew_fill_ends *fill_ends, const void *user) {
     EW_TRY(make(runtime, EW_PART_ENDS, (job){graph, .fill_ends = fill_ends, .user = user}));
     graph->ends_on_device = graph->copies;
+    return EW_OK;
+}
+
+ew_status ew_graph_reserve_resident(const ew_runtime *runtime, ew_graph *graph, int part,
+                                    ew_resident **resident) {
+    EW_TRY(make(runtime, part, (job){graph, .unfilled = true}));
+    *resident = (ew_resident *)graph->copies;
+    if (part == EW_PART_ENDS) graph->ends_on_device = graph->copies;
     return EW_OK;
 }
 

@@ -32,6 +32,11 @@ typedef ew_status ew_fill_ends(const ew_runtime *runtime, const ew_graph *graph,
 ew_status ew_graph_begin_resident(const ew_runtime *runtime, ew_graph *graph,
                                   ew_fill_ends *fill_ends, const void *user);
 
+/* The same, for a caller that fills a part's arrays itself, and waits before anyone else sees them.
+ */
+ew_status ew_graph_reserve_resident(const ew_runtime *runtime, ew_graph *graph, int part,
+                                    ew_resident **resident);
+
 /* Launches that belong to no operator: `declare` adds them, for `user`, on arrays bound like this.
  */
 ew_status ew_launch_own(const ew_runtime *runtime, void (*declare)(ew_context *, const void *),

@@ -9,6 +9,7 @@
 #include "edgewise/message.h"
 #include "graph/ids.h"
 #include "launch/context.h"
+#include "launch/search.h"
 
 /* A strided copy. Dimensions are outermost first, and strides are in bytes. */
 typedef struct ew_copy_problem {
@@ -236,6 +237,8 @@ typedef struct ew_solvers {
     void (*ids)(ew_context *, const ew_ids_problem *, const ew_ref *args);
     void (*group)(ew_context *, const ew_group_problem *, const ew_ref *args);
     void (*linear)(ew_context *, const ew_linear_problem *, const ew_ref *args);
+    /* A device may leave this NULL too. */
+    void (*search)(ew_context *, const ew_search_problem *, const ew_ref *args);
     /* Optional: without it, a scalar scatter is solved as ids, group and spmm. */
     void (*scalar_scatter)(ew_context *, const ew_scalar_scatter_problem *, const ew_ref *args);
     /* Optional, for devices: without it, a graph's edge count stands for its largest degree. */

@@ -8,7 +8,7 @@ foreach(shard RANGE 3)
   add_test(NAME conformance_${shard} COMMAND test_conformance ${shard} 4)
 endforeach()
 
-foreach(name contract declare errors graph memory message plan_file plan_random plan_run sample slices threads walk)
+foreach(name contract declare errors graph memory message plan_file plan_random plan_run sample slices spatial threads walk)
   add_executable(test_${name} test_${name}.c)
   target_link_libraries(test_${name} PRIVATE harness)
   add_test(NAME ${name} COMMAND test_${name})

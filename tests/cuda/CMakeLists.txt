@@ -47,6 +47,7 @@ gpu_test(cuda_failures ${fake} "FAKE_CUDA_CARDS=61 60" COMMAND test_cuda_host fa
 gpu_test(cuda_refusals ${fake} "FAKE_CUDA_CARDS=52 61 120" FAKE_NVRTC=13 COMMAND test_cuda_host refusals)
 gpu_test(cuda_conformance ${fake} COMMAND test_device cuda:1 0 23 slow)
 gpu_test(cuda_programs ${fake} COMMAND test_device cuda:1 0 2 programs)
+gpu_test(cuda_spatial ${fake} COMMAND test_spatial cuda:1)
 gpu_test(cuda_plans ${fake} COMMAND test_device_plans cuda:1 300)
 
 # EDGEWISE_NVRTC must name a libnvrtc.so.12, if the system's is another.
@@ -59,9 +60,12 @@ gpu_test(pocl_lean ENVIRONMENT POCL_MAX_PTHREAD_COUNT=1 COMMAND test_device open
 set_tests_properties(pocl_conformance PROPERTIES COST 1000)
 set_tests_properties(pocl_lean PROPERTIES DEPENDS pocl_conformance) # whose compiled kernels it finds
 gpu_test(pocl_programs ENVIRONMENT POCL_MAX_PTHREAD_COUNT=1 COMMAND test_device opencl 0 1 programs)
+gpu_test(pocl_spatial ENVIRONMENT POCL_MAX_PTHREAD_COUNT=1 COMMAND test_spatial opencl)
 gpu_test(pocl_plans COMMAND test_device_plans opencl 300)
 gpu_test(oclgrind NEEDS oclgrind ENVIRONMENT OCLGRIND_NUM_THREADS=1
          COMMAND oclgrind --data-races --uniform-writes --check-api $<TARGET_FILE:test_device> opencl 0 1 brief)
 gpu_test(oclgrind_programs NEEDS oclgrind ENVIRONMENT OCLGRIND_NUM_THREADS=1
          COMMAND oclgrind --data-races --uniform-writes --check-api $<TARGET_FILE:test_device> opencl 0 3 brief-programs)
-set_tests_properties(oclgrind oclgrind_programs PROPERTIES FAIL_REGULAR_EXPRESSION "Kernel:|OpenCL runtime error|FATAL")
+gpu_test(oclgrind_spatial NEEDS oclgrind ENVIRONMENT OCLGRIND_NUM_THREADS=1
+         COMMAND oclgrind --data-races --uniform-writes --check-api $<TARGET_FILE:test_spatial> opencl brief)
+set_tests_properties(oclgrind oclgrind_programs oclgrind_spatial PROPERTIES FAIL_REGULAR_EXPRESSION "Kernel:|OpenCL runtime error|FATAL")

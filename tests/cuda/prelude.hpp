@@ -55,6 +55,7 @@ static unsigned short narrow_half(float value) {
     static real exp(real x) { return __builtin_exp##suffix(x); }                                   \
     static real expm1(real x) { return __builtin_expm1##suffix(x); }                               \
     static real fabs(real x) { return __builtin_fabs##suffix(x); }                                 \
+    static real floor(real x) { return __builtin_floor##suffix(x); }                               \
     static real sqrt(real x) { return __builtin_sqrt##suffix(x); }                                 \
     static real log(real x) { return __builtin_log##suffix(x); }                                   \
     static real log1p(real x) { return __builtin_log1p##suffix(x); }                               \

@@ -33,19 +33,34 @@ static void compile(progress *p, const ew_bound_launch *launch) {
     free(source), free(log), free(image);
 }
 
+static void compile_all(progress *p, ew_context *context) {
+    for (int64_t l = 0; l < context->launches.count; l++) {
+        ew_buffer args[EW_MAX_ARGS];
+        ew_bound_launch launch =
+            ew_context_resolve(context, l, (ew_buffer){0}, (ew_buffer){0}, args);
+        compile(p, &launch);
+    }
+    ew_context_end(context);
+}
+
 static void compile_case(progress *p, const call_spec *spec, ew_dtype dtype) {
     ew_sample sample;
     ew_context context;
     CHECK_OK(ew_sample_draw(&sample, spec, p->graph, dtype, 0));
     CHECK_OK(ew_dry_run(&p->runtime, &sample, &context));
-    for (int64_t l = 0; l < context.launches.count; l++) {
-        ew_buffer args[EW_MAX_ARGS];
-        ew_bound_launch launch =
-            ew_context_resolve(&context, l, (ew_buffer){0}, (ew_buffer){0}, args);
-        compile(p, &launch);
-    }
-    ew_context_end(&context);
+    compile_all(p, &context);
     ew_sample_free(NULL, &sample);
+}
+
+static void compile_searches(progress *p, ew_dtype dtype) {
+    ew_context context;
+    ew_context_begin(&context, &p->runtime, p->runtime.backend,
+                     &(ew_call){&(ew_operator){"search"}});
+    for (int stage = EW_STAGE_INDEX; stage <= EW_STAGE_FARTHEST; stage++)
+        ew_gpu_search(&context, &(ew_search_problem){dtype, (ew_search_stage)stage},
+                      (ew_ref[EW_SEARCH_ARGS]){0});
+    CHECK_OK(context.status);
+    compile_all(p, &context);
 }
 
 static void visit(const call_spec *spec, void *user) {
@@ -80,6 +95,7 @@ int main(int argc, char **argv) {
     ew_each_brief_program(visit, &p);
     p.hot = false;
     ew_each_case(visit, &p);
+    compile_searches(&p, p.architecture % 2 ? EW_FLOAT64 : EW_FLOAT32);
     printf("%s compiled %d kernels for %s\n", card->software, p.count, argv[1]);
     ew_graph_destroy(p.graph);
     free(card);

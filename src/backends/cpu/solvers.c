@@ -2,18 +2,14 @@
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/fused.h"
 
-static const ew_kernel *table_of(const ew_backend *backend, ew_dtype dtype) {
-    return ((const ew_kernel *const *)backend->kernels)[dtype];
-}
-
 static const ew_kernel *kernel_for(const ew_context *context, ew_dtype dtype, int which) {
-    return &table_of(context->backend, dtype)[which];
+    return &ew_cpu_kernels(context->backend, dtype)[which];
 }
 
 const ew_kernel *ew_cpu_find_kernel(const ew_backend *backend, const char *name) {
     const ew_kernel *found = ew_host_find_kernel(name);
     for (int dtype = 0; !found && dtype < EW_FLOAT_DTYPES; dtype++)
-        found = ew_kernel_among(table_of(backend, dtype), EW_CPU_KERNELS, name);
+        found = ew_kernel_among(ew_cpu_kernels(backend, dtype), EW_CPU_KERNELS, name);
     return found;
 }
 
@@ -192,4 +188,5 @@ const ew_solvers ew_cpu_solvers = {.copy = ew_host_copy,
                                    .group = ew_host_group,
                                    .linear = ew_host_linear,
                                    .scalar_scatter = scalar_scatter,
+                                   .search = ew_cpu_search,
                                    EW_PROBLEM_LIST(EW_SOLVER_NAMED)};

@@ -89,6 +89,7 @@ void ew_gpu_linear(ew_context *context, const ew_linear_problem *problem, const 
 void ew_gpu_activation(ew_context *context, const ew_activation_problem *problem,
                        const ew_ref *args);
 
+void ew_gpu_search(ew_context *context, const ew_search_problem *p, const ew_ref *given);
 void ew_gpu_fused(ew_context *context, const ew_fused_problem *p, const ew_ref *given);
 
 /* fused_text.c. `read` marks the steps whose values are needed. It fills the tiling's numbers. */

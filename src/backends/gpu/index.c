@@ -82,11 +82,12 @@ void ew_gpu_group(ew_context *context, const ew_group_problem *problem, const ew
         ew_gpu_launch(context, &job, lanes, 8 << t.bits);
         args[EW_SORT_KEYS] = keys[left % 2], args[EW_SORT_ORDER] = orders[left % 2];
     }
+    if (!ew_ref_present(given[EW_GROUP_OFFSETS])) t.keys = -1;
+    if (t.keys < 0 && !ew_ref_present(given[EW_GROUP_PAYLOAD])) return;
     args[EW_SORT_TABLE] = given[EW_GROUP_PAYLOAD];
     args[EW_SORT_KEYS_OUT] = given[EW_GROUP_OFFSETS],
     args[EW_SORT_ORDER_OUT] = given[EW_GROUP_CARRIED];
     job.family = EW_GPU_FINISH_SORT, job.per_row = 3 << EW_SORT_KEYS_OUT;
     ew_gpu_launch(context, &job,
-                  ew_max(ew_ref_present(given[EW_GROUP_PAYLOAD]) ? items : 0, problem->keys + 1),
-                  0);
+                  ew_max(ew_ref_present(given[EW_GROUP_PAYLOAD]) ? items : 0, t.keys + 1), 0);
 }

@@ -112,6 +112,7 @@ static const ew_solvers solvers = {
     .fused = ew_gpu_fused,
     .linear = ew_gpu_linear,
     .activation = ew_gpu_activation,
+    .search = ew_gpu_search,
     .measure = ew_gpu_measure,
     .dots_by_edge = true,
     .sums_by_edge = true,

@@ -30,6 +30,9 @@ enum {
     FAMILY(MATMUL, matmul, matmul, WALKING, matmul_cl)                                             \
     FAMILY(OUTER, outer, matmul, WALKING, matmul_cl)                                               \
     FAMILY(FUSED, fused, fused, WALKING, state_cl, dropout_cl, fused_cl)                           \
+    FAMILY(INDEX_POINTS, index_points, search, numbers_cl, points_cl, point_index_cl)              \
+    FAMILY(SEARCH, search, search, numbers_cl, points_cl, search_cl)                               \
+    FAMILY(FARTHEST, farthest, search, numbers_cl, points_cl, farthest_cl)                         \
     FAMILY(MAP, map, map, numbers_cl, map_cl)                                                      \
     FAMILY(COPY, copy, copy, copy_cl)                                                              \
     FAMILY(IDS, ids, ids, ids_cl)                                                                  \
@@ -110,6 +113,24 @@ typedef struct ew_gpu_fused_tiling {
     ew_gpu_walk walk;
     int64_t numbers[32]; /* strides, and the bits of constants */
 } ew_gpu_fused_tiling;
+
+/* See kernels/point_index.cl. */
+enum { EW_POINTS_KEYS, EW_POINTS_RANKS, EW_POINTS_PARTS, EW_POINTS_TILES, EW_POINTS_BOXES };
+
+/* After the problem's arguments. A search keeps its rows' distances and images in the first two;
+ * picking the farthest keeps there each slot's gap, and each bucket's winner. */
+enum { EW_GPU_KEYS = 19, EW_GPU_CODES, EW_GPU_ORDER, EW_GPU_SEARCH_ARGS };
+
+/* Picking the farthest looks at nodes of at most this many tiles together. */
+enum { EW_GPU_BUCKET = 16 };
+
+typedef struct ew_gpu_search_tiling {
+    ew_gpu_variant variant;
+    ew_gpu_number squared_cutoff;
+    int64_t stride, rows, depth, lattice_stride, count; /* of the lanes that have work */
+    int32_t parts, side, step, level; /* the last is a level of the tree, or an axis */
+    int32_t limit, skip_self, periodic, nearest, sorted, counting;
+} ew_gpu_search_tiling;
 
 /* out = op(in + bias), or the sums of each `run` rows of `in`. */
 enum { EW_GPU_IDENTITY = 6, EW_GPU_SUM_ROWS };

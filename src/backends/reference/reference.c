@@ -3,7 +3,8 @@
 
 #define REFERENCE_PROBLEMS(PROBLEM)                                                                \
     EW_PROBLEM_LIST(PROBLEM)                                                                       \
-    PROBLEM(linear, linear, EW_LINEAR_ARGS)
+    PROBLEM(linear, linear, EW_LINEAR_ARGS)                                                        \
+    PROBLEM(search, search, EW_SEARCH_ARGS)
 
 #define NUMBER(name, type, count) KERNEL_##name,
 enum { REFERENCE_PROBLEMS(NUMBER) };
@@ -13,12 +14,13 @@ static const ew_kernel kernels[] = {REFERENCE_PROBLEMS(KERNEL)};
 
 static int64_t scratch_bytes(int kernel, const void *problem) {
     const ew_attention_problem *attention = problem;
-    return ew_size_product(kernel == KERNEL_attention ? attention->value_depth
-                           : kernel == KERNEL_attention_backward
-                               ? ew_reference_gradient_sums(attention)
-                           : kernel == KERNEL_fused ? ew_reference_fused_values(problem)
-                                                    : 0,
-                           sizeof(double));
+    return ew_size_product(
+        kernel == KERNEL_attention            ? attention->value_depth
+        : kernel == KERNEL_attention_backward ? ew_reference_gradient_sums(attention)
+        : kernel == KERNEL_fused              ? ew_reference_fused_values(problem)
+        : kernel == KERNEL_search             ? ((const ew_search_problem *)problem)->points[EW_SRC]
+                                              : 0,
+        sizeof(double));
 }
 
 static size_t tiling_bytes(int kernel, const void *problem, size_t fixed) {

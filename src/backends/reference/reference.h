@@ -9,7 +9,7 @@ extern const ew_backend ew_reference;
 
 #define EW_REFERENCE_KERNEL(name, type, count) ew_reference_##name,
 ew_host_kernel EW_PROBLEM_LIST(EW_REFERENCE_KERNEL)
-ew_reference_linear;
+ew_reference_linear, ew_reference_search;
 
 /* The doubles of scratch that the backward pass sums its gradients in. */
 int64_t ew_reference_gradient_sums(const ew_attention_problem *problem);

@@ -30,6 +30,10 @@ typedef uint8_t __mmask8;
     EMULATED vector _mm512_min_##suffix(vector a, vector b) {                                      \
         return simde_mm512_min_##suffix(a, b);                                                     \
     }                                                                                              \
+    EMULATED vector _mm512_sqrt_##suffix(vector v) {                                               \
+        for (unsigned l = 0; l < sizeof v / sizeof v[0]; l++) v[l] = __builtin_sqrt(v[l]);         \
+        return v;                                                                                  \
+    }                                                                                              \
     EMULATED void _mm512_stream_##suffix(void *to, vector v) {                                     \
         if ((uintptr_t)to % 64) __builtin_trap();                                                  \
         memcpy(to, &v, 64);                                                                        \
@@ -58,6 +62,15 @@ MASKED_LOAD(_mm_maskz_loadu_epi16, 128, __m256i, uint16_t, __mmask8)
 #define _mm512_zextpd256_pd512(v) (v)
 #define _mm512_zextpd128_pd512(v) (v)
 #define _mm256_zextsi128_si256(v) (v)
+
+#define SIGNS_OF(name, words)                                                                      \
+    EMULATED uint16_t name(__m512i v) {                                                            \
+        unsigned signs = 0;                                                                        \
+        for (int l = 0; l < 16 / (words); l++) signs |= v[(l + 1) * (words)-1] >> 31 << l;         \
+        return (uint16_t)signs;                                                                    \
+    }
+SIGNS_OF(_mm512_movepi32_mask, 1)
+SIGNS_OF(_mm512_movepi64_mask, 2)
 
 EMULATED __m512i _mm512_cvtepu16_epi32(__m256i h) { return __builtin_convertvector(h, __m512i); }
 

@@ -6,12 +6,12 @@
 #ifndef EW_CPU_KERNELS_H
 #define EW_CPU_KERNELS_H
 
+#include "backends/cpu/cpu.h"
 #include "backends/cpu/simd/vec.h"
 #include "backends/cpu/tiling.h"
 
-#define KERNEL_OF(name, type, count) VARIANT(name),
-ew_host_kernel EW_PROBLEM_LIST(KERNEL_OF)
-VARIANT(scalar_scatter);
+#define KERNEL_OF(name, type, count) ew_host_kernel VARIANT(name);
+EW_CPU_KERNEL_LIST(KERNEL_OF)
 
 enum { LINE_ELEMS = EW_CACHE_LINE / sizeof(elem) };
 

@@ -4,7 +4,9 @@
 
 #define TEXT(words) #words
 #define NAME(name, variant) #name "." TEXT(variant)
-#define KERNEL(name, type, count) {NAME(name, EW_VARIANT), VARIANT(name)},
+#define KERNEL(name, type, count)                                                                  \
+    {NAME(name, EW_VARIANT),                                                                       \
+     ELEM_IS_HALF && EW_CPU_##name >= EW_CPU_kd_tree ? NULL : VARIANT(name)},
 
-const ew_kernel VARIANT(kernels)[EW_CPU_KERNELS] = {EW_PROBLEM_LIST(KERNEL)
-                                                        KERNEL(scalar_scatter, , )};
+/* Searches take no 16-bit positions. */
+const ew_kernel VARIANT(kernels)[EW_CPU_KERNELS] = {EW_CPU_KERNEL_LIST(KERNEL)};

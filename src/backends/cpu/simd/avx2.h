@@ -20,6 +20,7 @@ INLINE vec vec_max(vec a, vec b) { return OP(max)(a, b); }
 INLINE vec vec_min(vec a, vec b) { return OP(min)(a, b); }
 INLINE vec vec_sqrt(vec a) { return OP(sqrt)(a); }
 INLINE vec vec_select(ivec mask, vec yes, vec no) { return OP(blendv)(no, yes, (vec)mask); }
+INLINE uint32_t vec_bits(ivec mask) { return (uint32_t)OP(movemask)((vec)mask); }
 
 typedef struct tail {
     int count;

@@ -11,6 +11,7 @@
 #define QUARTER_OP(name) _mm_##name##_pd
 #define FROM_HALF _mm512_zextpd256_pd512
 #define FROM_QUARTER _mm512_zextpd128_pd512
+#define SIGNS _mm512_movepi64_mask
 typedef __mmask8 lane_mask;
 #else
 #define OP(name) _mm512_##name##_ps
@@ -18,6 +19,7 @@ typedef __mmask8 lane_mask;
 #define QUARTER_OP(name) _mm_##name##_ps
 #define FROM_HALF _mm512_zextps256_ps512
 #define FROM_QUARTER _mm512_zextps128_ps512
+#define SIGNS _mm512_movepi32_mask
 typedef __mmask16 lane_mask;
 #endif
 
@@ -29,6 +31,7 @@ INLINE vec vec_sqrt(vec a) { return OP(sqrt)(a); }
 INLINE vec vec_select(ivec mask, vec yes, vec no) {
     return (vec)((mask & (ivec)yes) | (~mask & (ivec)no));
 }
+INLINE uint32_t vec_bits(ivec mask) { return SIGNS((__m512i)mask); }
 
 typedef struct tail {
     int count;
@@ -60,6 +63,7 @@ INLINE hvec float16_narrow(vec v) { return (hvec)_mm512_cvtps_ph(v, _MM_FROUND_T
 #endif
 
 #undef OP
+#undef SIGNS
 #undef HALF_OP
 #undef QUARTER_OP
 #undef FROM_HALF

@@ -8,6 +8,14 @@ INLINE vec vec_select(ivec mask, vec yes, vec no) {
     return (vec)((mask & (ivec)yes) | (~mask & (ivec)no));
 }
 
+/* Bit l is set if lane l is. */
+INLINE uint32_t vec_bits(ivec mask) {
+    uint32_t bits = 0;
+    UNROLL
+    for (int l = 0; l < LANES; l++) bits |= (uint32_t)(mask[l] & 1 << l);
+    return bits;
+}
+
 /* The first `count` lanes, from 0 to LANES. Loading them gives zeros in the others, and touches no
  * memory beyond them. */
 typedef struct tail {

@@ -40,7 +40,9 @@ class DefaultDataParser:
 
 def _as_ids(cells: Any) -> Any:
     """Integers if they are all written as such, which then decides their order."""
-    text = np.char.strip(cells.to_numpy(str))
+    text = (
+        cells.astype(str).str.strip().str.replace(r"^(-?\d+)\.0+$", r"\1", regex=True).to_numpy(str)
+    )
     try:
         numbers = text.astype(np.int64)
     except (OverflowError, ValueError):
@@ -58,10 +60,17 @@ class _Table:
 
         self.path = path
         names = {field: entry.get(f"{field}_field", field) for field in [*fields, "graph_id"]}
-        table = pandas.read_csv(path, sep=separator, converters=dict.fromkeys(names.values(), str))
+        options = {"sep": separator, "skipinitialspace": True}
+        header = [name.strip() for name in pandas.read_csv(path, nrows=0, **options)]
+        texts = {at: str for at, name in enumerate(header) if name in names.values()}
+        table = pandas.read_csv(path, header=0, names=header, converters=texts, **options)
+        table = table[(table.notna() & (table != "")).any(axis=1)].reset_index(drop=True)
         for field in fields:
             if names[field] not in table:
-                raise DGLError(f"{path} has no column {names[field]!r}, only {list(table)}")
+                raise DGLError(
+                    f"{path} has no column {names[field]!r}, only {list(table)}: set "
+                    f"{field}_field, or the separator, in meta.yaml"
+                )
         self.ids = {
             field: _as_ids(table.pop(name)) for field, name in names.items() if name in table
         }

@@ -1,0 +1,365 @@
+/* Searching the trees. The lanes of a vector are a *group* of queries that lie near each other, and
+ * they walk the tree together. A node is entered if any lane needs it, and each of a leaf's sources
+ * is then measured against all lanes at once. So the branches are shared, in any dimension.
+ *
+ *   counting   adds a node whole to each lane whose sphere holds its box
+ *   listing    keeps each source that any lane hits, sorts those once, and deals them to the rows
+ *   selecting  shrinks each lane's bound to its k-th nearest so far, and enters the nearer child
+ * first
+ */
+#include "backends/cpu/kernels/kd_tree.h"
+
+#if !ELEM_IS_HALF
+
+enum { SMALLEST_WHOLE_NODE = 128, MOST_DIGIT_BITS = 8 };
+
+typedef struct candidate {
+    union {
+        real distance;  /* squared */
+        uint32_t lanes; /* that hit it */
+    };
+    int32_t id, image;
+} candidate;
+_Static_assert(sizeof(candidate) <= EW_CANDIDATE * sizeof(real), "scratch has room for them");
+
+typedef struct group {
+    vec at[3], shift[3];
+    /* A source counts if its distance is below the bound, or equal with at most that id. */
+    vec bound;
+    ivec bound_id, self;
+    uvec counts;
+    vec best[EW_SORTED_NEAREST];
+    ivec best_ids[EW_SORTED_NEAREST];
+    const ew_search_problem *p;
+    void *const *args;
+    const real *own, *lattice;
+    real *tiles;
+    const box *boxes;
+    const int32_t *ids, *queries;
+    int32_t image, sorted; /* how many of `best` are in use */
+    uint32_t most;
+    candidate *heaps[LANES], *listed;
+    int32_t begins[LANES], degrees[LANES]; /* of the rows */
+} group;
+
+INLINE vec squared(const vec gaps[3]) {
+    return gaps[0] * gaps[0] + gaps[1] * gaps[1] + gaps[2] * gaps[2];
+}
+
+/* To the nearest point of the node's box, or the farthest. */
+INLINE vec box_distance(const group *g, node n, bool farthest) {
+    const box *b = &g->boxes[number_of(n)];
+    vec gaps[3];
+    UNROLL
+    for (int d = 0; d < 3; d++) {
+        vec low = b->low[d] - g->at[d] + g->shift[d], high = b->high[d] - g->at[d] + g->shift[d];
+        gaps[d] = farthest ? vec_max(-low, high) : vec_max(vec_max(low, -high), vec_splat(0));
+    }
+    return squared(gaps);
+}
+
+INLINE void leaf_distances(const group *g, node n, vec out[EW_LEAF]) {
+    const int64_t rows = ew_tile_rows(g->p);
+    const real *from = slot_in(g->tiles, rows, n.begin);
+    vec sums[EW_LEAF];
+    UNROLL
+    for (int c = 0; c < EW_LEAF; c++) {
+        vec gaps[3];
+        UNROLL
+        for (int d = 0; d < 3; d++) gaps[d] = from[d * EW_TILE + c] - g->at[d] + g->shift[d];
+        sums[c] = squared(gaps);
+    }
+    for (int64_t d = 3; d < rows; d++) {
+        vec own = real_load(g->own + d * EW_TILE);
+        UNROLL
+        for (int c = 0; c < EW_LEAF; c++) {
+            vec gap = own - from[d * EW_TILE + c];
+            sums[c] = vec_fma(gap, gap, sums[c]);
+        }
+    }
+    UNROLL
+    for (int c = 0; c < EW_LEAF; c++) out[c] = sums[c];
+}
+
+static void count(group *g, node n, ivec wanted) {
+    wanted &= (box_distance(g, n, false) < g->bound) & (g->counts < g->most);
+    if (size_of(n) >= SMALLEST_WHOLE_NODE && g->p->depth <= 3) {
+        ivec whole = wanted & (box_distance(g, n, true) < g->bound);
+        g->counts += (uvec)whole & size_of(n);
+        wanted &= ~whole;
+    }
+    if (!vec_bits(wanted)) return;
+    if (!is_leaf(n)) {
+        count(g, child_of(n, false), wanted);
+        count(g, child_of(n, true), wanted);
+        return;
+    }
+    vec distances[EW_LEAF];
+    leaf_distances(g, n, distances);
+    ivec found = {0};
+    for (uint32_t c = 0; c < size_of(n); c++) found -= distances[c] < g->bound;
+    g->counts += (uvec)(found & wanted);
+}
+
+static void list(group *g, node n) {
+    if (!vec_bits(box_distance(g, n, false) < g->bound)) return;
+    if (!is_leaf(n)) {
+        list(g, child_of(n, false));
+        list(g, child_of(n, true));
+        return;
+    }
+    vec distances[EW_LEAF];
+    leaf_distances(g, n, distances);
+    candidate *next = g->listed;
+    for (uint32_t c = 0; c < size_of(n); c++) {
+        int32_t id = g->ids[n.begin + c];
+        uint32_t lanes = vec_bits((distances[c] < g->bound) & (g->self != id));
+        *next = (candidate){.lanes = lanes, id, g->image};
+        next += lanes != 0;
+    }
+    g->listed = next;
+}
+
+INLINE bool is_nearer(candidate a, candidate b) {
+    return (a.distance < b.distance) |
+           ((a.distance == b.distance) & ((a.id < b.id) | ((a.id == b.id) & (a.image < b.image))));
+}
+
+/* The farthest is on top. */
+static void sift_down(candidate *heap, int64_t size, int64_t hole, candidate moved) {
+    for (int64_t child = 2 * hole + 1; child < size; hole = child, child = 2 * child + 1) {
+        child += child + 1 < size && is_nearer(heap[child], heap[child + 1]);
+        if (!is_nearer(moved, heap[child])) break;
+        heap[hole] = heap[child];
+    }
+    heap[hole] = moved;
+}
+
+INLINE ivec beats(vec distance, lane_int id, vec other, ivec other_id) {
+    return (distance < other) | ((distance == other) & (id <= other_id));
+}
+
+INLINE ivec ids_select(ivec mask, ivec yes, ivec no) { return (mask & yes) | (~mask & no); }
+
+INLINE void insert_sorted(group *g, vec distance, int32_t id, ivec moves) {
+    for (int32_t k = g->sorted - 1; k > 0; k--) {
+        ivec goes_on = moves & beats(distance, id, g->best[k - 1], g->best_ids[k - 1]);
+        g->best[k] = vec_select(goes_on, g->best[k - 1], vec_select(moves, distance, g->best[k]));
+        g->best_ids[k] = ids_select(goes_on, g->best_ids[k - 1],
+                                    ids_select(moves, ivec_splat(id), g->best_ids[k]));
+        moves = goes_on;
+    }
+    g->best[0] = vec_select(moves, distance, g->best[0]);
+    g->best_ids[0] = ids_select(moves, ivec_splat(id), g->best_ids[0]);
+    g->bound = g->best[g->sorted - 1], g->bound_id = g->best_ids[g->sorted - 1];
+}
+
+INLINE void insert_in_heaps(group *g, vec distance, int32_t id, uint32_t lanes) {
+    for (; lanes; lanes &= lanes - 1) {
+        int l = __builtin_ctz(lanes);
+        candidate found = {{distance[l]}, id, g->image}, *heap = g->heaps[l];
+        if (is_nearer(found, heap[0])) sift_down(heap, g->degrees[l], 0, found);
+        g->bound[l] = heap[0].distance, g->bound_id[l] = heap[0].id;
+    }
+}
+
+static void select_nearest(group *g, node n, vec distance) {
+    if (!vec_bits(beats(distance, g->boxes[number_of(n)].least_id, g->bound, g->bound_id))) return;
+    if (!is_leaf(n)) {
+        vec to[] = {box_distance(g, child_of(n, false), false),
+                    box_distance(g, child_of(n, true), false)};
+        ivec live = g->bound >= 0;
+        bool second = __builtin_popcount(vec_bits(live & (to[1] < to[0]))) >
+                      __builtin_popcount(vec_bits(live & (to[0] < to[1])));
+        select_nearest(g, child_of(n, second), to[second]);
+        select_nearest(g, child_of(n, !second), to[!second]);
+        return;
+    }
+    vec distances[EW_LEAF];
+    leaf_distances(g, n, distances);
+    for (uint32_t c = 0; c < size_of(n); c++) {
+        int32_t id = g->ids[n.begin + c];
+        ivec hits = beats(distances[c], id, g->bound, g->bound_id) & (g->self != id);
+        uint32_t lanes = vec_bits(hits);
+        if (lanes && g->sorted)
+            insert_sorted(g, distances[c], id, hits);
+        else
+            insert_in_heaps(g, distances[c], id, lanes);
+    }
+}
+
+INLINE void steps_of(int32_t image, real steps[3]) {
+    UNROLL
+    for (int a = 0; a < 3; a++)
+        steps[a] =
+            (real)((image >> (2 - a) * EW_IMAGE_BITS & (2 * EW_IMAGE_BIAS - 1)) - EW_IMAGE_BIAS);
+}
+
+typedef enum walk { COUNTING, LISTING, SELECTING } walk;
+
+INLINE void walk_images(group *g, node root, walk kind) {
+    int32_t reach[3] = {0};
+    for (int a = 0; g->lattice && a < 3; a++) reach[a] = (int32_t)g->lattice[EW_LATTICE_REACH + a];
+    const ivec self = g->p->skip_self ? ids_load(g->queries, LANES) : ivec_splat(-1);
+    for (int32_t i = -reach[0]; size_of(root) && i <= reach[0]; i++)
+        for (int32_t j = -reach[1]; j <= reach[1]; j++)
+            for (int32_t k = -reach[2]; k <= reach[2]; k++) {
+                g->image =
+                    EW_IMAGE_HOME + (i * (1 << EW_IMAGE_BITS) + j) * (1 << EW_IMAGE_BITS) + k;
+                g->self = g->image == EW_IMAGE_HOME ? self : ivec_splat(-1);
+                const real steps[] = {(real)i, (real)j, (real)k};
+                for (int d = 0; d < 3; d++)
+                    g->shift[d] = vec_splat(
+                        g->lattice ? combine(steps, g->lattice + EW_LATTICE_VECTORS, d) : 0);
+                if (kind == COUNTING) count(g, root, ivec_splat(-1));
+                if (kind == LISTING) list(g, root);
+                if (kind == SELECTING) select_nearest(g, root, box_distance(g, root, false));
+            }
+}
+
+/* A point finds itself here, and that is taken off afterwards. */
+static int64_t count_rows(group *g, node root, int lanes) {
+    g->counts = (uvec){0};
+    g->most = (uint32_t)g->p->limit + g->p->skip_self;
+    walk_images(g, root, COUNTING);
+    int64_t total = 0;
+    for (int l = 0; l < lanes; l++) {
+        int64_t degree = ew_min((int64_t)g->counts[l] - g->p->skip_self, g->p->limit);
+        total += ((int32_t *)g->args[EW_SEARCH_OFFSETS])[g->queries[l] + 1] = (int32_t)degree;
+    }
+    return total;
+}
+
+/* Gives the candidate as their next edge to the rows of `lanes`. */
+INLINE void deal(group *g, candidate c, uint32_t lanes) {
+    int32_t *src = g->args[EW_SEARCH_SRC];
+    real steps[3], shift[3], *shifts = g->args[EW_SEARCH_SHIFTS];
+    const real *wraps = g->args[EW_SEARCH_WRAPS], *own_wraps = g->args[EW_SEARCH_WRAPS + EW_DST];
+    steps_of(c.image, steps);
+    for (int d = 0; g->lattice && d < 3; d++)
+        shift[d] = combine(steps, g->lattice + EW_LATTICE_STEPS, d) - wraps[3 * (int64_t)c.id + d];
+    for (; lanes; lanes &= lanes - 1) {
+        int l = __builtin_ctz(lanes);
+        int64_t edge = g->begins[l]++;
+        src[edge] = c.id;
+        if (!g->lattice) continue;
+        UNROLL
+        for (int d = 0; d < 3; d++)
+            shifts[3 * edge + d] =
+                shift[d] + own_wraps[3 * (int64_t)g->queries[l] + d] + 0; /* not -0 */
+    }
+}
+
+/* A stable radix sort, so each source's images stay in order. Returns the list that has the result.
+ */
+static candidate *sort_by_id(candidate *from, candidate *to, int64_t size, int32_t first,
+                             uint32_t span) {
+    const int bits = 32 - __builtin_clz(span | 1),
+              digit = (int)ew_ceil_div(bits, ew_ceil_div(bits, MOST_DIGIT_BITS));
+    const int32_t mask = (1 << digit) - 1;
+    for (int shift = 0; shift < bits; shift += digit) {
+        int32_t starts[(1 << MOST_DIGIT_BITS) + 1];
+        memset(starts, 0, sizeof *starts * (size_t)(mask + 2));
+        for (int64_t i = 0; i < size; i++) starts[((from[i].id - first) >> shift & mask) + 1]++;
+        for (int32_t b = 0; b < mask; b++) starts[b + 1] += starts[b];
+        for (int64_t i = 0; i < size; i++)
+            to[starts[(from[i].id - first) >> shift & mask]++] = from[i];
+        candidate *spare = from;
+        from = to, to = spare;
+    }
+    return from;
+}
+
+static void fill_by_listing(group *g, node root, candidate *scratch) {
+    g->listed = scratch;
+    walk_images(g, root, LISTING);
+    int64_t size = g->listed - scratch;
+    const candidate *sorted = sort_by_id(
+        scratch, g->listed, size, (int32_t)g->boxes[number_of(root)].least_id, size_of(root) - 1);
+    for (int64_t i = 0; i < size; i++) deal(g, sorted[i], sorted[i].lanes);
+}
+
+/* Each row's length is known, so its heap starts full, of entries that anything in range beats. */
+static void fill_from_heaps(group *g, node root, int lanes, candidate *scratch) {
+    for (int l = 0; l < lanes; scratch += g->degrees[l++]) {
+        g->heaps[l] = scratch;
+        for (int32_t k = 0; k < g->degrees[l]; k++)
+            scratch[k] = (candidate){{g->bound[l]}, (int32_t)g->bound_id[l], 0};
+    }
+    walk_images(g, root, SELECTING);
+    for (int l = 0; l < lanes; l++) {
+        candidate *heap = g->heaps[l];
+        for (int32_t k = g->degrees[l] - 1; !g->p->nearest && k >= 0; k--) {
+            heap[k].distance = 0; /* which leaves the ids to decide */
+            sift_down(heap, g->degrees[l], k, heap[k]);
+        }
+        for (int32_t size = g->degrees[l] - 1; size > 0; size--) {
+            candidate last = heap[size];
+            heap[size] = heap[0];
+            sift_down(heap, size, 0, last);
+        }
+        for (int32_t k = 0; k < g->degrees[l]; k++) deal(g, heap[k], 1U << l);
+    }
+}
+
+static void fill_from_vectors(group *g, node root, int lanes) {
+    for (int32_t k = 0; k < g->sorted; k++) g->best[k] = g->bound, g->best_ids[k] = g->bound_id;
+    walk_images(g, root, SELECTING);
+    for (int l = 0; l < lanes; l++)
+        for (int32_t k = 0; k < g->sorted; k++)
+            ((int32_t *)g->args[EW_SEARCH_SRC])[g->begins[l] + k] = (int32_t)g->best_ids[k][l];
+}
+
+static void fill_rows(group *g, node root, int lanes, candidate *scratch) {
+    const int32_t *offsets = g->args[EW_SEARCH_OFFSETS];
+    int32_t *dst = g->args[EW_SEARCH_DST], *edge_ids = g->args[EW_SEARCH_EDGE_IDS], longest = 0;
+    for (int l = 0; l < lanes; l++) {
+        const int32_t query = g->queries[l], begin = offsets[query], end = offsets[query + 1];
+        for (int32_t e = begin; e < end; e++) dst[e] = query, edge_ids[e] = e;
+        g->begins[l] = begin, g->degrees[l] = end - begin;
+        if (begin == end) g->bound[l] = -1;
+        longest = (int32_t)ew_max(longest, end - begin);
+    }
+    g->sorted = g->p->nearest && longest <= EW_SORTED_NEAREST ? longest : 0;
+    if (g->sorted)
+        fill_from_vectors(g, root, lanes);
+    else if (longest && (g->p->nearest || longest == g->p->limit))
+        fill_from_heaps(g, root, lanes, scratch);
+    else if (longest)
+        fill_by_listing(g, root, scratch);
+}
+
+/* A block has the groups that start in its share of the queries. */
+ew_status VARIANT(search)(const void *tiling, void *const *args, ew_block block, void *scratch) {
+    const ew_search_problem *p = &((const ew_search_tiling *)tiling)->problem;
+    const int32_t *bounds = args[EW_SEARCH_BOUNDS + EW_DST];
+    const int64_t begin = ew_block_begin(block, p->points[EW_DST]),
+                  end = ew_block_end(block, p->points[EW_DST]);
+    group g;
+    g.p = p, g.args = args, g.tiles = args[EW_SEARCH_TILES];
+    g.boxes = args[EW_SEARCH_BOXES], g.ids = args[EW_SEARCH_IDS];
+    int64_t total = 0;
+    for (int64_t part = ew_row_at(bounds, p->parts, begin); part < p->parts && bounds[part] < end;
+         part++) {
+        const node root = root_of(args[EW_SEARCH_BOUNDS], part), own = root_of(bounds, part);
+        g.lattice = lattice_of(p, args, part);
+        for (int64_t i = ew_round_up(ew_max(begin - bounds[part], 0), LANES);
+             i < ew_min(end - bounds[part], size_of(own)); i += LANES) {
+            const int lanes = (int)ew_min(size_of(own) - i, LANES);
+            g.own =
+                slot_in(args[EW_SEARCH_TILES + EW_DST], ew_tile_rows(p), own.begin + (uint32_t)i);
+            g.queries = (const int32_t *)args[EW_SEARCH_IDS + EW_DST] + own.begin + i;
+            for (int64_t d = 0; d < 3; d++) g.at[d] = real_load(g.own + d * EW_TILE);
+            g.bound = vec_select(lane_numbers() < lanes, vec_splat((real)p->squared_cutoff),
+                                 vec_splat(-1));
+            g.bound_id = ivec_splat(p->nearest ? INT32_MAX : -1);
+            if (p->stage == EW_STAGE_FILL)
+                fill_rows(&g, root, lanes, scratch);
+            else if ((total += count_rows(&g, root, lanes)) > p->pairs)
+                return ew_too_many_pairs(p);
+        }
+    }
+    return EW_OK;
+}
+
+#endif
