@@ -221,7 +221,43 @@ static PyObject *negatives(PyObject *module, PyObject *const *args, Py_ssize_t c
     return ew_py_outcome(status);
 }
 
+static PyObject *match(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    (void)module;
+    adjacency from;
+    ew_py_array a[2];
+    if (!ew_py_arity("match", count, 4) || !read_adjacency(args[0], &from) ||
+        !ew_py_read_arrays(args + 1, "4!8", a))
+        return NULL;
+    uint64_t seed = PyLong_AsUnsignedLongLong(args[3]);
+    if (PyErr_Occurred()) return NULL;
+    if (from.rows.first || a[0].rows != from.rows.rows || a[1].rows != from.rows.rows)
+        return ew_py_misfit("match");
+    PyObject *chances = add_chances(&from);
+    if (!chances) return NULL;
+    UNLOCKED(status, ((void)runtime, ew_match(&from.rows, a[0].data, seed, a[1].data)));
+    Py_DECREF(chances);
+    return ew_py_outcome(status);
+}
+
+static PyObject *edge_lists(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    (void)module;
+    enum { OFFSETS, SOURCES, EDGE_IDS, SRC, DST, IDS, ARRAYS };
+    ew_py_array a[ARRAYS];
+    if (!ew_py_arity("edge_lists", count, ARRAYS + 2) || !ew_py_read_arrays(args, "444!8!8!8", a))
+        return NULL;
+    ew_edge_lists lists = {a[OFFSETS].rows - 1, PyLong_AsLongLong(args[ARRAYS]),
+                           a[OFFSETS].data,     a[SOURCES].data,
+                           a[EDGE_IDS].data,    a[SRC].data,
+                           a[DST].data,         a[IDS].data};
+    if (PyErr_Occurred()) return NULL;
+    for (int i = SOURCES; i < ARRAYS; i++)
+        if (lists.rows < 0 || a[i].rows != lists.offsets[lists.rows])
+            return ew_py_misfit("edge_lists");
+    UNLOCKED(status, (ew_write_edge_lists(runtime, lists), EW_OK));
+    return ew_py_outcome(status);
+}
+
 PyMethodDef ew_py_sampling_functions[] = {
-    EW_PY_ENTRY(draw), EW_PY_ENTRY(number),    EW_PY_ENTRY(block),
-    EW_PY_ENTRY(walk), EW_PY_ENTRY(negatives), {NULL, NULL, 0, NULL},
+    EW_PY_ENTRY(draw),      EW_PY_ENTRY(number), EW_PY_ENTRY(block),      EW_PY_ENTRY(walk),
+    EW_PY_ENTRY(negatives), EW_PY_ENTRY(match),  EW_PY_ENTRY(edge_lists), {NULL, NULL, 0, NULL},
 };

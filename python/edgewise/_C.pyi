@@ -166,6 +166,18 @@ def negatives(
     threaded: bool,
     /,
 ) -> None: ...
+def match(adjacency: tuple[Any, ...], order: _Array, clusters: _Array, seed: int, /) -> None: ...
+def edge_lists(
+    offsets: _Array,
+    sources: _Array,
+    edge_ids: _Array,
+    src: _Array,
+    dst: _Array,
+    ids: _Array,
+    first: int,
+    threaded: bool,
+    /,
+) -> None: ...
 def route_nodes(
     bounds: _Array,
     cached: _Array | None,
@@ -191,8 +203,8 @@ def stream_assign(
     /,
 ) -> None: ...
 
-# `periodic` has a byte of three bits for each part, or one for all. `rule` is the cutoff, the limit,
-# self_loops and nearest. It gives the graph, the shifts if there is a cell, and each part's edges.
+# `periodic` has a byte of three bits for each part, or one for all. `rule` is the cutoff, the
+# limit, self_loops and nearest. It gives the graph, the shifts if there is a cell, and each part's edges.
 def search(
     place: object,
     pos: Tensor,

@@ -67,7 +67,7 @@ def _parts_of(name: str, batch: Ids, points: Tensor) -> Any:
     return parts
 
 
-def _offsets(sets: Sequence[tuple[str, Ids | None, Tensor]], least: int = 0) -> list[Any]:
+def offsets_of(sets: Sequence[tuple[str, Ids | None, Tensor]], least: int = 0) -> list[Any]:
     """For each set, from its name, its batch and its points."""
     if all(batch is None for _, batch, _ in sets):
         return [None] * len(sets)
@@ -152,9 +152,9 @@ def radius_graph(
         query_batch: As `batch`, for `queries`.
 
     Returns:
-        The graph, with its edges sorted by destination and then by source; and `shifts`, [edges, 3],
-        whole numbers in the dtype of `pos`. The vector from an edge's destination to its source is
-        `pos[src] - pos[dst] + shifts @ cell`. Without a cell the shifts are zeros.
+        The graph, with its edges sorted by destination and then by source; and `shifts`,
+        [edges, 3], whole numbers in the dtype of `pos`. The vector from an edge's destination to
+        its source is `pos[src] - pos[dst] + shifts @ cell`. Without a cell the shifts are zeros.
 
     Examples:
         >>> cell = 4 * torch.eye(3)
@@ -164,7 +164,7 @@ def radius_graph(
     """
     pos, queries, cell = _as_tensor(pos), _as_tensor(queries), _as_tensor(cell)
     parts = len(cell) if cell is not None and cell.dim() == 3 else 0
-    offsets = _offsets(_sets(pos, batch, queries, query_batch), parts)
+    offsets = offsets_of(_sets(pos, batch, queries, query_batch), parts)
     limit = -1 if max_neighbors is None else as_count("max_neighbors", max_neighbors)
     axes = _ALL_AXES if periodic is True else _axes(periodic)
     graph, shifts = search(pos, queries, offsets, (cutoff, limit, self_loops, False), cell, axes)
@@ -202,7 +202,7 @@ def knn_graph(
         (tensor([1, 0, 1]), tensor([0, 1, 2]))
     """
     pos, queries = _as_tensor(pos), _as_tensor(queries)
-    offsets = _offsets(_sets(pos, batch, queries, query_batch))
+    offsets = offsets_of(_sets(pos, batch, queries, query_batch))
     return search(pos, queries, offsets, (0, as_count("k", k), self_loops, True))[0]
 
 
@@ -235,12 +235,12 @@ def farthest_points(
         start: Each part's first pick, counted within the part: one number, or one for each part.
 
     Returns:
-        The ids, part after part, in the order that they were picked. None comes twice. Of two points
-        that are equally far, the one with the lower id is picked.
+        The ids, part after part, in the order that they were picked. None comes twice. Of two
+        points that are equally far, the one with the lower id is picked.
 
     Examples:
         >>> ew.spatial.farthest_points(torch.tensor([[0.0], [1.0], [2.0], [4.0]]), 3)
         tensor([0, 3, 2])
     """
     pos = _as_tensor(pos)
-    return pick_farthest(pos, _offsets([("batch", batch, pos)])[0], count, start)
+    return pick_farthest(pos, offsets_of([("batch", batch, pos)])[0], count, start)

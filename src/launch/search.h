@@ -25,7 +25,7 @@ typedef struct ew_search_problem {
     int64_t images;         /* the most that a lattice has within reach */
     int64_t limit;          /* EW_MAX_COUNT for none */
     int64_t pairs;          /* while counting, more than this many may be refused */
-    int64_t max_degree;
+    int64_t max_degree, notes_bytes;
     double squared_cutoff;
     bool one_set; /* the destinations' arguments are the sources' */
     bool skip_self, periodic;
@@ -41,6 +41,7 @@ enum {
     EW_SEARCH_IDS = 6,    /* int32 [tiles][EW_TILE]: the point in each slot, or -1 */
     EW_SEARCH_WRAPS = 8,  /* [points][3]: the cells that were taken off each */
     EW_SEARCH_BOXES = 10, /* [EW_BOXES_PER_TILE * tiles][EW_BOX_FIELDS], of the sources */
+    EW_SEARCH_NOTES,      /* on the host, for what counting has found */
     EW_SEARCH_LATTICES,
     EW_SEARCH_OFFSETS, /* int32 [queries + 1] */
     EW_SEARCH_SRC,     /* for the farthest points, the int64 picks */

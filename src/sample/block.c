@@ -125,3 +125,15 @@ ew_status ew_typed_block_build(const ew_runtime *runtime, const ew_block_input *
     ew_release(ew_allocator_of(runtime), ranks);
     return status;
 }
+
+static void write_lists(void *argument, int64_t begin, int64_t end) {
+    const ew_edge_lists l = *(const ew_edge_lists *)argument;
+    for (int64_t e = begin; e < end; e++) l.src[e] = l.sources[e], l.ids[e] = l.edge_ids[e];
+    for (int64_t e = begin, row = ew_row_at(l.offsets, l.rows, begin); e < end; row++)
+        for (int64_t stop = ew_min(l.offsets[row + 1], end); e < stop; e++)
+            l.dst[e] = l.first + row;
+}
+
+void ew_write_edge_lists(const ew_runtime *runtime, ew_edge_lists lists) {
+    ew_parallel_items(runtime, lists.offsets[lists.rows], write_lists, &lists);
+}

@@ -100,6 +100,20 @@ ew_status ew_draw_negatives(const ew_runtime *runtime, const ew_adjacency *from,
                             const ew_negative_rule *rule, int64_t count, int64_t *src,
                             int64_t *dst);
 
+/* Visits the nodes in `order`, and pairs each one that is still free with its heaviest free
+ * neighbour, or without weights a random one. Both then get the lower of their ids in `clusters`.
+ */
+ew_status ew_match(const ew_adjacency *from, const int32_t *order, uint64_t seed,
+                   int64_t *clusters);
+
+/* Drawn edges as lists of int64. Row r is the destination `first + r`. */
+typedef struct ew_edge_lists {
+    int64_t rows, first;
+    const int32_t *offsets, *sources, *edge_ids;
+    int64_t *src, *dst, *ids;
+} ew_edge_lists;
+void ew_write_edge_lists(const ew_runtime *runtime, ew_edge_lists lists);
+
 /* For each id, a random stream that depends on it and on how often it came before. */
 ew_status ew_streams_by_id(const ew_runtime *runtime, uint64_t seed, const int32_t *ids,
                            int64_t count, uint64_t **streams);

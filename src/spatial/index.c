@@ -149,7 +149,12 @@ static bool is_on_host(const ew_point_index *index) {
 }
 
 static ew_status allocate(const ew_runtime *runtime, ew_point_index *index) {
-    const ew_search_problem *p = &index->problem;
+    /* Enough for a couple of hundred neighbours a query. What is not needed is never touched. */
+    enum { NOTES_PER_QUERY = 768, MOST_NOTES = 256 << 20 };
+    ew_search_problem *p = &index->problem;
+    if (p->stage == EW_STAGE_COUNT && is_on_host(index))
+        p->notes_bytes = ew_tile_count(p, EW_DST) * EW_TILE * 8 +
+                         ew_min((p->points[EW_DST] + EW_TILE) * NOTES_PER_QUERY, MOST_NOTES);
     const int64_t size = ew_dtype_size(p->dtype);
     int64_t bytes[EW_SEARCH_ARGS] = {0}, lines = 0;
     for (int side = 0; side < 2 - p->one_set; side++) {
@@ -159,6 +164,7 @@ static ew_status allocate(const ew_runtime *runtime, ew_point_index *index) {
         bytes[EW_SEARCH_WRAPS + side] = p->periodic ? 3 * size * p->points[side] : 0;
     }
     bytes[EW_SEARCH_BOXES] = ew_tile_count(p, EW_SRC) * EW_BOXES_PER_TILE * EW_BOX_FIELDS * size;
+    bytes[EW_SEARCH_NOTES] = p->notes_bytes;
     bytes[EW_SEARCH_OFFSETS] = is_on_host(index) ? 0 : 4 * (p->points[EW_DST] + 1);
     for (int a = 0; a < EW_SEARCH_ARGS; a++) lines += ew_ceil_div(bytes[a], EW_CACHE_LINE);
     ew_tensor like = ew_tensor_view(NULL, EW_INT32, 2, (int64_t[]){lines + 1, EW_CACHE_LINE / 4});

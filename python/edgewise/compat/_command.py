@@ -1,4 +1,4 @@
-"""Run a Python script or module in which `import dgl` and `import torch_scatter` give edgewise's.
+"""Run a Python script or module with edgewise's stand-ins for DGL and for PyG's extensions.
 
 Everything after the script, or after -m MODULE, goes to the program.
 """

@@ -1,16 +1,27 @@
 """A stand-in package's names: its modules under the original's paths, and what it lacks."""
 
 import dis
+import importlib
+import importlib.util
 import sys
 from collections.abc import Container, Iterator
+from pathlib import Path
 from types import ModuleType
 from typing import Any, NoReturn
 
 _PREFIX = "edgewise.compat."
+# Holds a module for each stand-in. An entry of sys.path, unlike an import hook, is handed to the
+# processes that multiprocessing spawns, before they import the main script again.
+FOLDER = str(Path(__file__).resolve().with_name("_path"))
+# These stand in only where the original does not import.
+OPTIONAL = ("pyg_lib", "torch_cluster", "torch_sparse")
 
 
 def _lack(what: str) -> str:
-    page = "torch-scatter" if "torch_scatter." in what else "compat"
+    package = what.removeprefix("the module ").partition(".")[0]
+    page = {"torch_scatter": "torch-scatter"}.get(
+        package, "pyg-extensions" if package in OPTIONAL else "compat"
+    )
     return f"{what} is not provided by edgewise's stand-in; docs/{page}.md lists what is"
 
 
@@ -97,3 +108,38 @@ def publish(package: ModuleType) -> None:
     sys.modules.update([(name, package), *_walk(package, name, again=True)])
     sys.meta_path.insert(0, _Refusal(name))
     supply_torchscript()
+    vars(package).get("_on_publishing", lambda: None)()
+
+
+def _taken_out(package: str) -> dict[str, ModuleType]:
+    return {
+        name: sys.modules.pop(name)
+        for name in list(sys.modules)
+        if name.partition(".")[0] == package
+    }
+
+
+def _imports_original(name: str) -> bool:
+    """It gets the original torch_scatter too, which torch_sparse compiles into its own classes."""
+    hidden, path = _taken_out("torch_scatter"), list(sys.path)
+    refusals = [finder for finder in sys.meta_path if isinstance(finder, _Refusal)]
+    sys.path[:] = [entry for entry in path if entry != FOLDER]
+    sys.meta_path[:] = [finder for finder in sys.meta_path if finder not in refusals]
+    _taken_out(name)
+    try:
+        # A folder of that name beside the script would import as an empty package.
+        spec = importlib.util.find_spec(name)
+        return bool(spec and spec.origin and importlib.import_module(name))
+    except Exception:  # a build for another PyTorch fails in many ways
+        _taken_out(name)
+        return False
+    finally:
+        _taken_out("torch_scatter")
+        sys.modules.update(hidden)
+        sys.path[:], sys.meta_path[:0] = path, refusals
+
+
+def supply(name: str) -> None:
+    supply_torchscript()
+    if not _imports_original(name):
+        publish(importlib.import_module(_PREFIX + name))

@@ -112,7 +112,7 @@ def bounds_of(graph: TypedGraph, target: int) -> Array:
     return graph._kept(("bounds array", target), lambda: np.array(graph._bounds(target), np.int32))
 
 
-def _weights_of(name: str, weights: Tensor | None, edges: int) -> Any:
+def weights_of(name: str, weights: Tensor | None, edges: int) -> Any:
     if weights is None:
         return None
     expect_tensor(name, weights)
@@ -142,7 +142,7 @@ def adjacency_of(
     offsets, columns, edge_ids = map(_arrays.array, views)
     given: Any = weights
     if isinstance(graph, Graph):
-        chances = None if given is None else (_weights_of("weights", given, graph.num_edges),)
+        chances = None if given is None else (weights_of("weights", given, graph.num_edges),)
         return Adjacency(offsets, columns, edge_ids, None, chances)
     rows = Adjacency(offsets, columns, edge_ids, bounds_of(graph, EDGE))
     if given is None:
@@ -150,7 +150,7 @@ def adjacency_of(
     found = graph._numbered("weights", given, EDGE)
     return rows._replace(
         weights=tuple(
-            _weights_of(f"weights[{relation}]", found[at], count) if at in found else None
+            weights_of(f"weights[{relation}]", found[at], count) if at in found else None
             for at, (relation, count) in enumerate(graph.num_edges.items())
         )
     )

@@ -48,9 +48,8 @@ void ew_cpu_search(ew_context *context, const ew_search_problem *p, const ew_ref
         /* Beyond three dimensions, little can be pruned. */
         int64_t each = CYCLES_TO_SEARCH + p->images +
                        ew_size_product(p->largest[EW_SRC], ew_tile_rows(p) - 3) / lanes;
-        /* A group of queries has at most so many, and sorting them takes two lists. */
-        int64_t candidates = ew_min(lanes * p->max_degree, p->pairs) + 1;
+        t.candidates = ew_min(lanes * p->max_degree, p->pairs) + EW_LEAF;
         add(context, EW_CPU_search, &t, args, ew_size_product(p->points[EW_DST], each),
-            p->stage == EW_STAGE_FILL ? candidates * 2 * EW_CANDIDATE : 0);
+            p->stage == EW_STAGE_FILL ? t.candidates * 2 * EW_CANDIDATE : 0);
     }
 }

@@ -10,7 +10,7 @@ enum {
     EW_BUCKET = 128,
     /* Up to this many nearest are kept sorted in vectors, and more in heaps. */
     EW_SORTED_NEAREST = 48,
-    /* The reals of scratch that a candidate takes, or an entry of a heap. */
+    /* The reals of scratch that a candidate takes. Sorting them needs two lists. */
     EW_CANDIDATE = 3,
 };
 
@@ -20,7 +20,8 @@ enum { EW_LEVEL_WRAP = -1, EW_LEVEL_REST = 64 };
 typedef struct ew_search_tiling {
     ew_search_problem problem;
     int32_t side, level;
-    int64_t grain; /* a node of at most so many points is built whole by one block */
+    int64_t grain;      /* a node of at most so many points is built whole by one block */
+    int64_t candidates; /* room for those of a group of queries */
 } ew_search_tiling;
 
 enum {

@@ -119,7 +119,7 @@ enum { EW_POINTS_KEYS, EW_POINTS_RANKS, EW_POINTS_PARTS, EW_POINTS_TILES, EW_POI
 
 /* After the problem's arguments. A search keeps its rows' distances and images in the first two;
  * picking the farthest keeps there each slot's gap, and each bucket's winner. */
-enum { EW_GPU_KEYS = 19, EW_GPU_CODES, EW_GPU_ORDER, EW_GPU_SEARCH_ARGS };
+enum { EW_GPU_KEYS = 20, EW_GPU_CODES, EW_GPU_ORDER, EW_GPU_SEARCH_ARGS };
 
 /* Picking the farthest looks at nodes of at most this many tiles together. */
 enum { EW_GPU_BUCKET = 16 };

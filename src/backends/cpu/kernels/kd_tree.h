@@ -25,8 +25,8 @@ INLINE bool is_leaf(node n) { return size_of(n) <= EW_LEAF; }
 
 /* Between tiles where it can be, so that the points of a vector are near each other. */
 INLINE uint32_t middle_of(node n) {
-    return n.begin +
-           (size_of(n) > EW_TILE ? (size_of(n) + EW_TILE) / (2 * EW_TILE) * EW_TILE : EW_LEAF);
+    return n.begin + (size_of(n) + EW_TILE - 1) / (2 * EW_TILE) * EW_TILE +
+           (size_of(n) <= EW_TILE) * EW_LEAF;
 }
 
 INLINE node child_of(node n, bool second) {
@@ -34,9 +34,7 @@ INLINE node child_of(node n, bool second) {
 }
 
 /* Leaves have the even numbers, and between each two lies the node that parts them. */
-INLINE uint32_t number_of(node n) {
-    return is_leaf(n) ? n.begin / EW_LEAF * 2 : middle_of(n) / EW_LEAF * 2 - 1;
-}
+INLINE uint32_t number_of(node n) { return middle_of(n) / EW_LEAF * 2 - 1 - is_leaf(n); }
 
 INLINE node root_of(const int32_t *bounds, int64_t part) {
     uint32_t begin = (uint32_t)ew_first_tile(bounds[part], part) * EW_TILE;

@@ -2,8 +2,9 @@
  * they walk the tree together. A node is entered if any lane needs it, and each of a leaf's sources
  * is then measured against all lanes at once. So the branches are shared, in any dimension.
  *
- *   counting   adds a node whole to each lane whose sphere holds its box
- *   listing    keeps each source that any lane hits, sorts those once, and deals them to the rows
+ *   listing    notes each source that any lane hits. Counting does this too, while its notes have
+ *              room, and the sources are later sorted once and dealt to the rows. A node whose
+ * whole box is within a lane's reach is only counted, and the group then has to walk again.
  *   selecting  shrinks each lane's bound to its k-th nearest so far, and enters the nearer child
  * first
  */
@@ -11,13 +12,27 @@
 
 #if !ELEM_IS_HALF
 
-enum { SMALLEST_WHOLE_NODE = 128, MOST_DIGIT_BITS = 8 };
+enum {
+    SMALLEST_WHOLE_NODE = 128, /* a smaller one is seldom worth a second test */
+    BATCH = 16,
+    MOST_LEVELS = 30,
+    MOST_DIGIT_BITS = 8,
+    DEALT = 64, /* candidates at a time, a bit for each */
+    PREFETCHED_EDGES = 128,
+};
+
+typedef struct hit {
+    uint32_t lanes;
+    int32_t id, image;
+} hit;
+
+/* Where counting left a group's hits. The notes start with one of these for each group. */
+typedef struct note {
+    int32_t begin, size; /* negative if they are not all there */
+} note;
 
 typedef struct candidate {
-    union {
-        real distance;  /* squared */
-        uint32_t lanes; /* that hit it */
-    };
+    real distance; /* squared */
     int32_t id, image;
 } candidate;
 _Static_assert(sizeof(candidate) <= EW_CANDIDATE * sizeof(real), "scratch has room for them");
@@ -38,7 +53,9 @@ typedef struct group {
     const int32_t *ids, *queries;
     int32_t image, sorted; /* how many of `best` are in use */
     uint32_t most;
-    candidate *heaps[LANES], *listed;
+    note *note;
+    candidate *heaps[LANES];
+    hit *listed, *room_end;                /* the first is NULL once a hit has gone unlisted */
     int32_t begins[LANES], degrees[LANES]; /* of the rows */
 } group;
 
@@ -81,43 +98,64 @@ INLINE void leaf_distances(const group *g, node n, vec out[EW_LEAF]) {
     for (int c = 0; c < EW_LEAF; c++) out[c] = sums[c];
 }
 
-static void count(group *g, node n, ivec wanted) {
-    wanted &= (box_distance(g, n, false) < g->bound) & (g->counts < g->most);
-    if (size_of(n) >= SMALLEST_WHOLE_NODE && g->p->depth <= 3) {
-        ivec whole = wanted & (box_distance(g, n, true) < g->bound);
-        g->counts += (uvec)whole & size_of(n);
-        wanted &= ~whole;
-    }
-    if (!vec_bits(wanted)) return;
-    if (!is_leaf(n)) {
-        count(g, child_of(n, false), wanted);
-        count(g, child_of(n, true), wanted);
-        return;
-    }
-    vec distances[EW_LEAF];
-    leaf_distances(g, n, distances);
-    ivec found = {0};
-    for (uint32_t c = 0; c < size_of(n); c++) found -= distances[c] < g->bound;
-    g->counts += (uvec)(found & wanted);
+typedef struct visit {
+    node n;
+    uint32_t lanes; /* that still need it */
+} visit;
+
+INLINE ivec mask_of(uint32_t lanes) {
+    return ((ivec_splat(1) << lane_numbers()) & (lane_int)lanes) != 0;
 }
 
-static void list(group *g, node n) {
-    if (!vec_bits(box_distance(g, n, false) < g->bound)) return;
-    if (!is_leaf(n)) {
-        list(g, child_of(n, false));
-        list(g, child_of(n, true));
-        return;
-    }
+INLINE void list_leaf(group *g, visit leaf) {
     vec distances[EW_LEAF];
-    leaf_distances(g, n, distances);
-    candidate *next = g->listed;
-    for (uint32_t c = 0; c < size_of(n); c++) {
-        int32_t id = g->ids[n.begin + c];
-        uint32_t lanes = vec_bits((distances[c] < g->bound) & (g->self != id));
-        *next = (candidate){.lanes = lanes, id, g->image};
+    leaf_distances(g, leaf.n, distances);
+    const vec bound = vec_select(mask_of(leaf.lanes), g->bound, vec_splat(-1));
+    const int32_t *ids = g->ids + leaf.n.begin, image = g->image;
+    hit unlisted[EW_LEAF], *next = g->listed ? g->listed : unlisted;
+    ivec found = {0};
+    const ivec self = g->self;
+    UNROLL
+    for (uint32_t c = 0; c < EW_LEAF; c++) {
+        if (c == size_of(leaf.n)) break;
+        ivec within = distances[c] < bound;
+        uint32_t lanes = vec_bits(within & (self != ids[c]));
+        next->lanes = lanes, next->id = ids[c], next->image = image;
         next += lanes != 0;
+        found -= within;
     }
-    g->listed = next;
+    g->counts += (uvec)found;
+    if (g->listed) g->listed = next + EW_LEAF <= g->room_end ? next : NULL;
+}
+
+/* Whether a node is entered cannot be predicted. So nodes are tested a batch at a time, and each
+ * one's children are always written down, to be kept or overwritten. */
+static void list(group *g, node root) {
+    const bool counting = g->p->stage == EW_STAGE_COUNT;
+    visit waiting[BATCH * (MOST_LEVELS + 2)], batch[BATCH], leaves[BATCH];
+    waiting[0] = (visit){root, UINT32_MAX};
+    for (int32_t count = 1; count;) {
+        const int32_t size = count < BATCH ? count : BATCH;
+        const uint32_t open = counting ? vec_bits(g->counts < g->most) : UINT32_MAX;
+        int32_t reached = 0;
+        memcpy(batch, waiting + (count -= size), sizeof batch);
+        for (int32_t i = 0; i < size; i++) {
+            const node n = batch[i].n;
+            uint32_t lanes = batch[i].lanes & open & vec_bits(box_distance(g, n, false) < g->bound);
+            if (size_of(n) >= SMALLEST_WHOLE_NODE && counting && g->p->depth <= 3) {
+                uint32_t whole = lanes & vec_bits(box_distance(g, n, true) < g->bound);
+                g->counts += (uvec)mask_of(whole) & size_of(n);
+                lanes &= ~whole;
+                if (whole) g->listed = NULL;
+            }
+            leaves[reached] = (visit){n, lanes};
+            reached += (lanes != 0) & is_leaf(n);
+            waiting[count] = (visit){child_of(n, false), lanes};
+            waiting[count + 1] = (visit){child_of(n, true), lanes};
+            count += 2 * ((lanes != 0) & !is_leaf(n));
+        }
+        for (int32_t i = 0; i < reached; i++) list_leaf(g, leaves[i]);
+    }
 }
 
 INLINE bool is_nearer(candidate a, candidate b) {
@@ -157,7 +195,7 @@ INLINE void insert_sorted(group *g, vec distance, int32_t id, ivec moves) {
 INLINE void insert_in_heaps(group *g, vec distance, int32_t id, uint32_t lanes) {
     for (; lanes; lanes &= lanes - 1) {
         int l = __builtin_ctz(lanes);
-        candidate found = {{distance[l]}, id, g->image}, *heap = g->heaps[l];
+        candidate found = {distance[l], id, g->image}, *heap = g->heaps[l];
         if (is_nearer(found, heap[0])) sift_down(heap, g->degrees[l], 0, found);
         g->bound[l] = heap[0].distance, g->bound_id[l] = heap[0].id;
     }
@@ -195,9 +233,7 @@ INLINE void steps_of(int32_t image, real steps[3]) {
             (real)((image >> (2 - a) * EW_IMAGE_BITS & (2 * EW_IMAGE_BIAS - 1)) - EW_IMAGE_BIAS);
 }
 
-typedef enum walk { COUNTING, LISTING, SELECTING } walk;
-
-INLINE void walk_images(group *g, node root, walk kind) {
+static void walk_images(group *g, node root, bool selecting) {
     int32_t reach[3] = {0};
     for (int a = 0; g->lattice && a < 3; a++) reach[a] = (int32_t)g->lattice[EW_LATTICE_REACH + a];
     const ivec self = g->p->skip_self ? ids_load(g->queries, LANES) : ivec_splat(-1);
@@ -211,17 +247,21 @@ INLINE void walk_images(group *g, node root, walk kind) {
                 for (int d = 0; d < 3; d++)
                     g->shift[d] = vec_splat(
                         g->lattice ? combine(steps, g->lattice + EW_LATTICE_VECTORS, d) : 0);
-                if (kind == COUNTING) count(g, root, ivec_splat(-1));
-                if (kind == LISTING) list(g, root);
-                if (kind == SELECTING) select_nearest(g, root, box_distance(g, root, false));
+                vec distance = box_distance(g, root, false);
+                if (selecting)
+                    select_nearest(g, root, distance);
+                else if (vec_bits(distance < g->bound))
+                    list(g, root);
             }
 }
 
 /* A point finds itself here, and that is taken off afterwards. */
 static int64_t count_rows(group *g, node root, int lanes) {
-    g->counts = (uvec){0};
-    g->most = (uint32_t)g->p->limit + g->p->skip_self;
-    walk_images(g, root, COUNTING);
+    hit *const first = g->listed, *const hits = (hit *)g->args[EW_SEARCH_NOTES];
+    if (first + EW_LEAF > g->room_end) g->listed = NULL;
+    walk_images(g, root, false);
+    *g->note = (note){(int32_t)(first - hits), g->listed ? (int32_t)(g->listed - first) : -1};
+    if (!g->listed) g->listed = first;
     int64_t total = 0;
     for (int l = 0; l < lanes; l++) {
         int64_t degree = ew_min((int64_t)g->counts[l] - g->p->skip_self, g->p->limit);
@@ -230,30 +270,44 @@ static int64_t count_rows(group *g, node root, int lanes) {
     return total;
 }
 
-/* Gives the candidate as their next edge to the rows of `lanes`. */
-INLINE void deal(group *g, candidate c, uint32_t lanes) {
-    int32_t *src = g->args[EW_SEARCH_SRC];
-    real steps[3], shift[3], *shifts = g->args[EW_SEARCH_SHIFTS];
-    const real *wraps = g->args[EW_SEARCH_WRAPS], *own_wraps = g->args[EW_SEARCH_WRAPS + EW_DST];
-    steps_of(c.image, steps);
-    for (int d = 0; g->lattice && d < 3; d++)
-        shift[d] = combine(steps, g->lattice + EW_LATTICE_STEPS, d) - wraps[3 * (int64_t)c.id + d];
-    for (; lanes; lanes &= lanes - 1) {
-        int l = __builtin_ctz(lanes);
-        int64_t edge = g->begins[l]++;
-        src[edge] = c.id;
-        if (!g->lattice) continue;
-        UNROLL
-        for (int d = 0; d < 3; d++)
-            shifts[3 * edge + d] =
-                shift[d] + own_wraps[3 * (int64_t)g->queries[l] + d] + 0; /* not -0 */
-    }
+/* The whole-number shift of a source's image, but for its query's wrapping. */
+INLINE void shift_of(const group *g, int32_t id, int32_t image, real shift[3]) {
+    const real *wraps = (const real *)g->args[EW_SEARCH_WRAPS] + 3 * (int64_t)id;
+    real steps[3];
+    steps_of(image, steps);
+    UNROLL
+    for (int d = 0; d < 3; d++)
+        shift[d] = combine(steps, g->lattice + EW_LATTICE_STEPS, d) - wraps[d];
+}
+
+/* Where a row's next edge goes. */
+typedef struct row {
+    int32_t *src;
+    real *shifts, wraps[3];
+} row;
+
+INLINE row row_of(const group *g, int lane) {
+    row r = {(int32_t *)g->args[EW_SEARCH_SRC] + g->begins[lane]};
+    if (!g->lattice) return r;
+    r.shifts = (real *)g->args[EW_SEARCH_SHIFTS] + 3 * (int64_t)g->begins[lane];
+    /* Adding 0 turns -0 into 0, here and so in each sum. */
+    for (int d = 0; d < 3; d++)
+        r.wraps[d] =
+            ((const real *)g->args[EW_SEARCH_WRAPS + EW_DST])[3 * (int64_t)g->queries[lane] + d] +
+            0;
+    return r;
+}
+
+INLINE void append(row *r, int32_t id, const real shift[3]) {
+    *r->src++ = id;
+    if (!r->shifts) return;
+    UNROLL
+    for (int d = 0; d < 3; d++) *r->shifts++ = shift[d] + r->wraps[d];
 }
 
 /* A stable radix sort, so each source's images stay in order. Returns the list that has the result.
  */
-static candidate *sort_by_id(candidate *from, candidate *to, int64_t size, int32_t first,
-                             uint32_t span) {
+static hit *sort_by_id(hit *from, hit *to, int64_t size, int32_t first, uint32_t span) {
     const int bits = 32 - __builtin_clz(span | 1),
               digit = (int)ew_ceil_div(bits, ew_ceil_div(bits, MOST_DIGIT_BITS));
     const int32_t mask = (1 << digit) - 1;
@@ -264,19 +318,47 @@ static candidate *sort_by_id(candidate *from, candidate *to, int64_t size, int32
         for (int32_t b = 0; b < mask; b++) starts[b + 1] += starts[b];
         for (int64_t i = 0; i < size; i++)
             to[starts[(from[i].id - first) >> shift & mask]++] = from[i];
-        candidate *spare = from;
+        hit *spare = from;
         from = to, to = spare;
     }
     return from;
 }
 
-static void fill_by_listing(group *g, node root, candidate *scratch) {
-    g->listed = scratch;
-    walk_images(g, root, LISTING);
-    int64_t size = g->listed - scratch;
-    const candidate *sorted = sort_by_id(
-        scratch, g->listed, size, (int32_t)g->boxes[number_of(root)].least_id, size_of(root) - 1);
-    for (int64_t i = 0; i < size; i++) deal(g, sorted[i], sorted[i].lanes);
+/* Which of these candidates a lane hit, as bits. */
+INLINE uint64_t hits_of(const lane_int lanes[DEALT], int64_t size, int lane) {
+    uint64_t hits = 0;
+    for (int64_t i = 0; i < size; i += LANES)
+        hits |= (uint64_t)vec_bits((*(const ivec *)(lanes + i) & 1 << lane) != 0) << i;
+    return hits;
+}
+
+static void fill_by_listing(group *g, node root, int lanes, hit *scratch) {
+    hit *hits = (hit *)g->args[EW_SEARCH_NOTES] + g->note->begin;
+    int64_t listed = g->note->size;
+    if (listed < 0) {
+        g->listed = hits = scratch;
+        walk_images(g, root, false);
+        listed = g->listed - hits, scratch = g->listed;
+    }
+    const hit *sorted = sort_by_id(hits, scratch, listed,
+                                   (int32_t)g->boxes[number_of(root)].least_id, size_of(root) - 1);
+    row rows[LANES];
+    for (int l = 0; l < lanes; l++) rows[l] = row_of(g, l);
+    for (int64_t first = 0; first < listed; first += DEALT, sorted += DEALT) {
+        const int64_t size = ew_min(listed - first, DEALT);
+        _Alignas(vec) lane_int masks[DEALT] = {0};
+        real shifts[DEALT][3];
+        for (int64_t i = 0; i < size; i++) {
+            masks[i] = (lane_int)sorted[i].lanes;
+            if (g->lattice) shift_of(g, sorted[i].id, sorted[i].image, shifts[i]);
+        }
+        for (int l = 0; l < lanes; l++) {
+            row own = rows[l];
+            for (uint64_t left = hits_of(masks, size, l); left; left &= left - 1)
+                append(&own, sorted[__builtin_ctzll(left)].id, shifts[__builtin_ctzll(left)]);
+            rows[l] = own;
+        }
+    }
 }
 
 /* Each row's length is known, so its heap starts full, of entries that anything in range beats. */
@@ -284,9 +366,9 @@ static void fill_from_heaps(group *g, node root, int lanes, candidate *scratch) 
     for (int l = 0; l < lanes; scratch += g->degrees[l++]) {
         g->heaps[l] = scratch;
         for (int32_t k = 0; k < g->degrees[l]; k++)
-            scratch[k] = (candidate){{g->bound[l]}, (int32_t)g->bound_id[l], 0};
+            scratch[k] = (candidate){g->bound[l], (int32_t)g->bound_id[l], 0};
     }
-    walk_images(g, root, SELECTING);
+    walk_images(g, root, true);
     for (int l = 0; l < lanes; l++) {
         candidate *heap = g->heaps[l];
         for (int32_t k = g->degrees[l] - 1; !g->p->nearest && k >= 0; k--) {
@@ -298,25 +380,40 @@ static void fill_from_heaps(group *g, node root, int lanes, candidate *scratch) 
             heap[size] = heap[0];
             sift_down(heap, size, 0, last);
         }
-        for (int32_t k = 0; k < g->degrees[l]; k++) deal(g, heap[k], 1U << l);
+        row own = row_of(g, l);
+        for (int32_t k = 0; k < g->degrees[l]; k++) {
+            real shift[3] = {0};
+            if (g->lattice) shift_of(g, heap[k].id, heap[k].image, shift);
+            append(&own, heap[k].id, shift);
+        }
     }
 }
 
 static void fill_from_vectors(group *g, node root, int lanes) {
     for (int32_t k = 0; k < g->sorted; k++) g->best[k] = g->bound, g->best_ids[k] = g->bound_id;
-    walk_images(g, root, SELECTING);
+    walk_images(g, root, true);
     for (int l = 0; l < lanes; l++)
         for (int32_t k = 0; k < g->sorted; k++)
             ((int32_t *)g->args[EW_SEARCH_SRC])[g->begins[l] + k] = (int32_t)g->best_ids[k][l];
 }
 
-static void fill_rows(group *g, node root, int lanes, candidate *scratch) {
+INLINE void prefetch_for_writing(const void *first, int64_t bytes) {
+    for (int64_t at = 0; at < bytes; at += EW_CACHE_LINE)
+        __builtin_prefetch((const char *)first + at, 1);
+}
+
+/* A group's rows lie anywhere, and are fetched while it walks. */
+static void fill_rows(group *g, node root, int lanes, void *scratch) {
     const int32_t *offsets = g->args[EW_SEARCH_OFFSETS];
-    int32_t *dst = g->args[EW_SEARCH_DST], *edge_ids = g->args[EW_SEARCH_EDGE_IDS], longest = 0;
+    int32_t longest = 0;
     for (int l = 0; l < lanes; l++) {
-        const int32_t query = g->queries[l], begin = offsets[query], end = offsets[query + 1];
-        for (int32_t e = begin; e < end; e++) dst[e] = query, edge_ids[e] = e;
-        g->begins[l] = begin, g->degrees[l] = end - begin;
+        const int64_t begin = offsets[g->queries[l]], end = offsets[g->queries[l] + 1];
+        const int64_t fetched = ew_min(end - begin, PREFETCHED_EDGES) + 1;
+        prefetch_for_writing((int32_t *)g->args[EW_SEARCH_SRC] + begin, 4 * fetched);
+        if (g->lattice)
+            prefetch_for_writing((real *)g->args[EW_SEARCH_SHIFTS] + 3 * begin,
+                                 fetched * 3 * (int64_t)sizeof(real));
+        g->begins[l] = (int32_t)begin, g->degrees[l] = (int32_t)(end - begin);
         if (begin == end) g->bound[l] = -1;
         longest = (int32_t)ew_max(longest, end - begin);
     }
@@ -326,18 +423,45 @@ static void fill_rows(group *g, node root, int lanes, candidate *scratch) {
     else if (longest && (g->p->nearest || longest == g->p->limit))
         fill_from_heaps(g, root, lanes, scratch);
     else if (longest)
-        fill_by_listing(g, root, scratch);
+        fill_by_listing(g, root, lanes, scratch);
+}
+
+static void number_edges(void *const *args, int32_t first_query, int32_t end_query) {
+    const int32_t *offsets = args[EW_SEARCH_OFFSETS];
+    int32_t *restrict dst = args[EW_SEARCH_DST], *restrict edge_ids = args[EW_SEARCH_EDGE_IDS];
+    for (int32_t query = first_query; query < end_query; query++) {
+        int32_t e = offsets[query];
+        const int32_t end = offsets[query + 1];
+        /* A whole vector may run on into the block's next rows. */
+        for (; e < end && e <= offsets[end_query] - LANES; e += LANES) {
+            ids_store(dst + e, ivec_splat(query), LANES);
+            ids_store(edge_ids + e, lane_numbers() + e, LANES);
+        }
+        for (; e < end; e++) dst[e] = query, edge_ids[e] = e;
+    }
 }
 
 /* A block has the groups that start in its share of the queries. */
 ew_status VARIANT(search)(const void *tiling, void *const *args, ew_block block, void *scratch) {
-    const ew_search_problem *p = &((const ew_search_tiling *)tiling)->problem;
+    const ew_search_tiling *t = tiling;
+    const ew_search_problem *p = &t->problem;
     const int32_t *bounds = args[EW_SEARCH_BOUNDS + EW_DST];
     const int64_t begin = ew_block_begin(block, p->points[EW_DST]),
                   end = ew_block_end(block, p->points[EW_DST]);
     group g;
     g.p = p, g.args = args, g.tiles = args[EW_SEARCH_TILES];
     g.boxes = args[EW_SEARCH_BOXES], g.ids = args[EW_SEARCH_IDS];
+    g.most = (uint32_t)p->limit + p->skip_self;
+    if (p->stage == EW_STAGE_FILL) {
+        number_edges(args, (int32_t)begin, (int32_t)end);
+        g.room_end = (hit *)scratch + t->candidates;
+    } else {
+        int64_t taken = ew_ceil_div(
+            ew_tile_count(p, EW_DST) * (EW_TILE / LANES) * (int64_t)sizeof(note), sizeof(hit));
+        int64_t room = p->notes_bytes / (int64_t)sizeof(hit) - taken;
+        g.listed = (hit *)args[EW_SEARCH_NOTES] + taken + ew_block_begin(block, room);
+        g.room_end = (hit *)args[EW_SEARCH_NOTES] + taken + ew_block_end(block, room);
+    }
     int64_t total = 0;
     for (int64_t part = ew_row_at(bounds, p->parts, begin); part < p->parts && bounds[part] < end;
          part++) {
@@ -352,6 +476,8 @@ ew_status VARIANT(search)(const void *tiling, void *const *args, ew_block block,
             for (int64_t d = 0; d < 3; d++) g.at[d] = real_load(g.own + d * EW_TILE);
             g.bound = vec_select(lane_numbers() < lanes, vec_splat((real)p->squared_cutoff),
                                  vec_splat(-1));
+            g.counts = (uvec){0};
+            g.note = p->nearest ? NULL : (note *)args[EW_SEARCH_NOTES] + (own.begin + i) / LANES;
             g.bound_id = ivec_splat(p->nearest ? INT32_MAX : -1);
             if (p->stage == EW_STAGE_FILL)
                 fill_rows(&g, root, lanes, scratch);

@@ -2,7 +2,7 @@
 
 import sys
 
-from edgewise.compat.dgl.nn import conv, functional, glob, hetero, utils
+from edgewise.compat.dgl.nn import conv, factory, functional, glob, hetero, utils
 from edgewise.compat.dgl.nn.conv import (
     AGNNConv,
     APPNPConv,
@@ -33,6 +33,7 @@ from edgewise.compat.dgl.nn.conv import (
     SGConv,
     TAGConv,
 )
+from edgewise.compat.dgl.nn.factory import KNNGraph, RadiusGraph, SegmentedKNNGraph
 from edgewise.compat.dgl.nn.functional import edge_softmax
 from edgewise.compat.dgl.nn.glob import (
     AvgPooling,
@@ -50,6 +51,12 @@ from edgewise.compat.dgl.nn.utils import (
     JumpingKnowledge,
     Sequential,
     WeightBasis,
+)
+from edgewise.compat.dgl.transforms import (
+    knn_graph,
+    pairwise_squared_distance,
+    radius_graph,
+    segmented_knn_graph,
 )
 from edgewise.compat.dgl.utils import expand_as_pair
 from edgewise.nn import TypedLinear
@@ -84,13 +91,16 @@ __all__ = [
     "HeteroLinear",
     "Identity",
     "JumpingKnowledge",
+    "KNNGraph",
     "LabelPropagation",
     "MaxPooling",
     "NNConv",
     "PNAConv",
+    "RadiusGraph",
     "RelGraphConv",
     "SAGEConv",
     "SGConv",
+    "SegmentedKNNGraph",
     "Sequential",
     "Set2Set",
     "SortPooling",
@@ -102,9 +112,14 @@ __all__ = [
     "conv",
     "edge_softmax",
     "expand_as_pair",
+    "factory",
     "functional",
     "glob",
     "hetero",
+    "knn_graph",
+    "pairwise_squared_distance",
+    "radius_graph",
+    "segmented_knn_graph",
     "utils",
 ]
 

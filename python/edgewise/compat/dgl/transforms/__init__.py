@@ -36,6 +36,13 @@ from edgewise.compat.dgl.transforms._paths import (
     metapath_reachable_graph,
     shortest_dist,
 )
+from edgewise.compat.dgl.transforms._points import (
+    knn,
+    knn_graph,
+    pairwise_squared_distance,
+    radius_graph,
+    segmented_knn_graph,
+)
 from edgewise.compat.dgl.transforms._spectra import (
     lap_pe,
     laplacian_lambda_max,
@@ -107,6 +114,8 @@ __all__ = [
     "double_radius_node_labeling",
     "khop_adj",
     "khop_graph",
+    "knn",
+    "knn_graph",
     "lap_pe",
     "laplacian_lambda_max",
     "laplacian_pe",
@@ -114,12 +123,15 @@ __all__ = [
     "metapath_reachable_graph",
     "metis_partition_assignment",
     "norm_by_dst",
+    "pairwise_squared_distance",
+    "radius_graph",
     "random_walk_pe",
     "remove_edges",
     "remove_nodes",
     "remove_self_loop",
     "reorder_graph",
     "reverse",
+    "segmented_knn_graph",
     "shortest_dist",
     "sort_csc_by_tag",
     "sort_csr_by_tag",

@@ -1,0 +1,3 @@
+from edgewise.compat import _names
+
+_names.supply("pyg_lib")
