@@ -7,7 +7,10 @@ from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+
+import edgewise as ew
 
 Ids: TypeAlias = NDArray[np.int64]
 Edges: TypeAlias = tuple[Ids, Ids, int]  # sources, destinations, nodes
@@ -57,6 +60,24 @@ def molecules(count: int, seed: int) -> Edges:
     return src, dst, nodes
 
 
+def hubs(nodes: int, edges: int, seed: int) -> Edges:
+    """Undirected, with no communities. A node's expected degree falls as a power of its rank."""
+    rng = np.random.default_rng(seed)
+    mass = rng.permutation(np.arange(1, nodes + 1) ** -0.7)
+    one, other = rng.choice(nodes, (2, edges // 2), p=mass / mass.sum())
+    keys = np.concatenate([one * nodes + other, other * nodes + one])
+    src, dst = np.divmod(rng.permutation(np.unique(keys)), nodes)
+    return src, dst, nodes
+
+
+def nearest(points: int, k: int, seed: int) -> Edges:
+    """Points in a cube, in no order. The edges are by destination, as a search gives them."""
+    src, dst = ew.spatial.knn_graph(
+        torch.from_numpy(np.random.default_rng(seed).random((points, 3))), k
+    ).edges()
+    return src.numpy(), dst.numpy(), points
+
+
 def star(leaves: int) -> Edges:
     src = np.random.default_rng(5).permutation(leaves) + 1
     return src, np.zeros_like(src), leaves + 1
@@ -82,6 +103,8 @@ def catalogue(data: Path) -> dict[str, Callable[[], Edges]]:
         "social": partial(communities, 40_000, 8_000_000, skew=1.8, seed=3),
         "tolokers": partial(tolokers, data),
         "slashdot": partial(slashdot, data),
+        "hubs": partial(hubs, 10_000, 740_000, seed=6),
+        "nearest": partial(nearest, 100_000, 16, seed=7),
         "products": partial(communities, 1_000_000, 25_000_000, skew=1.8, seed=4),
         "star": partial(star, 5_000_000),
     }

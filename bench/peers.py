@@ -15,7 +15,7 @@ from graphs import Edges
 warnings.filterwarnings("ignore", message="Sparse (CSR tensor support|invariant checks)")
 
 
-def _optional(name: str) -> Any:
+def optional(name: str) -> Any:
     try:
         return importlib.import_module(name)
     except ImportError:
@@ -23,10 +23,10 @@ def _optional(name: str) -> Any:
 
 
 supply_torchscript()
-dgl = _optional("dgl")
-pyg = _optional("torch_geometric")
-torch_scatter = _optional("torch_scatter")
-torch_sparse = _optional("torch_sparse")
+dgl = optional("dgl")
+pyg = optional("torch_geometric")
+torch_scatter = optional("torch_scatter")
+torch_sparse = optional("torch_sparse")
 
 
 def versions() -> dict[str, str]:
@@ -51,7 +51,12 @@ class Forms:
 
     @cached_property
     def reused(self) -> ew.Graph:
-        return self.fresh().prepare(reorder=True)
+        """After 40 ordinary calls in each direction, as early in a training run."""
+        graph = ew.Graph(self.src, self.dst, self.nodes)
+        x = torch.ones(self.nodes, 128, device=self.src.device, requires_grad=True)
+        for _ in range(40):
+            torch.autograd.grad(ew.ops.copy_u_sum(graph, x), x, x)
+        return graph
 
     @cached_property
     def order(self) -> Tensor:

@@ -18,7 +18,7 @@ import probes
 import timing
 import works
 
-MAIN_GRAPHS = ("molecules", "citation", "social", "tolokers", "slashdot")
+MAIN_GRAPHS = ("molecules", "citation", "social", "tolokers", "slashdot", "hubs", "nearest")
 BY_WIDTH = ("spmm-sum", "spmm-max", "sddmm-dot", "scatter-sum", "scatter-max")
 BY_HEADS = ("spmm-weighted", "softmax", "gat")
 

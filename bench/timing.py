@@ -4,6 +4,7 @@ import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -66,6 +67,16 @@ def medians(
             estimates[name] = samples[name][-1]
         rounds += 1
     return {name: statistics.median(times) for name, times in samples.items()}
+
+
+def race_calls(calls: dict[str, Call]) -> str:
+    """Each one's time. Those whose names start with "edgewise" are held against the fastest other."""
+    estimates = {name: seconds(call) for name, call in calls.items()}
+    times = medians({name: partial(calls.__getitem__, name) for name in calls}, estimates)
+    best = min(
+        (t for name, t in times.items() if not name.startswith("edgewise")), default=torch.nan
+    )
+    return "".join(f"\n  {name}: {t * 1e3:.4g} ms, {best / t:.2f}x" for name, t in times.items())
 
 
 def _as_tuple(result: Any) -> tuple[Tensor, ...]:

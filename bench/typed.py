@@ -13,7 +13,7 @@ import edgewise as ew
 import sampling
 from edgewise.compat import dgl as stand_in
 from peers import dgl, pyg, versions
-from timing import medians, seconds
+from timing import race_calls
 
 WIDTH, HEADS = 64, 4
 # It maps every node for each relation, and takes over a minute a step at 200.
@@ -114,11 +114,7 @@ def race_model(model: str, g: ew.TypedGraph) -> str:
         steps |= {f"PyG's {name}": step for name, step in pyg_steps(model, g, x, change).items()}
     for name, step in peers.items():
         torch.testing.assert_close(ours[name](), step(), rtol=1e-3, atol=1e-3)
-    every = {f"ours, as {name}": step for name, step in ours.items()} | peers
-    estimates = {name: seconds(step) for name, step in every.items()}
-    times = medians({name: partial(every.get, name) for name in every}, estimates)  # type: ignore[misc]
-    best = min((times[name] for name in peers), default=torch.nan)
-    return "".join(f"\n  {name}: {t * 1e3:.0f} ms, {best / t:.1f}x" for name, t in times.items())
+    return race_calls({f"edgewise, as {name}": step for name, step in ours.items()} | peers)
 
 
 def race_sampling(g: ew.TypedGraph, fanouts: list[int]) -> str:

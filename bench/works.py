@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, elu, leaky_relu
 
 import edgewise as ew
+import mkl_peer
 from peers import Forms, dgl, pyg, torch_scatter, torch_sparse
 
 Call: TypeAlias = Callable[[], Any]  # gives a tensor, or several
@@ -65,6 +66,8 @@ def spmm(f: Forms, width: int, dtype: torch.dtype, reduce: str) -> Work:
     matrix = f.csr(dtype, torch.int32)
     if reduce == "sum":
         work.peers["torch.sparse @"] = lambda: matrix @ x
+    if reduce == "sum" and mkl_peer.library and dtype is torch.float32 and x.is_cpu:
+        work.peers["MKL"] = partial(mkl_peer.Product(f.offsets, f.columns, width), x)
     work.peers["torch.sparse.mm"] = lambda: torch.sparse.mm(
         matrix, x, "sum" if reduce == "sum" else "amax"
     )

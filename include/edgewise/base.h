@@ -116,6 +116,10 @@ EW_API const char *ew_backend_name(int32_t index);
 /* Frees a tensor that a call with the same runtime allocated, and empties the view. */
 EW_API void ew_tensor_release(const ew_runtime *runtime, ew_tensor *tensor);
 
+/* Without an allocator of yours, the library keeps large blocks that were released, for later
+ * calls. This frees them. EDGEWISE_REUSE_MB sets the most that is kept. */
+EW_API void ew_empty_cache(void);
+
 #ifdef __cplusplus
 }
 #endif

@@ -1,5 +1,7 @@
 #include "binding.h"
 
+#include "base/reuse.h"
+
 #define FUNCTION(name)                                                                             \
     { #name, (PyCFunction)(void (*)(void))ew_py_##name, METH_FASTCALL, NULL }
 
@@ -22,6 +24,7 @@ static PyMethodDef functions[] = {
     FUNCTION(device_open),     FUNCTION(device_call),
     FUNCTION(devices),         FUNCTION(device_print),
     FUNCTION(device_check),    FUNCTION(message_gradient),
+    FUNCTION(use_outputs),     FUNCTION(empty_cache),
     {NULL, NULL, 0, NULL},
 };
 
@@ -31,6 +34,8 @@ PyMODINIT_FUNC PyInit__C(void) {
     if (!ew_py_import_torch()) return NULL;
     PyObject *module = PyModule_Create(&definition);
     if (module && PyModule_AddStringConstant(module, "version", ew_version()) < 0) Py_CLEAR(module);
+    if (module && PyModule_AddIntConstant(module, "reuse_limit", ew_reuse_limit()) < 0)
+        Py_CLEAR(module);
     for (const ew_constant *constant = ew_constants; module && constant->name; constant++)
         if (PyModule_AddIntConstant(module, constant->name + strlen("EW_"), constant->value) < 0)
             Py_CLEAR(module);

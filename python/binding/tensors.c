@@ -199,14 +199,46 @@ static PyObject *new_empty(PyObject *like, const ew_tensor *like_view, const ew_
     return tensor;
 }
 
+static PyObject *reused_empty;
+
+PyObject *ew_py_use_outputs(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    (void)module;
+    if (!ew_py_arity("use_outputs", count, 1)) return NULL;
+    Py_XDECREF(reused_empty);
+    reused_empty = Py_NewRef(args[0]);
+    Py_RETURN_NONE;
+}
+
+PyObject *ew_py_empty_cache(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    (void)module, (void)args, (void)count;
+    ew_empty_cache();
+    Py_RETURN_NONE;
+}
+
+static PyObject *reuse(PyObject *like, const ew_tensor *view, int *fresh) {
+    PyObject *spec = ew_py_spec(view), *tensor = NULL;
+    PyObject *pair =
+        spec ? PyObject_CallFunctionObjArgs(reused_empty, like, PyTuple_GetItem(spec, 0),
+                                            torch.dtypes[view->dtype], NULL)
+             : NULL;
+    if (pair && PyArg_ParseTuple(pair, "Op", &tensor, fresh)) Py_INCREF(tensor);
+    Py_XDECREF(spec);
+    Py_XDECREF(pair);
+    return tensor;
+}
+
 PyObject *ew_py_allocate(PyObject *like, const ew_tensor *like_view, ew_tensor *view) {
+    /* malloc keeps smaller blocks by itself, and is quicker about it. */
+    enum { SMALLEST_REUSED = 2 << 20 };
+    const int64_t bytes = ew_tensor_bytes(view);
+    int fresh = like_view->device.kind == EW_DEVICE_CPU;
     /* empty_like has no sizes to parse, and is the quicker for it. */
-    PyObject *tensor = is_twin(like_view, view) ? call_on(torch.empty_like, like)
-                                                : new_empty(like, like_view, view);
+    PyObject *tensor = fresh && reused_empty && bytes >= SMALLEST_REUSED ? reuse(like, view, &fresh)
+                       : is_twin(like_view, view) ? call_on(torch.empty_like, like)
+                                                  : new_empty(like, like_view, view);
     *view = ew_tensor_view(NULL, view->dtype, view->rank, view->shape);
     if (tensor && !read_address(tensor, view)) Py_CLEAR(tensor);
     view->device = like_view->device;
-    if (tensor && view->device.kind == EW_DEVICE_CPU)
-        ew_advise_fresh(view->buffer, ew_tensor_elements(view) * ew_dtype_size(view->dtype));
+    if (tensor && fresh) ew_advise_fresh(view->buffer, bytes);
     return tensor;
 }

@@ -11,6 +11,7 @@ __all__ = [
     "accelerate",
     "aggregate",
     "batch",
+    "empty_cache",
     "fusion_report",
     "io",
     "nn",
@@ -21,13 +22,15 @@ _ON_FIRST_USE = ("compat", "distributed", "plan", "pyg", "sampling", "spatial")
 
 # The commands that only read and write text run where there is no PyTorch.
 if TYPE_CHECKING or importlib.util.find_spec("torch"):
-    from edgewise import _C, _threads, _transport, io, nn, ops
+    from edgewise import _C, _outputs, _threads, _transport, io, nn, ops
     from edgewise._accelerate import accelerate
+    from edgewise._outputs import empty_cache
     from edgewise.fusion import aggregate, fusion_report
     from edgewise.graph import Graph
     from edgewise.typed import TypedGraph, batch, unbatch
 
     _threads.share_with_torch()
+    _outputs.register()
     _transport.register()
     __version__: str = _C.version
 

@@ -4,6 +4,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/reuse.h"
+
 /* A smaller block may hold no whole 2 MiB page. */
 enum { HUGE_PAGE = 2 << 20, HUGE_ENOUGH = 2 * HUGE_PAGE };
 
@@ -26,8 +28,9 @@ void *ew_allocate(const ew_allocator *allocator, int64_t bytes) {
     if (allocator->allocate) {
         memory = allocator->allocate(allocator->user, size);
     } else {
-        memory = malloc(size);
-        if (memory) ew_advise_fresh(memory, bytes);
+        bool fresh = false;
+        memory = ew_reuse_allocate(size, &fresh);
+        if (memory && fresh) ew_advise_fresh(memory, bytes);
     }
     if (!memory) ew_set_error("out of memory: could not allocate %" PRId64 " bytes", bytes);
     return memory;
@@ -44,7 +47,7 @@ void ew_release(const ew_allocator *allocator, void *memory) {
     if (allocator->release)
         allocator->release(allocator->user, memory);
     else
-        free(memory);
+        ew_reuse_release(memory);
 }
 
 ew_status ew_allocate_ids(const ew_runtime *runtime, int64_t count, ew_tensor *ids) {

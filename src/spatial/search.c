@@ -2,14 +2,14 @@
 
 #include <float.h>
 #include <math.h>
-#include <unistd.h>
+
+#include "base/reuse.h"
 
 /* Linux would grant more memory than it has, and end the process when that is written. */
 static int64_t most_pairs(const ew_runtime *runtime, const ew_search_problem *p) {
-    static _Atomic int64_t memory;
     if (ew_runtime_device(runtime).kind != EW_DEVICE_CPU) return EW_MAX_COUNT;
-    if (!memory) memory = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-    return ew_min(EW_MAX_COUNT, memory / (12 + (p->periodic ? 3 * ew_dtype_size(p->dtype) : 0)));
+    return ew_min(EW_MAX_COUNT,
+                  ew_physical_memory() / (12 + (p->periodic ? 3 * ew_dtype_size(p->dtype) : 0)));
 }
 
 static void count_nearest(ew_point_index *index) {

@@ -5,6 +5,7 @@ import runpy
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -30,3 +31,17 @@ def test_typed_graph(run, tmp_path):
         rows = "".join(f"p{at}\t{at % 2}\n" for at in people)
         (tmp_path / f"{part}Set.tsv").write_text(f"person\tclass\n{rows}")
     assert run("typed_graph.py", tmp_path)[-1] == "mean: 1.000"
+
+
+def test_force_field(run, tmp_path):
+    """Copper, with ASE's own potential as the truth."""
+    ase = {name: pytest.importorskip(f"ase.{name}") for name in ("build", "io", "calculators.emt")}
+    structures = [ase["build"].bulk("Cu") * (2, 1, 1) for _ in range(12)]
+    for seed, atoms in enumerate(structures):
+        atoms.rattle(0.1, seed)
+        atoms.calc = ase["calculators.emt"].EMT()
+    typical = 1000 * np.abs([atoms.get_forces() for atoms in structures]).mean()
+    ase["io"].write(path := tmp_path / "copper.xyz", structures)
+    _, errors, drift = run("force_field.py", path, path, "--epochs", 25, "--steps", 10)
+    assert float(errors.split()[-4]) < typical / 3
+    assert abs(float(drift.split()[-2])) < 1

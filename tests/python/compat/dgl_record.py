@@ -4,6 +4,7 @@ import gzip
 import json
 
 import dgl
+import dgl.geometry
 from dgl_scenes import ANSWERS, DATA, SCENES, play, things_to_save
 from dgl_typed_scenes import typed_things_to_save
 

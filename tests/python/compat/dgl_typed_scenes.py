@@ -253,6 +253,20 @@ def typed_layers(s):
         yield from _run_layers(s, cases)
 
 
+@scene
+def points(s):
+    dgl, x = s.dgl, s.floats(2, 9, 3)
+    for options in ({}, {"exclude_self": True}, {"dist": "cosine"}):
+        yield f"knn {options}", dgl.nn.KNNGraph(3)(x, **options)
+        yield f"segments {options}", dgl.segmented_knn_graph(x[0], 2, [5, 4], **options)
+    yield "two sets", dgl.transforms.functional.knn(2, x[0], [5, 4], x[1], [2, 7], "kd-tree")
+    for p in (1, 2, float("inf")):
+        yield f"radius {p}", dgl.nn.RadiusGraph(0.9, p, p == 1)(x[0], get_distances=True)
+    yield "farthest", dgl.geometry.farthest_point_sampler(x, 4, 2)
+    pairs = dgl.graph(([0, 1, 2, 3, 1, 2], [1, 0, 3, 2, 2, 1]), num_nodes=5)
+    yield "matching", dgl.geometry.neighbor_matching(pairs, torch.tensor([2.0, 2, 2, 2, 1, 1]))
+
+
 def typed_things_to_save(dgl):
     s = Stage(dgl, "typed files")
     return [typed(s), typed(s).int()], {"y": s.floats(2)}

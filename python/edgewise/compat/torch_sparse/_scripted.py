@@ -13,13 +13,13 @@ from torch import Tensor
 
 class SparseStorage:
     def __init__(self) -> None:
-        raise RuntimeError("edgewise's SparseTensor cannot be used in TorchScript")
+        raise RuntimeError("a SparseTensor cannot be used in TorchScript")
 
     def value(self) -> Tensor | None:
-        raise RuntimeError
+        raise RuntimeError("a SparseTensor cannot be used in TorchScript")
 
     def rowcount(self) -> Tensor:
-        raise RuntimeError
+        raise RuntimeError("a SparseTensor cannot be used in TorchScript")
 
 
 class SparseTensor:
@@ -36,58 +36,58 @@ class SparseTensor:
         self.storage = SparseStorage()
 
     def size(self, dim: int) -> int:
-        raise RuntimeError
+        raise RuntimeError("a SparseTensor cannot be used in TorchScript")
 
     def nnz(self) -> int:
-        raise RuntimeError
+        raise RuntimeError("a SparseTensor cannot be used in TorchScript")
 
     def has_value(self) -> bool:
-        raise RuntimeError
+        raise RuntimeError("a SparseTensor cannot be used in TorchScript")
 
     def is_cuda(self) -> bool:
-        raise RuntimeError
+        raise RuntimeError("a SparseTensor cannot be used in TorchScript")
 
     def requires_grad(self) -> bool:
-        raise RuntimeError
+        raise RuntimeError("a SparseTensor cannot be used in TorchScript")
 
     def set_value(self, value: Tensor | None, layout: str | None = None) -> "SparseTensor":
-        raise RuntimeError
+        raise RuntimeError("a SparseTensor cannot be used in TorchScript")
 
     def fill_value(self, fill_value: float, dtype: torch.dtype | None = None) -> "SparseTensor":
-        raise RuntimeError
+        raise RuntimeError("a SparseTensor cannot be used in TorchScript")
 
     def coo(self) -> tuple[Tensor, Tensor, Tensor | None]:
-        raise RuntimeError
+        raise RuntimeError("a SparseTensor cannot be used in TorchScript")
 
     def csr(self) -> tuple[Tensor, Tensor, Tensor | None]:
-        raise RuntimeError
+        raise RuntimeError("a SparseTensor cannot be used in TorchScript")
 
     def to_torch_sparse_csr_tensor(self, dtype: torch.dtype | None = None) -> Tensor:
-        raise RuntimeError
+        raise RuntimeError("a SparseTensor cannot be used in TorchScript")
 
 
 def matmul(src: SparseTensor, other: Tensor, reduce: str = "sum") -> Tensor:
-    raise RuntimeError
+    raise RuntimeError("a SparseTensor cannot be used in TorchScript")
 
 
 def sum(src: SparseTensor, dim: int | None = None) -> Tensor:
-    raise RuntimeError
+    raise RuntimeError("a SparseTensor cannot be used in TorchScript")
 
 
 def mul(src: SparseTensor, other: Tensor) -> SparseTensor:
-    raise RuntimeError
+    raise RuntimeError("a SparseTensor cannot be used in TorchScript")
 
 
 def set_diag(src: SparseTensor, values: Tensor | None = None, k: int = 0) -> SparseTensor:
-    raise RuntimeError
+    raise RuntimeError("a SparseTensor cannot be used in TorchScript")
 
 
 def fill_diag(src: SparseTensor, fill_value: float, k: int = 0) -> SparseTensor:
-    raise RuntimeError
+    raise RuntimeError("a SparseTensor cannot be used in TorchScript")
 
 
 def masked_select_nnz(src: SparseTensor, mask: Tensor, layout: str | None = None) -> SparseTensor:
-    raise RuntimeError
+    raise RuntimeError("a SparseTensor cannot be used in TorchScript")
 
 
 def declare(package: Any) -> None:
