@@ -87,7 +87,7 @@ def farthest(pos: Tensor, count: int) -> Calls:
 
 
 def force_field(structures: list[Any], training: bool) -> Calls:
-    """The example's model. Without edgewise it is not accelerated, and ASE or vesin finds its edges."""
+    """The example's model. The plain one is not accelerated, and ASE or vesin finds its edges."""
     path = Path(__file__).parents[1] / "examples" / "force_field.py"
     ours, theirs = (runpy.run_path(str(path))["predict"] for _ in range(2))
     search = vesin.ase_neighbor_list if vesin else optional("ase.neighborlist").neighbor_list

@@ -70,7 +70,7 @@ def medians(
 
 
 def race_calls(calls: dict[str, Call]) -> str:
-    """Each one's time. Those whose names start with "edgewise" are held against the fastest other."""
+    """Each one's time. Ours, named "edgewise...", are held against the fastest of the others."""
     estimates = {name: seconds(call) for name, call in calls.items()}
     times = medians({name: partial(calls.__getitem__, name) for name in calls}, estimates)
     best = min(

@@ -103,11 +103,9 @@ def pyg_steps(model: str, g: ew.TypedGraph, x: Tensor, change: Any) -> dict[str,
 
 def race_model(model: str, g: ew.TypedGraph) -> str:
     x = torch.randn(g.flat.num_nodes, WIDTH)
-    ours, peers = dgl_steps(stand_in, model, g, x), {}
-    if dgl:
-        peers |= dgl_steps(dgl, model, g, x)
+    ours, peers = dgl_steps(stand_in, model, g, x), dgl_steps(dgl, model, g, x) if dgl else {}
     ours, peers = ({f"DGL's {name}": s for name, s in steps.items()} for steps in (ours, peers))
-    sides = [(ours, ew.accelerate)] if pyg else []
+    sides: list[Any] = [(ours, ew.accelerate)] if pyg else []
     if pyg and (model != "HGT" or len(g.relations) <= MOST_FOR_PYG_HGT):
         sides.append((peers, lambda m: m))
     for steps, change in sides:

@@ -206,7 +206,8 @@ def stream_assign(
 ) -> None: ...
 
 # `periodic` has a byte of three bits for each part, or one for all. `rule` is the cutoff, the
-# limit, self_loops and nearest. It gives the graph, the shifts if there is a cell, and each part's edges.
+# limit, self_loops and nearest. It gives the graph, the shifts if there is a cell, and each
+# part's edges.
 def search(
     place: object,
     pos: Tensor,

@@ -34,17 +34,15 @@ _use_count = getattr(
 
 
 class _Kept:
-    def __init__(self, tensor: Tensor) -> None:
-        self.storage: Any = tensor.untyped_storage()
-        self.size, self._address = self.storage.nbytes(), self.storage.data_ptr()
-        self._references = sys.getrefcount(self.storage)
+    def __init__(self, storage: Any) -> None:
+        self.storage, self.size, self._address = storage, storage.nbytes(), storage.data_ptr()
+
+    def references(self) -> int:
+        return sys.getrefcount(self.storage)
 
     def is_idle(self) -> bool:
         """No tensor is on it, and nobody else has the storage itself."""
-        return (
-            _use_count(self.storage._cdata) == 1
-            and sys.getrefcount(self.storage) <= self._references
-        )
+        return bool(_use_count(self.storage._cdata) == 1 and self.references() == _ALONE)
 
     def is_intact(self) -> bool:
         """It may have been resized, given to NumPy, or moved into memory that is shared."""
@@ -52,6 +50,9 @@ class _Kept:
         return bool(
             (own.nbytes(), own.data_ptr()) == (self.size, self._address) and own.resizable()
         )
+
+
+_ALONE = _Kept(torch.empty(0, device="cpu").untyped_storage()).references()
 
 
 class _Pool:
@@ -78,7 +79,8 @@ class _Pool:
             if kept.size == size and kept.is_idle() and kept.is_intact():
                 self._kept.remove(kept)
                 self._kept.append(kept)
-                return like.new_empty(0, dtype=dtype).set_(kept.storage, 0, shape), False
+                tensor: Any = like.new_empty(0, dtype=dtype)
+                return tensor.set_(kept.storage, 0, shape), False
         if size not in self._sizes:
             # The program has moved on, or its sizes vary as those of mini-batches do.
             self._sizes.append(size)
@@ -86,7 +88,7 @@ class _Pool:
             return like.new_empty(shape, dtype=dtype), True
         self._make_room(size)
         tensor = like.new_empty(shape, dtype=dtype)
-        self._kept.append(_Kept(tensor))
+        self._kept.append(_Kept(tensor.untyped_storage()))
         return tensor, True
 
     def _make_room(self, size: int) -> None:

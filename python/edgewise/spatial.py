@@ -97,7 +97,7 @@ def search(
 ) -> tuple[Graph, Tensor | None]:
     """`offsets` and `rule` are as `_C.search` takes them."""
     if torch.compiler.is_dynamo_compiling():
-        return torch.compiler.disable(search)(pos, queries, offsets, rule, cell, axes)  # type: ignore[no-any-return]
+        return torch.compiler.disable(search)(pos, queries, offsets, rule, cell, axes)  # type: ignore[no-any-return, no-untyped-call]
     (place, device), home = _searcher(pos), pos.device
     if queries is not None and queries.device != home:
         raise ValueError(f"queries must be on {home} like pos, got {queries.device}")
@@ -217,7 +217,7 @@ def _for_each_part(name: str, given: Any, parts: int) -> Any:
 
 def pick_farthest(pos: Tensor, offsets: Any, count: Any, start: Any) -> Tensor:
     if torch.compiler.is_dynamo_compiling():
-        return torch.compiler.disable(pick_farthest)(pos, offsets, count, start)  # type: ignore[no-any-return]
+        return torch.compiler.disable(pick_farthest)(pos, offsets, count, start)  # type: ignore[no-any-return, no-untyped-call]
     (place, device), parts = _searcher(pos), 1 if offsets is None else len(offsets) - 1
     counts, starts = _for_each_part("count", count, parts), _for_each_part("start", start, parts)
     points = _readable("pos", pos, device)

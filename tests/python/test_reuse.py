@@ -19,7 +19,7 @@ def summed():
     graph = ew.Graph(ids, ids, num_nodes=NODES)
 
     def call(value):
-        return ew.spmm(graph, torch.full((NODES, WIDTH), float(value)))
+        return ew.ops.copy_u_sum(graph, torch.full((NODES, WIDTH), float(value)))
 
     ew.empty_cache()
     for _ in range(3):
@@ -81,7 +81,7 @@ import torch, edgewise as ew
 from torch.multiprocessing.reductions import StorageWeakRef
 ids = torch.arange({NODES})
 graph, x = ew.Graph(ids, ids), torch.ones({NODES}, {WIDTH})
-outputs = [ew.spmm(graph, x) for _ in range(8)]
+outputs = [ew.ops.copy_u_sum(graph, x) for _ in range(8)]
 storages = [StorageWeakRef(out.untyped_storage()) for out in outputs]
 del outputs
 print(sum(not storage.expired() for storage in storages))

@@ -107,7 +107,8 @@ class Relations:
         """Dot attention, with keys and values mapped by [relations, heads, in, out] matrices."""
         operands = (key, for_keys), (value, for_values)
         key, value = (self.sources.times(self.sources.spread(x), w) for x, w in operands)
-        return dot_attention(self.graph(from_pairs=True), *promoted((query, key, value)))
+        out: Tensor = dot_attention(self.graph(from_pairs=True), *promoted((query, key, value)))
+        return out
 
 
 def relations_in(graph: TypedGraph) -> Relations:

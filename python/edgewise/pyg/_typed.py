@@ -142,7 +142,7 @@ class HGTConv(Accelerated, pyg.HGTConv):  # type: ignore[misc]
         )
         priors = torch.cat([self.p_rel["__".join(relation)] for relation in edge_index_dict])
         out = relations.attend(query, key, value, for_keys * priors[..., None, None], for_values)
-        parts = zip(x_dict, out.flatten(1).split([*map(len, x_dict.values())]), strict=True)
+        parts = zip(x_dict, torch.split(out.flatten(1), [*map(len, x_dict.values())]), strict=True)
         mapped = self.out_lin({t: gelu(part) for t, part in parts if t in self.dst_node_types})
         results = {t: mapped[t] for t in x_dict if t in self.dst_node_types}
         for name, out in results.items():

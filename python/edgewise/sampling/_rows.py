@@ -85,8 +85,8 @@ def edges_of(parts: Sequence[Found]) -> Edges:
 class Sample:
     """One subgraph around the `seeds`, grown hop by hop. Only a hop's new nodes draw in the next.
 
-    If it is `disjoint`, each seed has nodes of its own, and `roots` says whose each is. `until` then
-    has each seed's time.
+    If it is `disjoint`, each seed has nodes of its own, and `roots` says whose each is. `until`
+    then has each seed's time.
     """
 
     def __init__(

@@ -120,11 +120,11 @@ def neighbor_sample(
     node, edge = "n", "n__e__n"
     given = rowptr, col, seed, num_neighbors, node_time, edge_time, seed_time, edge_weight
     keys = edge, edge, node, edge, node, edge, node, edge
-    dicts = [
+    dicts: Any = [
         None if value is None else {key: value} for key, value in zip(keys, given, strict=True)
     ]
-    options = csc, replace, directed, disjoint, temporal_strategy, return_edge_id
-    found = _sample([node], [edge.split("__")], *dicts, *options)  # type: ignore[call-arg]
+    options: Any = csc, replace, directed, disjoint, temporal_strategy, return_edge_id
+    found = _sample([node], [edge.split("__")], *dicts, *options)
     return tuple(part and part.popitem()[1] for part in found)
 
 
@@ -154,7 +154,8 @@ def _renamed(given: Any, names: Any) -> Any:
 
 
 @_operator(
-    "subgraph(Tensor rowptr, Tensor col, Tensor nodes, bool return_edge_id) -> (Tensor, Tensor, Tensor?)"
+    "subgraph(Tensor rowptr, Tensor col, Tensor nodes, bool return_edge_id) "
+    "-> (Tensor, Tensor, Tensor?)"
 )
 def subgraph(rowptr: Tensor, col: Tensor, nodes: Tensor, return_edge_id: bool = True) -> Any:
     """The compressed rows of the edges among `nodes`, and those edges' ids."""
@@ -165,7 +166,8 @@ def subgraph(rowptr: Tensor, col: Tensor, nodes: Tensor, return_edge_id: bool = 
 
 
 @_operator(
-    "random_walk(Tensor rowptr, Tensor col, Tensor seed, int walk_length, float p, float q) -> Tensor"
+    "random_walk(Tensor rowptr, Tensor col, Tensor seed, int walk_length, float p, float q) "
+    "-> Tensor"
 )
 def random_walk(
     rowptr: Tensor, col: Tensor, seed: Tensor, walk_length: int, p: float = 1.0, q: float = 1.0

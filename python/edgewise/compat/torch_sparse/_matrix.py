@@ -283,9 +283,8 @@ class Matrix:
             other.has_value(),
         ):
             return False
-        return all(
-            a is b or torch.equal(a, b) for a, b in zip(self.coo(), other.coo(), strict=True)
-        )  # type: ignore[arg-type]
+        pairs: Any = zip(self.coo(), other.coo(), strict=True)
+        return all(a is b or torch.equal(a, b) for a, b in pairs)
 
     __hash__ = None  # type: ignore[assignment]
 

@@ -103,7 +103,8 @@ def _by_type(nodes: Any, edges: Any) -> Any:
 
 @_operator(
     f"hetero_neighbor_sample(str[] node_types, (str, str, str)[] edge_types, {_TYPED}, "
-    f"Dict(str, int[]) num_neighbors_dict, int num_hops, bool replace, bool directed) -> {_BY_TYPE}",
+    f"Dict(str, int[]) num_neighbors_dict, int num_hops, bool replace, bool directed) "
+    f"-> {_BY_TYPE}",
     _operators.BY_TYPE,
 )
 def _typed_sample(
@@ -179,7 +180,7 @@ class _Budget:
     _operators.BY_TYPE,
 )
 def _hgt_sample(colptr: Any, row: Any, seeds: Any, counts: Any, hops: int) -> Any:
-    """HGSampling (Hu et al., 2020). Each node that joins shares a claim of 1 among its neighbours."""
+    """HGSampling (Hu et al., 2020). Each new node shares a claim of 1 among its neighbours."""
     relations = {key: (key.split("__"), _rows.rows_of(colptr[key], row[key])) for key in colptr}
     types = [*counts, *seeds, *(t for names, _ in relations.values() for t in names[::2])]
     budgets = {

@@ -91,9 +91,9 @@ def masked_select_nnz(src: SparseTensor, mask: Tensor, layout: str | None = None
 
 
 def declare(package: Any) -> None:
-    if torch.jit.script.__module__.startswith("edgewise"):
-        return  # this PyTorch has no TorchScript
     jit: Any = torch.jit
+    if jit.script.__module__.startswith("edgewise"):
+        return  # this PyTorch has no TorchScript
     for seen in (SparseStorage, SparseTensor):
         real = getattr(package, seen.__name__)
         jit.script(seen)

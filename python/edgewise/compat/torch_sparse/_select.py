@@ -120,7 +120,7 @@ def get_diag(src: Matrix) -> Tensor:
 
 
 def joined(parts: Sequence[Matrix], along: Sequence[int] = ()) -> Matrix:
-    """All their entries. On the dimensions `along` they follow each other, and on others overlap."""
+    """All their entries. They are in a row on the dimensions `along`, and overlap on others."""
     ends, sizes = [], []
     for dim in range(2):
         own, lists, start = [part.sparse_size(dim) for part in parts], [], 0

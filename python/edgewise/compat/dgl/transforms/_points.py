@@ -28,10 +28,9 @@ def _nearest(
     rows: list[Any] = [points.detach() for points, _ in sets]
     rows = [torch.nn.functional.normalize(x) for x in rows] if dist.lower() == "cosine" else rows
     offsets = [np.concatenate([[0], own.cumsum()]).astype(np.int64) for own in lengths]
+    queries, rule = rows[1] if len(rows) > 1 else None, (0, min(k, most), not exclude_self, True)
     with _as_dgl_error:
-        return spatial.search(
-            *[*rows, None][:2], offsets, (0, min(k, most), not exclude_self, True)
-        )[0]  # type: ignore[call-arg]
+        return spatial.search(rows[0], queries, offsets, rule)[0]
 
 
 def segmented_knn_graph(
