@@ -56,7 +56,7 @@ bool ew_py_view_on(const char *name, PyObject *tensor, ew_device device, ew_tens
 
 /* A new tensor on the device of `like`, with the dtype and shape of `view`, which then views it. */
 PyObject *ew_py_allocate(PyObject *like, const ew_tensor *like_view, ew_tensor *view);
-ew_py_function ew_py_use_outputs, ew_py_empty_cache;
+ew_py_function ew_py_use_outputs, ew_py_outruns_blas, ew_py_blank, ew_py_empty_cache;
 
 /* threads.c */
 typedef struct ew_py_section {

@@ -24,7 +24,8 @@ static PyMethodDef functions[] = {
     FUNCTION(device_open),     FUNCTION(device_call),
     FUNCTION(devices),         FUNCTION(device_print),
     FUNCTION(device_check),    FUNCTION(message_gradient),
-    FUNCTION(use_outputs),     FUNCTION(empty_cache),
+    FUNCTION(use_outputs),     FUNCTION(outruns_blas),
+    FUNCTION(blank),           FUNCTION(empty_cache),
     {NULL, NULL, 0, NULL},
 };
 

@@ -215,6 +215,14 @@ PyObject *ew_py_empty_cache(PyObject *module, PyObject *const *args, Py_ssize_t 
     Py_RETURN_NONE;
 }
 
+PyObject *ew_py_blank(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    (void)module;
+    const int64_t size = ew_py_arity("blank", count, 1) ? PyLong_AsLongLong(args[0]) : 0;
+    if (PyErr_Occurred()) return NULL;
+    int32_t *list = ew_allocate(ew_allocator_of(NULL), ew_size_product(size, 4));
+    return list ? ew_py_wrap_list(list, size) : ew_py_raise(EW_ERROR_MEMORY);
+}
+
 static PyObject *reuse(PyObject *like, const ew_tensor *view, int *fresh) {
     PyObject *spec = ew_py_spec(view), *tensor = NULL;
     PyObject *pair =

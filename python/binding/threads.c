@@ -2,6 +2,7 @@
  * Two pools that both spin on the same cores would ruin each other. */
 #include "binding.h"
 
+#include "backends/backends.h"
 #include "backends/host/blas.h"
 #include "base/library.h"
 
@@ -52,6 +53,17 @@ PyObject *ew_py_set_backend(PyObject *module, PyObject *const *args, Py_ssize_t 
     if (!name) return NULL;
     ew_status status = ew_runtime_set_backend(&chosen, name);
     return status == EW_OK ? PyUnicode_FromString(chosen.backend->name) : ew_py_raise(status);
+}
+
+PyObject *ew_py_outruns_blas(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    (void)module, (void)args, (void)count;
+#ifdef __x86_64__
+    const ew_backend *backend = NULL;
+    if (__builtin_cpu_is("amd") && ew_backend_of(&chosen, &backend) == EW_OK &&
+        backend->vector_bytes >= 32)
+        Py_RETURN_TRUE;
+#endif
+    Py_RETURN_FALSE;
 }
 
 PyObject *ew_py_backends(PyObject *module, PyObject *const *args, Py_ssize_t count) {

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple, TypeAlias
 
 import torch
 from torch import Tensor
-from torch.nn.functional import linear
 
 from edgewise import _C, _tracing
 from edgewise._arrays import DST, EDGE, SRC
@@ -40,6 +39,7 @@ from edgewise.fusion._terms import (
 from edgewise.graph import Graph
 from edgewise.ops import _fused
 from edgewise.ops._decompose import MAX, MEAN, SUM
+from edgewise.ops._dense import linear, matmul
 from edgewise.ops._fused import Step
 from edgewise.ops._message import propagate
 from edgewise.ops._operands import autocasting
@@ -139,7 +139,7 @@ class _Lowering:
                 continue
             rows = rows.to(matrix.dtype)
             if place in sums:
-                sums[place] = torch.addmm(sums[place], rows, matrix.T)
+                sums[place] = matmul(rows, matrix.T, sums[place])
             else:
                 sums[place], bias = linear(rows, matrix, bias), None
         terms += [self.leaf(rows, place) for place, rows in sums.items()]

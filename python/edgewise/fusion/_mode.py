@@ -26,6 +26,7 @@ from edgewise.fusion._promise import (
 from edgewise.fusion._report import open_reports
 from edgewise.fusion._terms import ALIAS, Node, Term, UnfusableError
 from edgewise.fusion._vocabulary import WORDS, Word, copy
+from edgewise.ops import _dense
 from edgewise.ops._operands import autocasting
 
 _MODULES = (
@@ -54,6 +55,12 @@ _OTHER_WRITERS = (
     "__ifloordiv__",
 )
 _DIVISIONS = ("div", "truediv", "true_divide", "divide")
+# Each with the numbers of arguments that it may have.
+_PRODUCTS: dict[Any, tuple[int, ...]] = {
+    torch.nn.functional.linear: (2, 3),
+    torch.addmm: (3,),
+    **dict.fromkeys((torch.mm, torch.matmul, Tensor.mm, Tensor.matmul, Tensor.__matmul__), (2,)),
+}
 
 # What a handler raises for arguments that it does not expect.
 _OTHER_ARGUMENTS = TypeError, AttributeError, IndexError
@@ -263,7 +270,7 @@ class Mode(TorchFunctionMode):
             return func(*args, **kwargs)
         name, attempt, always, writes = _entry_of(func)
         promised = Promise in types
-        if not (promised or always or writes or kwargs):
+        if not (promised or always or writes or kwargs or func in _PRODUCTS):
             return func(*args)
         if promised and name in METADATA:
             with torch._C.DisableTorchFunctionSubclass():
@@ -271,6 +278,8 @@ class Mode(TorchFunctionMode):
         result = None
         if attempt and (promised or (always and _may_begin(self.capture, name, args))):
             result = self._try(name, attempt, func, args, kwargs)
+        if result is None and func in _PRODUCTS and not kwargs and self._is_open():
+            result = _tall_product(func, types, args)
         if writes or (kwargs and (kwargs.get("out") is not None or kwargs.get("inplace"))):
             self.capture.forget(kwargs.get("out", args[0] if args else None))
         return func(*args, **kwargs) if result is None else result
@@ -282,6 +291,18 @@ class Mode(TorchFunctionMode):
         for tensor in inputs if result is None else ():
             fulfil(tensor, op.name)
         return result
+
+
+def _tall_product(func: Any, types: Any, args: Any) -> Tensor | None:
+    name = name_of(func).strip("_")
+    if len(args) not in _PRODUCTS[func] or not all(kind in (Tensor, Promise) for kind in types):
+        return None
+    x, matrix, addend = (*args[1:], args[0]) if name == "addmm" else (*args, None)[:3]
+    with torch._C.DisableTorchFunction():
+        if not _dense.is_tall(x, matrix):
+            return None
+        fulfil_all(args, name)
+        return _dense.product(x, matrix.T if name == "linear" else matrix, addend)
 
 
 def _may_begin(capture: Capture, name: str, args: Any) -> bool:

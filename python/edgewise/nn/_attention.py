@@ -17,7 +17,7 @@ from edgewise.nn._layer import (
     feature_pair,
     size_pair,
 )
-from edgewise.nn._steps import add_bias, can_fold, folded_terms
+from edgewise.nn._steps import add_bias, can_fold, folded_terms, project
 from edgewise.nn._stock import is_stock
 from edgewise.ops._operands import per_row
 
@@ -49,10 +49,10 @@ class _MultiHead(NeedsInEdges):
         self, graph: Graph, feat: Features, src: Tensor, dst: Tensor
     ) -> tuple[Tensor, Tensor]:
         fc_src, fc_dst = self._projections()
-        x_src = self._by_head(fc_src(src))
+        x_src = self._by_head(project(fc_src, src))
         if fc_src is fc_dst and not isinstance(feat, tuple):
             return x_src, destination_rows(graph, x_src)
-        return x_src, self._by_head(fc_dst(dst))
+        return x_src, self._by_head(project(fc_dst, dst))
 
 
 class _GraphAttention(_MultiHead):
@@ -149,7 +149,7 @@ class GATConv(_GraphAttention):
         else:
             (el,) = folded_terms(src, fc_src.weight, self.attn_l)
             (er,) = folded_terms(dst, fc_dst.weight, self.attn_r)
-        return self._by_head(fc_src(src)), el, er
+        return self._by_head(project(fc_src, src)), el, er
 
     def forward(
         self,

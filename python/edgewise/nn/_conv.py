@@ -16,7 +16,15 @@ from edgewise.nn._layer import (
     feature_pair,
     size_pair,
 )
-from edgewise.nn._steps import add_bias, aggregate, degree_factors
+from edgewise.nn._steps import (
+    add_bias,
+    add_projection,
+    aggregate,
+    degree_factors,
+    mean_and_first_rows,
+    project,
+)
+from edgewise.ops._dense import matmul
 
 
 def _scaled(x: Tensor, graph: Graph, side: int, power: float, dtype: torch.dtype) -> Tensor:
@@ -71,14 +79,14 @@ class GraphConv(NeedsInEdges):
         # Everything sparse is done at the smaller of the two widths.
         narrows = self._in_feats > self._out_feats
         if weight is not None and narrows:
-            x = x @ weight
+            x = matmul(x, weight)
         if self._norm in ("left", "both"):
             x = _scaled(x, graph, SRC, power, x.dtype)
         x = aggregate(graph, "mean" if self._norm == "right" else "sum", x, edge_weight)
         if self._norm == "both":
             x = _scaled(x, graph, DST, power, x.dtype)
         if weight is not None and not narrows:
-            x = x @ weight
+            x = matmul(x, weight)
         if self._norm in (
             "right",
             "both",
@@ -149,11 +157,15 @@ class SAGEConv(nn.Module):
         dtype = dst.dtype
         narrows = self._in_src_feats > self._out_feats and self._aggre_type in ("mean", "gcn")
         if narrows:
-            src = self.fc_neigh(src)
-        if self._aggre_type == "mean":
+            src = project(self.fc_neigh, src)
+        one_block = graph.is_bipartite and not isinstance(feat, tuple) and not narrows
+        plain_mean = self._aggre_type == "mean" and edge_weight is None
+        if one_block and plain_mean and (both := mean_and_first_rows(graph, src)):
+            near, dst = both
+        elif self._aggre_type == "mean":
             near = aggregate(graph, "mean", src, edge_weight)
         elif self._aggre_type == "pool":
-            near = aggregate(graph, "max", self.fc_pool(src).relu(), edge_weight)
+            near = aggregate(graph, "max", project(self.fc_pool, src).relu(), edge_weight)
         elif self._aggre_type == "lstm":
             near = self._read_in_order(graph, src, edge_weight)
         else:
@@ -162,9 +174,9 @@ class SAGEConv(nn.Module):
             near = aggregate(graph, "sum", src, edge_weight) + dst
             degrees = graph._storage.degrees(DST, src.device)
             near = near * degree_factors(degrees + 1, -1, dtype, near)
-        out: Tensor = near if narrows else self.fc_neigh(near)
+        out: Tensor = near if narrows else project(self.fc_neigh, near)
         if self._aggre_type != "gcn":
-            out = out + self.fc_self(dst)
+            out = add_projection(out, self.fc_self, dst)
         elif self.bias is not None:
             out = out + self.bias
         for last in (self.activation, self.norm):

@@ -11,6 +11,7 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numpy as np
+import torch
 
 from edgewise._arrays import DST, EDGE, SRC, Ids, as_count
 from edgewise.graph import Graph
@@ -111,10 +112,15 @@ def _tables_by_type(graph: Graph | TypedGraph, features: Any) -> dict[tuple[str,
     }
 
 
+def _workers() -> int:
+    """Making a batch takes about a fifth of the work of training on it."""
+    return min(max(torch.get_num_threads() // 4, 1), 16)
+
+
 class Loader(Epochs):
     """Each iteration is an epoch: batches of `batch_size` of `nodes`, sampled by a `Sampler`.
 
-    A batch's `features` are the rows of these `features` for its nodes. A background thread keeps
+    A batch's `features` are the rows of these `features` for its nodes. Background threads keep
     `prefetch` batches ready. The batches follow from `seed` and the attribute `epoch`. With
     `times`, `until` has a time for each of `nodes`. For a `TypedGraph`, each list of ids and each
     feature is a dict by type.
@@ -141,7 +147,7 @@ class Loader(Epochs):
         replace: bool = False,
         self_loops: bool = False,
         edge_ids: bool = False,
-        prefetch: int = 2,
+        prefetch: int | None = None,
         direction: str = "in",
         times: Any = None,
         until: Any = None,
@@ -163,6 +169,7 @@ class Loader(Epochs):
         )
         # Any fault of the graph or the weights shows now, and not in the first batch.
         self._sampler._layers(NO_IDS, 0, None, None, threaded=False)
+        prefetch = 1 + _workers() if prefetch is None else prefetch
         super().__init__(self._sampler._flat().num_src, batch_size, shuffle, seed, prefetch)
         self._tables = _tables_by_type(graph, features)
         self._links = None if edges is None else Links(self._sampler, negatives, exclude)
@@ -218,7 +225,7 @@ class Loader(Epochs):
 
     @contextlib.contextmanager
     def _worker(self) -> Iterator[Executor | None]:
-        worker = ThreadPoolExecutor(1, "edgewise-loader")
+        worker = ThreadPoolExecutor(min(self._prefetch or 1, _workers()), "edgewise-loader")
         try:
             yield worker if self._prefetch else None
         finally:

@@ -9,14 +9,20 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from edgewise import _C
+from edgewise import _C, _arrays
 from edgewise.ops._primitive import expect_tensor
 
 Array: TypeAlias = NDArray[Any]
+_LINE = 64
 
 
 def take(table: Array, rows: Array) -> Array:
-    taken = np.empty((len(rows), *table.shape[1:]), table.dtype)
+    """Into memory that the library reuses, from the start of a cache line."""
+    shape = len(rows), *table.shape[1:]
+    size = math.prod(shape) * table.itemsize
+    room = _C.blank((size + _LINE + 3) // 4)
+    taken = _arrays.array(room).view(np.uint8)[-room[1] % _LINE :][:size].view(table.dtype)
+    taken = taken.reshape(shape)
     _C.copy_rows(taken, None, table, rows)
     return taken
 

@@ -133,26 +133,41 @@ static void scalar_scatter(ew_context *context, const ew_scalar_scatter_problem 
     add_phase(context, launch, &t.common, EW_PHASE_MERGE);
 }
 
-static void typed_product(ew_context *context, int kernel, const ew_matmul_problem *p,
-                          const ew_ref *args, int64_t scratch_bytes) {
+static int32_t product_blocks(const ew_context *context, const ew_matmul_problem *p) {
     enum { PRODUCTS_PER_CYCLE = 8 };
-    int64_t cycles = ew_size_product(p->rows.edges + p->rows.rows,
-                                     p->heads * p->in * p->out / PRODUCTS_PER_CYCLE + 1);
-    ew_context_add(context, &(ew_launch){kernel_for(context, p->dtype, kernel),
-                                         ew_block_count(context->capabilities.workers, cycles),
-                                         scratch_bytes, EW_TILING(*p), args, EW_MATMUL_ARGS});
+    return ew_block_count(context->capabilities.workers,
+                          ew_size_product(p->rows.edges + p->rows.rows,
+                                          p->heads * p->in * p->out / PRODUCTS_PER_CYCLE + 1));
 }
 
 static void matmul(ew_context *context, const ew_matmul_problem *p, const ew_ref *args) {
-    typed_product(context, EW_CPU_matmul, p, args, 0);
+    ew_context_add(context, &(ew_launch){kernel_for(context, p->dtype, EW_CPU_matmul),
+                                         product_blocks(context, p), 0, EW_TILING(*p), args,
+                                         EW_MATMUL_ARGS});
 }
 
 /* Scratch is two matrices, padded to whole register tiles. */
 static void outer(ew_context *context, const ew_matmul_problem *p, const ew_ref *args) {
-    int64_t row_bytes = p->out * ew_dtype_size(ew_dtype_widened(p->dtype)) +
-                        (int64_t)2 * context->capabilities.vector_bytes;
-    typed_product(context, EW_CPU_outer, p, args,
-                  ew_size_product(2 * p->heads * (p->in + EW_PANEL), row_bytes));
+    const int64_t size = ew_dtype_size(ew_dtype_widened(p->dtype)), piece = ew_outer_piece(p);
+    const int64_t row_bytes = p->out * size + (int64_t)2 * context->capabilities.vector_bytes;
+    const int64_t partials = p->rows.edges > piece ? 2 * ew_ceil_div(p->rows.edges, piece) : 0;
+    ew_outer_tiling t = {*p, EW_PHASE_ROWS};
+    ew_ref all[EW_OUTER_CPU_ARGS];
+    memcpy(all, args, EW_MATMUL_ARGS * sizeof *args);
+    all[EW_OUTER_PARTIALS] =
+        ew_context_workspace(context, ew_size_product(partials * size, ew_outer_partial(p)));
+    ew_launch launch = {kernel_for(context, p->dtype, EW_CPU_outer), product_blocks(context, p),
+                        ew_size_product(2 * p->heads * (p->in + EW_PANEL), row_bytes), EW_TILING(t),
+                        EW_ARGS(all)};
+    /* Blocks that share a piece each read all of its rows. */
+    launch.blocks = (int32_t)ew_min(
+        launch.blocks, ew_max(context->capabilities.workers, partials / 4 + p->rows.rows - 1));
+    ew_context_add(context, &launch);
+    if (!partials) return;
+    t.phase = EW_PHASE_MERGE, launch.scratch_bytes = 0;
+    launch.blocks = ew_block_count(context->capabilities.workers,
+                                   ew_size_product(partials, ew_outer_partial(p)) / 8);
+    ew_context_add(context, &launch);
 }
 
 static void fused(ew_context *context, const ew_fused_problem *problem, const ew_ref *args) {

@@ -131,4 +131,21 @@ ew_softmax_tiling ew_tile_softmax(const ew_softmax_problem *problem, const ew_ca
 ew_attention_tiling ew_tile_attention(const ew_attention_problem *problem,
                                       const ew_capabilities *device, bool backward);
 
+typedef struct ew_outer_tiling {
+    ew_matmul_problem problem;
+    int64_t phase; /* an ew_cpu_phase */
+} ew_outer_tiling;
+enum { EW_OUTER_PARTIALS = EW_MATMUL_ARGS, EW_OUTER_CPU_ARGS };
+
+/* The rows in a piece. Its partial is small beside them, and a call has few. */
+static inline int64_t ew_outer_piece(const ew_matmul_problem *p) {
+    return ew_max(ew_max(768, 8 * ew_min(p->in, p->out)),
+                  ew_ceil_div(p->rows.edges, EW_MAX_THREADS / 2));
+}
+
+/* The reals in a partial, as whole cache lines. */
+static inline int64_t ew_outer_partial(const ew_matmul_problem *p) {
+    return ew_round_up(p->heads * p->in * p->out, EW_CACHE_LINE / 4);
+}
+
 #endif

@@ -3,9 +3,9 @@
  *     matmul:  out[i] = a[i] b[type of i]        outer:  out[type] = the sum of a[i]^T b[i]
  *
  * Both are made of one register tile, TILE_ROWS by two vectors, to which each term adds an outer
- * product. Nothing is packed, so a type with few rows costs no more than its arithmetic. `matmul`
- * shares the rows among the blocks. `outer` shares the rows of the matrices, so that no two blocks
- * add to one place. */
+ * product. `matmul` shares the rows among the blocks. `outer` cuts a type with many rows into
+ * pieces, whose matrices a second launch adds up. Blocks that meet in a piece share the rows of its
+ * matrix, so that no two add to one place. */
 #include "backends/cpu/kernels/kernels.h"
 
 enum {
@@ -113,82 +113,178 @@ ew_status VARIANT(matmul)(const void *tiling, void *const *args, ew_block block,
 /* In scratch, a type's matrices lie one under the other, each padded to whole tiles. */
 INLINE int64_t height_of(const ew_matmul_problem *p) { return ew_round_up(p->in, TILE_ROWS); }
 
-/* Adds the rows at positions [begin, end) to the tile of `totals` at row `k` of those. */
-INLINE void add_outer_tile(const ew_matmul_problem *p, void *const *args, real *totals,
-                           int64_t pitch, int64_t k, int64_t column, int64_t begin, int64_t end,
-                           columns c) {
-    const int64_t head = k / height_of(p), within = k % height_of(p);
-    const elem *a[TILE_ROWS], *b = (const elem *)args[EW_MATMUL_B] + head * p->out + column;
-    const int32_t *ids = args[EW_ROWS_EDGE_IDS];
-    const int64_t a_stride = p->a_stride, b_stride = p->b_stride;
-    UNROLL
-    for (int r = 0; r < TILE_ROWS; r++)
-        a[r] = (const elem *)args[EW_MATMUL_A] + head * p->in + ew_min(within + r, p->in - 1);
+/* A tile's columns of a chunk of b, side by side. In b itself they may all fall into a few sets of
+ * the cache. */
+typedef struct chunk {
+    int64_t count, a[CHUNK], b[CHUNK]; /* where each row starts */
+    vec packed[CHUNK][2];
+} chunk;
+
+static void pack(chunk *rows, const elem *b, columns c) {
+    for (int64_t i = 0; i < rows->count; i++) {
+        const elem *row = b + rows->b[i];
+        rows->packed[i][0] =
+            c.first == LANES ? vec_load(row) : vec_load_some(row, tail_of(c.first));
+        rows->packed[i][1] = c.second == LANES ? vec_load(row + LANES)
+                             : c.second        ? vec_load_some(row + LANES, tail_of(c.second))
+                                               : vec_splat(0);
+    }
+}
+
+/* Adds a chunk to the tile at `totals`. Past the last of the `left` columns of a, that repeats. */
+INLINE void add_outer_tile(const chunk *rows, const elem *a, int64_t left, real *totals,
+                           int64_t pitch, int vectors, const char *ahead, int64_t step) {
     tile t;
     clear(&t);
-    for (int64_t at = begin; at < end; at++) {
-        int64_t i = ew_id_at(ids, at);
-        add_term(&t, a, i * a_stride, b + i * b_stride, TILE_ROWS, c);
+    for (int64_t i = 0; i < rows->count; i++, ahead += step) {
+        const elem *row = a + rows->a[i];
+        __builtin_prefetch(ahead, 0, 2);
+        UNROLL
+        for (int r = 0; r < TILE_ROWS; r++) {
+            vec factor = vec_splat(elem_load(row + ew_min(r, left - 1)));
+            UNROLL
+            for (int v = 0; v < vectors; v++)
+                t.sums[r][v] = vec_fma(factor, rows->packed[i][v], t.sums[r][v]);
+        }
     }
     UNROLL
     for (int r = 0; r < TILE_ROWS; r++) {
-        real *total = totals + (k + r) * pitch + column;
-        real_store(total, real_load(total) + t.sums[r][0]);
-        if (c.second) real_store(total + LANES, real_load(total + LANES) + t.sums[r][1]);
+        UNROLL
+        for (int v = 0; v < vectors; v++) {
+            real *total = totals + r * pitch + v * LANES;
+            real_store(total, real_load(total) + t.sums[r][v]);
+        }
     }
 }
 
-/* Rows [first, last) of a type's matrix. Chunks are summed into a run, and runs into the total, so
- * that the rounding error hardly grows with the type's rows. */
-static void sum_outer(const ew_matmul_problem *p, void *const *args, real *scratch, int64_t type,
+/* Each tile fetches one line of every row of the next chunk, where rows come in order. */
+static void add_chunk(const ew_matmul_problem *p, void *const *args, chunk *rows, real *run,
                       int64_t first, int64_t last) {
-    const int32_t *offsets = args[EW_ROWS_OFFSETS];
-    const int64_t pitch = ew_round_up(p->out, TILE_WIDTH), stop = offsets[type + 1];
-    const int64_t start = first * pitch, size = last * pitch - start;
-    real *totals = scratch, *run = totals;
-    memset(totals + start, 0, (size_t)size * sizeof(real));
-    for (int64_t begin = offsets[type], chunks = 1; begin < stop; begin += CHUNK, chunks++) {
-        int64_t end = ew_min(begin + CHUNK, stop);
-        for (int64_t column = 0; column < p->out; column += TILE_WIDTH)
-            for (int64_t k = first; k < last; k += TILE_ROWS) {
-                if (p->out - column == LANES)
-                    add_outer_tile(p, args, run, pitch, k, column, begin, end, (columns){LANES, 0});
-                else if (p->out - column < TILE_WIDTH)
-                    add_outer_tile(p, args, run, pitch, k, column, begin, end,
-                                   columns_from(p->out - column));
-                else
-                    add_outer_tile(p, args, run, pitch, k, column, begin, end,
-                                   (columns){LANES, LANES});
-            }
-        if (chunks % EW_SUM_CHUNK && end < stop) continue;
-        if (run != totals) add_reals(totals + start, run + start, size);
-        run = totals + p->heads * height_of(p) * pitch;
-        if (end < stop) memset(run + start, 0, (size_t)size * sizeof(real));
-    }
-    for (int64_t k = first; k < last; k++) {
-        int64_t within = k % height_of(p),
-                row = (type * p->heads + k / height_of(p)) * p->in + within;
-        for (int64_t o = 0; within < p->in && o < p->out; o += LANES)
-            vec_store_some((elem *)args[EW_MATMUL_OUT] + row * p->out + o,
-                           real_load(totals + k * pitch + o), (int)ew_min(p->out - o, LANES));
+    const elem *a = args[EW_MATMUL_A], *b = args[EW_MATMUL_B];
+    const int64_t pitch = ew_round_up(p->out, TILE_WIDTH), height = height_of(p);
+    const int64_t a_lines = ew_ceil_div(p->heads * p->in, LINE_ELEMS),
+                  b_lines = ew_ceil_div(p->heads * p->out, LINE_ELEMS);
+    for (int64_t column = 0, line = 0; column < p->out; column += TILE_WIDTH) {
+        const columns c = columns_from(p->out - column);
+        for (int64_t k = first, head = k / height, within = k % height; k < last;
+             k += TILE_ROWS, within += TILE_ROWS, line++) {
+            if (within == height) head++, within = 0;
+            if (k == first || !within) pack(rows, b + head * p->out + column, c);
+            const bool of_a = line < a_lines;
+            const int64_t stride = of_a ? p->a_stride : p->b_stride;
+            const int64_t at = (of_a ? rows->a[0] + line * LINE_ELEMS
+                                     : rows->b[0] + (line - a_lines) * LINE_ELEMS) +
+                               CHUNK * stride;
+            const bool fetches = line < a_lines + b_lines && !args[EW_ROWS_EDGE_IDS];
+            const char *ahead =
+                fetches ? (const char *)((uintptr_t)(of_a ? a : b) + (uintptr_t)at * sizeof(elem))
+                        : (const char *)rows;
+            const int64_t step = fetches ? stride * (int64_t)sizeof(elem) : 0,
+                          left = p->in - within;
+            const elem *own = a + head * p->in + within;
+            real *totals = run + k * pitch + column;
+            if (left >= TILE_ROWS && c.second)
+                add_outer_tile(rows, own, TILE_ROWS, totals, pitch, 2, ahead, step);
+            else if (c.second)
+                add_outer_tile(rows, own, left, totals, pitch, 2, ahead, step);
+            else
+                add_outer_tile(rows, own, left, totals, pitch, 1, ahead, step);
+        }
     }
 }
 
-/* A type costs its rows, and a few more for writing its matrix. A block that has part of that cost
- * takes as large a part of the matrix. */
-ew_status VARIANT(outer)(const void *tiling, void *const *args, ew_block block, void *scratch) {
-    const ew_matmul_problem *p = tiling;
+/* The partial sums of a piece. As with hubs, their place follows from the piece's position. */
+INLINE real *partial_of(const ew_matmul_problem *p, void *const *args, int64_t begin, bool first) {
+    return (real *)args[EW_OUTER_PARTIALS] +
+           (2 * (begin / ew_outer_piece(p)) + first) * ew_outer_partial(p);
+}
+
+/* Rows [first, last) of the matrix of the positions [start, stop), in scratch. Chunks are summed
+ * into a run, and runs into the total, so that the rounding error hardly grows with the rows. */
+static void sum_outer(const ew_matmul_problem *p, void *const *args, real *totals, int64_t start,
+                      int64_t stop, int64_t first, int64_t last) {
+    const int64_t pitch = ew_round_up(p->out, TILE_WIDTH);
+    const int64_t from = first * pitch, size = last * pitch - from;
+    real *run = totals;
+    chunk rows;
+    memset(totals + from, 0, (size_t)size * sizeof(real));
+    for (int64_t begin = start, chunks = 1; begin < stop; begin += CHUNK, chunks++) {
+        rows.count = ew_min(CHUNK, stop - begin);
+        for (int64_t i = 0; i < rows.count; i++) {
+            const int64_t id = ew_id_at(args[EW_ROWS_EDGE_IDS], begin + i);
+            rows.a[i] = id * p->a_stride, rows.b[i] = id * p->b_stride;
+        }
+        add_chunk(p, args, &rows, run, first, last);
+        if (chunks % EW_SUM_CHUNK && begin + CHUNK < stop) continue;
+        if (run != totals) add_reals(totals + from, run + from, size);
+        run = totals + p->heads * height_of(p) * pitch;
+        if (begin + CHUNK < stop) memset(run + from, 0, (size_t)size * sizeof(real));
+    }
+}
+
+/* From scratch into the type's matrix, or else into `partial`. */
+static void store_outer(const ew_matmul_problem *p, const real *totals, int64_t first, int64_t last,
+                        elem *matrix, real *partial) {
+    for (int64_t k = first, pitch = ew_round_up(p->out, TILE_WIDTH); k < last; k++) {
+        const int64_t within = k % height_of(p), at = (k / height_of(p) * p->in + within) * p->out;
+        if (within >= p->in) continue;
+        if (partial) memcpy(partial + at, totals + k * pitch, (size_t)p->out * sizeof(real));
+        for (int64_t o = 0; !partial && o < p->out; o += LANES)
+            vec_store_some(matrix + at + o, real_load(totals + k * pitch + o),
+                           (int)ew_min(p->out - o, LANES));
+    }
+}
+
+/* A type costs its rows, and a few more for writing its matrix. A block that has part of a piece's
+ * cost takes as large a part of its matrix. */
+static void sum_pieces(const ew_matmul_problem *p, void *const *args, ew_block block,
+                       real *scratch) {
     const int32_t *offsets = args[EW_ROWS_OFFSETS];
     const int64_t types = p->rows.rows, tiles = p->heads * ew_ceil_div(p->in, TILE_ROWS);
-    const int64_t total = p->rows.edges + EW_ROW_COST * types;
+    const int64_t total = p->rows.edges + EW_ROW_COST * types, piece = ew_outer_piece(p);
     const int64_t begin = ew_block_begin(block, total), end = ew_block_end(block, total);
-    for (int64_t type = type_at(offsets, types, begin, EW_ROW_COST); type < types; type++) {
-        int64_t before = offsets[type] + EW_ROW_COST * type,
-                cost = ew_degree(offsets, type) + EW_ROW_COST;
-        if (before >= end) break;
-        int64_t first = ew_max(begin - before, 0) * tiles / cost * TILE_ROWS;
-        int64_t last = ew_min(end - before, cost) * tiles / cost * TILE_ROWS;
-        if (first < last) sum_outer(p, args, scratch, type, first, last);
+    for (int64_t type = type_at(offsets, types, begin, EW_ROW_COST); type < types; type++)
+        for (int64_t start = offsets[type], stop = -1; stop < offsets[type + 1]; start = stop) {
+            stop = ew_min(start + piece, offsets[type + 1]);
+            const int64_t before = start + EW_ROW_COST * type,
+                          cost = stop - start + (stop == offsets[type + 1] ? EW_ROW_COST : 0);
+            if (before >= end) return;
+            const int64_t first = ew_max(begin - before, 0) * tiles / cost * TILE_ROWS,
+                          last = ew_min(end - before, cost) * tiles / cost * TILE_ROWS;
+            if (first >= last) continue;
+            sum_outer(p, args, scratch, start, stop, first, last);
+            store_outer(p, scratch, first, last,
+                        (elem *)args[EW_MATMUL_OUT] + type * p->heads * p->in * p->out,
+                        ew_degree(offsets, type) > piece
+                            ? partial_of(p, args, start, start == offsets[type])
+                            : NULL);
+        }
+}
+
+/* A type with several pieces has a position that is a multiple of their size. */
+static void add_pieces(const ew_matmul_problem *p, void *const *args, ew_block block) {
+    const int32_t *offsets = args[EW_ROWS_OFFSETS];
+    const int64_t size = p->heads * p->in * p->out, piece = ew_outer_piece(p),
+                  vectors = ew_ceil_div(size, LANES);
+    for (int64_t at = 0, type; at < p->rows.edges; at = ew_round_up(offsets[type + 1], piece)) {
+        type = type_at(offsets, p->rows.rows, at, 0);
+        if (ew_degree(offsets, type) <= piece) continue;
+        const int64_t begin = ew_block_begin(block, vectors) * LANES,
+                      end = ew_min(ew_block_end(block, vectors) * LANES, size);
+        real *sums = partial_of(p, args, offsets[type], true);
+        for (int64_t start = offsets[type] + piece; start < offsets[type + 1]; start += piece)
+            add_reals(sums + begin, partial_of(p, args, start, false) + begin, end - begin);
+        for (int64_t o = begin; o < end; o += LANES)
+            vec_store_some((elem *)args[EW_MATMUL_OUT] + type * size + o, real_load(sums + o),
+                           (int)ew_min(end - o, LANES));
     }
+}
+
+ew_status VARIANT(outer)(const void *tiling, void *const *args, ew_block block, void *scratch) {
+    const ew_outer_tiling *t = tiling;
+    if (t->phase == EW_PHASE_MERGE)
+        add_pieces(&t->problem, args, block);
+    else
+        sum_pieces(&t->problem, args, block, scratch);
     return EW_OK;
 }
