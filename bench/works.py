@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, elu, leaky_relu
 
 import edgewise as ew
+import fusedmm_peer
 import mkl_peer
 from peers import Forms, dgl, pyg, torch_scatter, torch_sparse
 
@@ -68,6 +69,14 @@ def spmm(f: Forms, width: int, dtype: torch.dtype, reduce: str) -> Work:
         work.peers["torch.sparse @"] = lambda: matrix @ x
     if reduce == "sum" and mkl_peer.library and dtype is torch.float32 and x.is_cpu:
         work.peers["MKL"] = partial(mkl_peer.Product(f.offsets, f.columns, width), x)
+    if (
+        reduce == "sum"
+        and fusedmm_peer.library
+        and dtype is torch.float32
+        and width % 16 == 0
+        and width <= 128
+    ):
+        work.peers["FusedMM"] = partial(fusedmm_peer.product, f.offsets, f.columns, x)
     work.peers["torch.sparse.mm"] = lambda: torch.sparse.mm(
         matrix, x, "sum" if reduce == "sum" else "amax"
     )

@@ -1,7 +1,5 @@
 #include "base/parallel.h"
 
-#include <stdatomic.h>
-
 /* Waking a thread that spins costs a few thousand cycles, so it is given several times that. A
  * thread's share is cut further only when it is too large to have stayed in its cache anyway. */
 enum { CYCLES_PER_THREAD = 16 << 10, CYCLES_PER_BLOCK = 512 << 10, CYCLES_PER_ITEM = 2 };
@@ -20,15 +18,8 @@ void ew_run_team(const ew_runtime *runtime, int32_t threads, void (*work)(void *
         (launcher->run ? launcher->run : ew_pool_run)(launcher->user, threads, work, argument);
 }
 
-typedef struct team {
-    void (*body)(void *job, ew_block block);
-    void *job;
-    int32_t blocks, threads;
-    atomic_int next_block, next_worker;
-} team;
-
 static void take_blocks(void *argument) {
-    team *shared = argument;
+    ew_team *shared = argument;
     ew_block block = {.count = shared->blocks, .worker = atomic_fetch_add(&shared->next_worker, 1)};
     /* A launcher may bring its whole team, but there is scratch only for those asked for. */
     if (block.worker >= shared->threads) return;
@@ -44,7 +35,7 @@ void ew_parallel(const ew_runtime *runtime, int32_t blocks, void (*body)(void *j
         return;
     }
 
-    team shared = {.body = body, .job = job, .blocks = blocks, .threads = threads};
+    ew_team shared = {.body = body, .job = job, .blocks = blocks, .threads = threads};
     ew_run_team(runtime, threads, take_blocks, &shared);
 }
 

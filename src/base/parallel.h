@@ -2,6 +2,8 @@
 #ifndef EW_BASE_PARALLEL_H
 #define EW_BASE_PARALLEL_H
 
+#include <stdatomic.h>
+
 #include "base/pool.h"
 #include "base/runtime.h"
 #include "edgewise/operator.h"
@@ -22,6 +24,14 @@ int32_t ew_block_count(int32_t threads, int64_t cycles);
 
 /* Calls `work` on up to `threads` threads of the runtime's launcher, or on more. */
 void ew_run_team(const ew_runtime *runtime, int32_t threads, void (*work)(void *), void *argument);
+
+/* What the threads of ew_parallel share. */
+typedef struct ew_team {
+    void (*body)(void *job, ew_block block);
+    void *job;
+    int32_t blocks, threads;
+    atomic_int next_block, next_worker;
+} ew_team;
 
 /* Runs every block once, in any order. A single block runs on the calling thread. A block's worker
  * is below both the thread count and the block count. */

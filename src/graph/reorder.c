@@ -87,25 +87,42 @@ static void cluster(const ew_runtime *runtime, clustering *c) {
     }
 }
 
-/* The share of gathers that miss the model cache, over stretches spread along the order. */
-static double miss_rate(const ew_layout *plain, const int32_t *order, int64_t rows) {
+typedef struct model {
+    const ew_layout *plain;
+    const int32_t *order;
+    int64_t rows;
+    _Atomic int64_t gathers, misses;
+} model;
+
+/* A stretch is long enough to fill the cache several times. */
+static void model_stretch(void *argument, ew_block block) {
+    model *m = argument;
+    const ew_layout *plain = m->plain;
     int32_t cached[MODEL_ROWS];
     memset(cached, 0xff, sizeof cached);
-    int64_t gathers = 0, misses = 0;
-    for (int64_t sample = 0; sample < MODEL_SAMPLES; sample++) {
-        int64_t enough = gathers + MODEL_SAMPLE_EDGES,
-                last = ew_share(rows, sample + 1, MODEL_SAMPLES);
-        for (int64_t r = ew_share(rows, sample, MODEL_SAMPLES); r < last && gathers < enough; r++) {
-            int64_t node = order ? order[r] : r;
-            for (int64_t p = plain->offsets[node]; p < plain->offsets[node + 1] && gathers < enough;
-                 p++, gathers++) {
-                int32_t *slot = &cached[scramble((uint32_t)plain->columns[p]) % MODEL_ROWS];
-                misses += *slot != plain->columns[p];
-                *slot = plain->columns[p];
-            }
+    int64_t gathers = 0, misses = 0, last = ew_block_end(block, m->rows);
+    for (int64_t r = ew_block_begin(block, m->rows); r < last && gathers < MODEL_SAMPLE_EDGES;
+         r++) {
+        int64_t node = m->order ? m->order[r] : r;
+        for (int64_t p = plain->offsets[node];
+             p < plain->offsets[node + 1] && gathers < MODEL_SAMPLE_EDGES; p++, gathers++) {
+            int32_t *slot = &cached[scramble((uint32_t)plain->columns[p]) % MODEL_ROWS];
+            misses += *slot != plain->columns[p];
+            *slot = plain->columns[p];
         }
     }
-    return (double)misses / (double)ew_max(gathers, 1);
+    m->gathers += gathers;
+    m->misses += misses;
+}
+
+/* The share of gathers that miss the model cache, over stretches spread along the order. */
+static double miss_rate(const ew_runtime *runtime, const ew_layout *plain, const int32_t *order,
+                        int64_t rows) {
+    model m = {plain, order, rows};
+    ew_parallel(runtime,
+                (int32_t)ew_min(1 + plain->offsets[rows] / MODEL_SAMPLE_EDGES, MODEL_SAMPLES),
+                model_stretch, &m);
+    return (double)m.misses / (double)ew_max(m.gathers, 1);
 }
 
 typedef struct permuting {
@@ -157,7 +174,7 @@ static ew_status search(const ew_runtime *runtime, const ew_graph *graph, ew_tar
     clustering c = {.nodes = graph->counts[side]};
     if (c.nodes != graph->counts[ew_other_side(side)]) return EW_OK;
     EW_TRY(ew_graph_plain(runtime, graph, side, &c.layout));
-    double before = miss_rate(c.layout, NULL, c.nodes);
+    double before = miss_rate(runtime, c.layout, NULL, c.nodes);
     if (before < 0.4) return EW_OK;
     int32_t *labels = ew_allocate(ew_allocator_of(runtime), 4 * (3 * c.nodes + 1));
     if (!labels) return EW_ERROR_MEMORY;
@@ -166,7 +183,7 @@ static ew_status search(const ew_runtime *runtime, const ew_graph *graph, ew_tar
     ew_sort_arrays by_label = {
         .keys = labels, .order = labels + c.nodes, .offsets = labels + 2 * c.nodes};
     ew_status status = ew_sort(runtime, c.nodes, c.nodes, by_label);
-    if (status == EW_OK && miss_rate(c.layout, by_label.order, c.nodes) < 0.9 * before)
+    if (status == EW_OK && miss_rate(runtime, c.layout, by_label.order, c.nodes) < 0.9 * before)
         status = ew_graph_permute(runtime, graph, side, by_label.order);
     ew_release(ew_allocator_of(runtime), labels);
     return status;

@@ -13,11 +13,11 @@ const ew_kernel *ew_cpu_find_kernel(const ew_backend *backend, const char *name)
     return found;
 }
 
-/* On Zen 5 that is what fits the last cache. On Zen 3 it is the reach of the TLB's small pages, and
- * on Ice Lake, whose last cache is slow, about the same. */
+/* On Zen 5 that is what stays in the last cache beside the output. On Zen 3 it is the reach of the
+ * TLB's small pages, and on Ice Lake, whose last cache is slow, about the same. */
 int64_t ew_cpu_near_bytes(const ew_backend *backend) {
 #if defined(EW_HAVE_AVX512) && !defined(EW_EMULATE_AVX512)
-    if (backend->vector_bytes == 64 && __builtin_cpu_is("amd")) return 24 << 20;
+    if (backend->vector_bytes == 64 && __builtin_cpu_is("amd")) return 12 << 20;
 #endif
     (void)backend;
     return 4 << 20;

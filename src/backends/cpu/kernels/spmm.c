@@ -274,12 +274,13 @@ typedef struct family {
 #define WIDE_SIZES(name, ...)                                                                      \
     SIZES(name, __VA_ARGS__)                                                                       \
     HOT(name##_5, 5, __VA_ARGS__)                                                                  \
+    HOT(name##_6, 6, __VA_ARGS__)                                                                  \
     HOT(name##_8, 8, __VA_ARGS__)                                                                  \
     HOT(name##_spread_8, 8, 8, __VA_ARGS__)
 #define PARTIAL(name)                                                                              \
     { name##_tiny, name##_short, name##_partial }
 #define BY_COUNT(name)                                                                             \
-    { NULL, name##_1, name##_2, name##_4, name##_4, name##_5, name##_8, name##_8, name##_8 }
+    { NULL, name##_1, name##_2, name##_4, name##_4, name##_5, name##_6, name##_8, name##_8 }
 
 WIDE_SIZES(sum, .reduce = EW_REDUCE_SUM)
 HOT(sum_double, 16, 16, .reduce = EW_REDUCE_SUM)
