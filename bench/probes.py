@@ -111,3 +111,15 @@ def reordering_and_bfloat16(name: str, forms: Forms) -> Iterator[tuple[str, floa
         times = _in_turns(wide=partial(wide, forms.reused), half=partial(half, forms.reused))
         yield f"{name}: {title}, ns an edge", times["wide"] / forms.edges * 1e9
         yield f"{name}: {title}, float32 over bfloat16", times["wide"] / times["half"]
+
+
+def reading_limit(name: str, f: Forms) -> Iterator[tuple[str, float]]:
+    """The same degrees, with sources that run through the operand in order."""
+    dst, x = f.dst[f.order], torch.randn(f.nodes, 128)
+    streaming = ew.Graph(torch.arange(f.edges) % f.nodes, dst, f.nodes).prepare()
+    times = _in_turns(
+        real=partial(ew.ops.copy_u_sum, f.reused, x),
+        streaming=partial(ew.ops.copy_u_sum, streaming, x),
+    )
+    for kind, time in times.items():
+        yield f"{name}: SpMM sum, GB/s gathered, {kind}", f.edges * x[0].nbytes / time / 1e9

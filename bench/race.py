@@ -166,6 +166,8 @@ def main() -> None:
             session.run(entry)
         if part == "probes":
             session.probe(probes.call_overhead())
+            for name in () if args.graphs else ("molecules", "tolokers", "hubs"):
+                session.probe(probes.reading_limit(name, session.forms(name)))
             for name in args.graphs or ["citation"]:
                 session.probe(probes.attention_costs(name, session.forms(name)))
                 session.probe(probes.reordering_and_bfloat16(name, session.forms(name)))
