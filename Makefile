@@ -10,8 +10,9 @@ CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS) --test-dir
 C_FILES = $(shell find include src python tests examples bench -name '*.[ch]' -o -name '*.cl' -o -name prelude.hpp)
 C_FILES += $(shell find src python tests/python tests/ascend -name '*.[ch]pp' -o -name '*.asc')
 
-.PHONY: demo test test-slow test-asan test-tsan test-neon test-avx512 test-gpu test-ascend lint \
-	format bench bench-models bench-plans bench-gpu bench-sampling bench-typed bench-ranks env install
+.PHONY: demo test test-slow test-asan test-tsan test-neon test-avx512 card test-ascend lint \
+	format bench bench-models bench-plans bench-gpu-code bench-spatial bench-epochs bench-cores \
+	bench-sampling bench-typed bench-ranks env install
 
 demo: install
 	$(BIN)/python examples/digits.py build/digits.npz
@@ -62,12 +63,9 @@ test-neon: env
 test-avx512: env
 	$(call c_suite,avx512,$(CHECKED) -DEDGEWISE_EMULATE_AVX512=ON -DEDGEWISE_ISAS=avx512,-R '$(EMULATED)')
 
-# For a machine with an NVIDIA card. DEVICE=opencl:1, say, runs the C part on another device.
-DEVICE ?= cuda:0
-test-gpu: install
-	cd build/release && EDGEWISE_NVRTC=$(NVRTC_12) tests/c/test_device $(DEVICE)
-	cd build/release && EDGEWISE_NVRTC=$(NVRTC_12) tests/c/test_device_plans $(DEVICE) 1000
-	EDGEWISE_STRICT=1 $(BIN)/pytest -q tests/python/test_cuda.py
+# For a machine with an NVIDIA card. It needs no network, and so uses the Python that is there.
+card:
+	$(PYTHON) bench/card.py $(CARD_ARGS)
 
 lint: install
 	clang-format --dry-run --Werror $(C_FILES)
@@ -87,8 +85,17 @@ bench-models: install
 	$(BIN)/python bench/whole_models.py $(BENCH_ARGS)
 	$(BIN)/python bench/pyg_layers.py
 
-bench-gpu: install
-	EDGEWISE_STRICT=1 $(BIN)/python bench/race.py --device cuda --parts main $(BENCH_ARGS)
+bench-gpu-code: install
+	EDGEWISE_NVRTC=$(NVRTC_12) $(BIN)/python bench/gpu_code.py build/release $(BENCH_ARGS)
+
+bench-spatial: install
+	$(BIN)/python bench/spatial.py $(BENCH_ARGS)
+
+bench-epochs: install
+	$(BIN)/python bench/epochs.py graphsage $(BENCH_ARGS)
+
+bench-cores: install
+	$(BIN)/python bench/many_cores.py $(BENCH_ARGS)
 
 bench-sampling: install
 	$(BIN)/python bench/sampling.py $(BENCH_ARGS)

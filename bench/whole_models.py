@@ -6,7 +6,6 @@ import json
 import statistics
 import subprocess
 import sys
-import time
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -14,10 +13,12 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
 
 import edgewise as ew
 import models
 import pyg_library
+from timing import seconds
 
 # A peer this much slower than another on a step after its first cannot win, and is not run again.
 _HOPELESS = 1.6
@@ -26,9 +27,10 @@ _ROUND_SECONDS = 0.25
 Step = Callable[[], list[Tensor]]
 
 
-def make(name: str) -> models.Case:
+def make(name: str, device: str = "cpu") -> models.Case:
     torch.manual_seed(0)
     model, inputs = models.MODELS[name]()
+    model, inputs = model.to(device), tree_map_only(Tensor, lambda t: t.to(device), inputs)
     if not list(model.parameters()):
         inputs[0].requires_grad_()
     return model, inputs
@@ -61,20 +63,13 @@ def peers_of(name: str, model: nn.Module, inputs: tuple[Any, ...]) -> dict[str, 
     return peers
 
 
-def seconds(step: Step, repeats: int = 1) -> float:
-    start = time.perf_counter()
-    for _ in range(repeats):
-        step()
-    return (time.perf_counter() - start) / repeats
-
-
 def agree(ours: list[Tensor], theirs: list[Tensor]) -> bool:
     return all((a - b).norm() <= 1e-3 * b.norm() for a, b in zip(ours, theirs, strict=True))
 
 
-def race(name: str, rounds: int) -> dict[str, float]:
+def race(name: str, rounds: int, device: str) -> dict[str, float]:
     """The median seconds of each form."""
-    model, inputs = make(name)
+    model, inputs = make(name, device)
     steps = {"edgewise": step_of(ew.accelerate(copy.deepcopy(model)), inputs)}
     ours = steps["edgewise"]()
     times = {"edgewise": [seconds(steps["edgewise"])]}
@@ -122,6 +117,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--times-only", action="store_true", help="no memory, and no first step")
+    parser.add_argument("--device", default="cpu", help="such as cuda, with --times-only")
     parser.add_argument("--alone", help=argparse.SUPPRESS)
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
@@ -133,11 +129,14 @@ def main() -> None:
     print("|---" * 8 + "|")
     ratios = []
     for name in args.names or models.MODELS:
-        times = race(name, args.rounds)
+        times = race(name, args.rounds, args.device)
         torch.compiler.reset()
         ratios.append(min(t for form, t in times.items() if form != "edgewise") / times["edgewise"])
         forms = ("eager", "sparse", "compiled", "edgewise")
-        cells = [f"{times[form] * 1e3:,.0f}" if form in times else "" for form in forms]
+        cells = [
+            f"{times[form] * 1e3:,.{0 if args.device == 'cpu' else 2}f}" if form in times else ""
+            for form in forms
+        ]
         cells.append(f"{ratios[-1]:.1f}")
         if not args.times_only:
             ours, theirs = (alone(name, form, args.threads) for form in ("edgewise", "eager"))

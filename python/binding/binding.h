@@ -54,6 +54,9 @@ bool ew_py_read_spec(const char *name, PyObject *spec, ew_tensor *view);
 /* A view of a tensor that is on `device`. Only for the CPU is that checked. */
 bool ew_py_view_on(const char *name, PyObject *tensor, ew_device device, ew_tensor *view);
 
+/* For its dtype, shape and strides: the elements may be on any device. */
+bool ew_py_view_anywhere(const char *name, PyObject *tensor, ew_tensor *view);
+
 /* A new tensor on the device of `like`, with the dtype and shape of `view`, which then views it. */
 PyObject *ew_py_allocate(PyObject *like, const ew_tensor *like_view, ew_tensor *view);
 ew_py_function ew_py_use_outputs, ew_py_outruns_blas, ew_py_blank, ew_py_empty_cache;
@@ -85,8 +88,8 @@ ew_py_function ew_py_device_open, ew_py_device_call, ew_py_devices, ew_py_device
 static inline const ew_graph *ew_py_graph(PyObject *handle) {
     return PyCapsule_GetPointer(handle, EW_PY_GRAPH);
 }
-ew_py_function ew_py_graph_create, ew_py_graph_from_csr, ew_py_graph_borrow, ew_py_graph_batch,
-    ew_py_graph_unbatch, ew_py_graph_call;
+ew_py_function ew_py_graph_create, ew_py_graph_trust, ew_py_graph_from_csr, ew_py_graph_borrow,
+    ew_py_graph_batch, ew_py_graph_unbatch, ew_py_graph_call;
 
 /* operators.c */
 const ew_operator *ew_py_operator_of(PyObject *capsule);

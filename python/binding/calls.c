@@ -3,20 +3,12 @@
  */
 #include "binding.h"
 
-PyObject *ew_py_spec(const ew_tensor *tensor) {
-    if (tensor->rank == 0) Py_RETURN_NONE;
-    PyObject *shape = PyTuple_New(tensor->rank);
-    for (int d = 0; shape && d < tensor->rank; d++)
-        if (PyTuple_SetItem(shape, d, PyLong_FromLongLong(tensor->shape[d])) < 0) Py_CLEAR(shape);
-    return shape ? Py_BuildValue("Ns", shape, ew_dtype_name(tensor->dtype)) : NULL;
-}
-
 bool ew_py_read_symbol(const char *name, PyObject *object, ew_plan *plan, ew_tensor *view) {
     int storage = 0;
     long long offset = 0;
     PyObject *like = NULL;
     if (!PyArg_ParseTuple(object, "iLO", &storage, &offset, &like) ||
-        !ew_py_view(name, like, true, view))
+        !ew_py_view_anywhere(name, like, view))
         return false;
     view->device = (ew_device){EW_DEVICE_PLAN, storage};
     view->buffer = plan;

@@ -100,6 +100,12 @@ static PyObject *addresses_of(const ew_resident *resident) {
                          PyLong_FromVoidPtr(resident->arrays[2]));
 }
 
+static PyObject *survey_of(const ew_resident *ends, int side) {
+    const ew_survey *s = &ends->surveys[side];
+    return Py_BuildValue("LLN", (long long)s->longest, (long long)s->reached,
+                         PyBool_FromLong(s->sorted));
+}
+
 PyObject *ew_py_device_call(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     (void)module;
     const char *what = name_of("device_call", args, count, 2);
@@ -110,15 +116,18 @@ PyObject *ew_py_device_call(PyObject *module, PyObject *const *args, Py_ssize_t 
     ew_py_section s;
     if (PyErr_Occurred() || !ew_py_enter_at(&s, &place, false)) return NULL;
     const ew_resident *resident = NULL;
-    int part = strcmp(what, "ends") == 0  ? EW_PART_ENDS
-               : strcmp(what, "csr") == 0 ? EW_SRC
-                                          : EW_DST;
+    const bool surveys = strcmp(what, "surveys") == 0;
+    int part = surveys || strcmp(what, "ends") == 0 ? EW_PART_ENDS
+               : strcmp(what, "csr") == 0           ? EW_SRC
+                                                    : EW_DST;
     ew_status status =
         !graph ? place.backend->accelerator->self_test(&s.runtime, place.backend->accelerator)
         : strcmp(what, "prepare") == 0 ? ew_graph_prepare(&s.runtime, graph)
                                        : ew_graph_resident(&s.runtime, graph, part, &resident);
     ew_py_leave(&s);
-    return status == EW_OK && resident ? addresses_of(resident) : ew_py_outcome(status);
+    if (status != EW_OK || !resident) return ew_py_outcome(status);
+    return surveys ? Py_BuildValue("NN", survey_of(resident, EW_SRC), survey_of(resident, EW_DST))
+                   : addresses_of(resident);
 }
 
 PyObject *ew_py_devices(PyObject *module, PyObject *const *args, Py_ssize_t count) {

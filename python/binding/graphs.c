@@ -1,6 +1,8 @@
 /* Graphs for Python: handles in capsules, and id arrays as (owner, address, count, item size). */
 #include "binding.h"
 
+#include "call/resident.h"
+
 static void destroy_graph(PyObject *handle) { ew_graph_destroy((ew_graph *)ew_py_graph(handle)); }
 
 static void release_ids(PyObject *owner) {
@@ -27,6 +29,14 @@ static PyObject *wrap_ids(PyObject *handle, ew_tensor *ids) {
     return NULL;
 }
 
+PyObject *ew_py_blank(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    (void)module;
+    const int64_t size = ew_py_arity("blank", count, 1) ? PyLong_AsLongLong(args[0]) : 0;
+    if (PyErr_Occurred()) return NULL;
+    int32_t *list = ew_allocate(ew_allocator_of(NULL), ew_size_product(size, 4));
+    return list ? ew_py_wrap_list(list, size) : ew_py_raise(EW_ERROR_MEMORY);
+}
+
 static bool read_count(PyObject *object, int64_t *count) {
     *count = PyLong_AsLongLong(object);
     return !PyErr_Occurred();
@@ -51,6 +61,30 @@ PyObject *ew_py_graph_create(PyObject *module, PyObject *const *args, Py_ssize_t
         return NULL;
     ew_graph *graph = NULL;
     ew_status status = ew_graph_create(&section.runtime, &src, &dst, num_src, num_dst, &graph);
+    return made(&section, status, graph);
+}
+
+PyObject *ew_py_graph_trust(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    (void)module;
+    ew_tensor ends[2];
+    int64_t counts[2];
+    ew_survey surveys[2];
+    ew_py_section section;
+    ew_py_place place;
+    if (!ew_py_arity("graph_trust", count, 7) || !ew_py_read_place(args[6], &place)) return NULL;
+    for (int side = EW_SRC; side <= EW_DST; side++) {
+        long long longest = 0, reached = 0;
+        int sorted = 0;
+        if (!ew_py_view_on("ids", args[side], place.device, &ends[side]) ||
+            !read_count(args[2 + side], &counts[side]) ||
+            !PyArg_ParseTuple(args[4 + side], "LLp", &longest, &reached, &sorted))
+            return NULL;
+        surveys[side] = (ew_survey){longest, reached, sorted};
+    }
+    if (!ew_py_enter_at(&section, &place, false)) return NULL;
+    ew_graph *graph = NULL;
+    ew_status status = ew_graph_create_trusting(
+        &section.runtime, (const ew_tensor *[]){ends, ends + 1}, counts, surveys, &graph);
     return made(&section, status, graph);
 }
 

@@ -26,13 +26,19 @@ static bool went_well(ew_py_section *section, ew_status status) {
     return status == EW_OK || ew_py_raise(status);
 }
 
+/* Those that take a device have it as their last argument. */
+static bool enter(ew_py_section *section, PyObject *given) {
+    ew_py_place place;
+    return ew_py_read_place(given, &place) && ew_py_enter_at(section, &place, false);
+}
+
 PyObject *ew_py_plan_open(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     (void)module;
-    if (!ew_py_arity("plan_open", count, 1)) return NULL;
+    if (!ew_py_arity("plan_open", count, 2)) return NULL;
     const char *path = args[0] == Py_None ? NULL : ew_py_path(args[0]);
     ew_plan *plan = NULL;
     ew_py_section s;
-    if (PyErr_Occurred() || !ew_py_enter(&s, false) ||
+    if (PyErr_Occurred() || !enter(&s, args[1]) ||
         !went_well(&s, path ? ew_plan_load(&s.runtime, path, &plan) : ew_plan_create(NULL, &plan)))
         return NULL;
     PyObject *capsule = PyCapsule_New(plan, plan_name, destroy_plan);
@@ -46,7 +52,8 @@ PyObject *ew_py_plan_add_tensor(PyObject *module, PyObject *const *args, Py_ssiz
     if (!plan) return NULL;
     const char *name = args[1] == Py_None ? NULL : PyUnicode_AsUTF8AndSize(args[1], NULL);
     ew_tensor tensor, added;
-    if (PyErr_Occurred() || !ew_py_view(name ? name : "a constant", args[2], true, &tensor))
+    if (PyErr_Occurred() || !(name ? ew_py_view_anywhere(name, args[2], &tensor)
+                                   : ew_py_view("a constant", args[2], true, &tensor)))
         return NULL;
     ew_status status = name ? ew_plan_add_input(plan, name, &tensor, &added)
                             : ew_plan_add_constant(plan, &tensor, &added);
@@ -97,13 +104,13 @@ PyObject *ew_py_plan_add_output(PyObject *module, PyObject *const *args, Py_ssiz
 
 PyObject *ew_py_plan_compile(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     (void)module;
-    ew_plan *plan = plan_of(args, count, 2);
+    ew_plan *plan = plan_of(args, count, 3);
     ew_plan_limits limits = {0};
     ew_py_section s;
     if (!plan ||
         !PyArg_ParseTuple(args[1], "iii", &limits.streams, &limits.tasks_per_stream,
                           &limits.launches_per_operator) ||
-        !ew_py_enter(&s, false) || !went_well(&s, ew_plan_compile(&s.runtime, plan, &limits)))
+        !enter(&s, args[2]) || !went_well(&s, ew_plan_compile(&s.runtime, plan, &limits)))
         return NULL;
     Py_RETURN_NONE;
 }
@@ -149,11 +156,10 @@ PyObject *ew_py_plan_print(PyObject *module, PyObject *const *args, Py_ssize_t c
 
 PyObject *ew_py_runner_create(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     (void)module;
-    ew_plan *plan = plan_of(args, count, 1);
+    ew_plan *plan = plan_of(args, count, 2);
     ew_runner *runner = NULL;
     ew_py_section s;
-    if (!plan || !ew_py_enter(&s, false) ||
-        !went_well(&s, ew_runner_create(&s.runtime, plan, &runner)))
+    if (!plan || !enter(&s, args[1]) || !went_well(&s, ew_runner_create(&s.runtime, plan, &runner)))
         return NULL;
     PyObject *capsule = PyCapsule_New(runner, runner_name, destroy_runner);
     if (capsule)
@@ -164,11 +170,11 @@ PyObject *ew_py_runner_create(PyObject *module, PyObject *const *args, Py_ssize_
 }
 
 static PyObject *run(ew_runner *runner, const ew_tensor *inputs, const ew_tensor *outputs,
-                     bool traced) {
+                     bool traced, const ew_py_place *place) {
     ew_py_section s;
     ew_py_page p;
     if (traced && !ew_py_open_page(&p)) return NULL;
-    bool ran = ew_py_enter(&s, false) &&
+    bool ran = ew_py_enter_at(&s, place, false) &&
                went_well(&s, traced ? ew_runner_trace(&s.runtime, runner, inputs, outputs, p.file)
                                     : ew_runner_run(&s.runtime, runner, inputs, outputs));
     return traced ? ew_py_close_page(&p, ran) : ran ? Py_NewRef(Py_None) : NULL;
@@ -177,8 +183,9 @@ static PyObject *run(ew_runner *runner, const ew_tensor *inputs, const ew_tensor
 PyObject *ew_py_runner_run(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     (void)module;
     ew_runner *runner =
-        ew_py_arity("runner_run", count, 3) ? PyCapsule_GetPointer(args[0], runner_name) : NULL;
-    if (!runner) return NULL;
+        ew_py_arity("runner_run", count, 4) ? PyCapsule_GetPointer(args[0], runner_name) : NULL;
+    ew_py_place place;
+    if (!runner || !ew_py_read_place(args[3], &place)) return NULL;
     const ew_plan *plan = PyCapsule_GetPointer(PyCapsule_GetContext(args[0]), plan_name);
     int64_t inputs = plan->program.inputs.count, total = inputs + plan->program.outputs.count;
     ew_tensor *tensors = PyMem_Calloc((size_t)total + 1, sizeof *tensors);
@@ -186,11 +193,13 @@ PyObject *ew_py_runner_run(PyObject *module, PyObject *const *args, Py_ssize_t c
     bool read = true;
     for (int64_t t = 0; read && t < total; t++) {
         PyObject *tensor = PyTuple_GetItem(args[1], t);
-        read = tensor && ew_py_view(t < inputs ? plan->program.inputs.at[t].name : "an output",
-                                    tensor, true, &tensors[t]);
-        if (read && t >= inputs) ew_advise_fresh(tensors[t].buffer, ew_tensor_bytes(&tensors[t]));
+        read = tensor && ew_py_view_on(t < inputs ? plan->program.inputs.at[t].name : "an output",
+                                       tensor, place.device, &tensors[t]);
+        if (read && t >= inputs && !place.backend)
+            ew_advise_fresh(tensors[t].buffer, ew_tensor_bytes(&tensors[t]));
     }
-    PyObject *result = read ? run(runner, tensors, tensors + inputs, args[2] == Py_True) : NULL;
+    PyObject *result =
+        read ? run(runner, tensors, tensors + inputs, args[2] == Py_True, &place) : NULL;
     PyMem_Free(tensors);
     return result;
 }

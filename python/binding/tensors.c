@@ -164,6 +164,14 @@ bool ew_py_view(const char *name, PyObject *tensor, bool with_data, ew_tensor *v
     return !with_data || read_data(name, tensor, view);
 }
 
+PyObject *ew_py_spec(const ew_tensor *tensor) {
+    if (tensor->rank == 0) Py_RETURN_NONE;
+    PyObject *shape = PyTuple_New(tensor->rank);
+    for (int d = 0; shape && d < tensor->rank; d++)
+        if (PyTuple_SetItem(shape, d, PyLong_FromLongLong(tensor->shape[d])) < 0) Py_CLEAR(shape);
+    return shape ? Py_BuildValue("Ns", shape, ew_dtype_name(tensor->dtype)) : NULL;
+}
+
 bool ew_py_read_spec(const char *name, PyObject *spec, ew_tensor *view) {
     PyObject *shape = NULL, *dtype = NULL;
     *view = (ew_tensor){0};
@@ -179,6 +187,12 @@ bool ew_py_view_on(const char *name, PyObject *tensor, ew_device device, ew_tens
     if (!ew_py_view(name, tensor, false, view)) return false;
     view->device = device;
     return read_data(name, tensor, view);
+}
+
+bool ew_py_view_anywhere(const char *name, PyObject *tensor, ew_tensor *view) {
+    if (!ew_py_view_on(name, tensor, (ew_device){EW_DEVICE_PLAN}, view)) return false;
+    view->device = (ew_device){EW_DEVICE_CPU};
+    return true;
 }
 
 static bool is_twin(const ew_tensor *a, const ew_tensor *b) {
@@ -213,14 +227,6 @@ PyObject *ew_py_empty_cache(PyObject *module, PyObject *const *args, Py_ssize_t 
     (void)module, (void)args, (void)count;
     ew_empty_cache();
     Py_RETURN_NONE;
-}
-
-PyObject *ew_py_blank(PyObject *module, PyObject *const *args, Py_ssize_t count) {
-    (void)module;
-    const int64_t size = ew_py_arity("blank", count, 1) ? PyLong_AsLongLong(args[0]) : 0;
-    if (PyErr_Occurred()) return NULL;
-    int32_t *list = ew_allocate(ew_allocator_of(NULL), ew_size_product(size, 4));
-    return list ? ew_py_wrap_list(list, size) : ew_py_raise(EW_ERROR_MEMORY);
 }
 
 static PyObject *reuse(PyObject *like, const ew_tensor *view, int *fresh) {

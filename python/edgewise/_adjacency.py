@@ -105,6 +105,12 @@ class NativeStorage(Storage):
     def end(self, side: int) -> Tensor:
         return self._view("ends", side)[0]
 
+    def reaches_every_destination(self) -> bool:
+        if self._all_reached is None and (device := self._resident()):
+            reached = _arrays.surveys_on(device, self.handle)[DST].reached
+            self._all_reached = None if reached < 0 else reached == self._counts[DST]
+        return super().reaches_every_destination()
+
     def _degrees(self, side: int, part: Part) -> Tensor:
         return super()._degrees(side, part) if self._resident() else self._view("degrees", side)[0]
 

@@ -5,7 +5,7 @@ import functools
 import operator
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
@@ -167,6 +167,28 @@ def _made_by(
 
 create = functools.partial(_made_by, _C.graph_create)
 create_from_csr = functools.partial(_made_by, _C.graph_from_csr)
+
+
+class Survey(NamedTuple):
+    """As `ew_survey`: what is known of one end of a graph's edges before they are sorted."""
+
+    longest: int
+    reached: int = -1
+    sorted: bool = False
+
+
+def surveys_on(device: _devices.Device, handle: object) -> list[Survey]:
+    with ordinary():
+        return [Survey(*found) for found in _C.device_call("surveys", device.place(handle))]
+
+
+def trust(ends: Sequence[Tensor], counts: Sequence[int], surveys: Sequence[Survey]) -> "_C._Made":
+    """As `create`, for ids that are known to be in range. A device is not waited for."""
+    device = _devices.find(ends[SRC].device)
+    if device is None:
+        return create(*ends, *counts[:EDGE])
+    with ordinary():
+        return _C.graph_trust(*_devices.strided(ends), *counts[:EDGE], *surveys, device.place())
 
 
 def owner_of(arrays: Sequence[Tensor]) -> object | None:

@@ -76,12 +76,14 @@ def load_torchs_nvrtc() -> None:
     major = (torch.version.cuda or "").partition(".")[0]
     if not major or os.environ.get("EDGEWISE_NVRTC"):
         return
+    # Those of CUDA 11 all end in 11.2.
     for root in [Path(torch.__file__).parents[1], *map(Path, sys.path)]:
-        for compiler in root.glob(f"nvidia/*/lib/libnvrtc.so.{major}"):
-            with contextlib.suppress(OSError):
-                for part in [*compiler.parent.glob(f"libnvrtc-builtins.so.{major}*"), compiler]:
-                    ctypes.CDLL(str(part))
-                return
+        for folder in root.glob("nvidia/*/lib"):
+            for compiler in folder.glob(f"libnvrtc.so.{major}*"):
+                with contextlib.suppress(OSError):
+                    for part in [*folder.glob(f"libnvrtc-builtins.so.{major}*"), compiler]:
+                        ctypes.CDLL(str(part))
+                    return
 
 
 class Device:
@@ -148,6 +150,13 @@ def find(device: torch.device) -> Device | None:
         return None
     found = _open(device)
     return None if isinstance(found, str) else found
+
+
+def with_index(device: torch.device) -> torch.device:
+    """As a tensor that is sent there has it: "cuda" means the card that is current now."""
+    if device.type == "cpu" or device.type not in ADAPTERS:
+        return device
+    return torch.device(device.type, ADAPTERS[device.type].index(device))
 
 
 def is_capturing(device: torch.device) -> bool:

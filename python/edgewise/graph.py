@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
-from edgewise import _C, _adjacency, _arrays, _devices, _tracing
+from edgewise import _C, _adjacency, _arrays, _derived, _devices, _tracing
 from edgewise._adjacency import NativeStorage, Storage, TensorStorage
 from edgewise._arrays import DST, EDGE, SRC, Ids, as_count, as_ids, on_host
 
@@ -30,6 +30,19 @@ def _count_or_infer(name: str, count: int | None, *lists: Tensor) -> int:
     if count is None:
         count = max(0, *(_tracing.count_from(ids, name) for ids in lists))
     return as_count(name, count)
+
+
+def _copy_of(storage: Storage, device: torch.device) -> NativeStorage:
+    """On the way up from the host, nothing waits."""
+    ends, counts = storage.arrays("ends"), storage.counts()
+    if not (ends[SRC].is_cpu and counts[EDGE] and _devices.find(device)):
+        return NativeStorage(_arrays.create(*(e.to(device) for e in ends), *counts[:EDGE]), device)
+    degrees = (storage.degrees(side, ends[SRC].device) for side in (SRC, DST))
+    surveys = [
+        _arrays.Survey(int(own.max()), int(own.count_nonzero()), bool((ids.diff() >= 0).all()))
+        for own, ids in zip(degrees, ends, strict=True)
+    ]
+    return _derived.trusted([end.to(device, non_blocking=True) for end in ends], counts, surveys)
 
 
 class Graph:
@@ -122,14 +135,14 @@ class Graph:
 
     def to(self, device: torch.device | str) -> Graph:
         """To or from a GPU this is a copy, so that its memory there goes when it does."""
-        device, storage = torch.device(device), self._storage
+        device, storage = _devices.with_index(torch.device(device)), self._storage
         if _tracing.is_tracing() or not storage.handle:
             return self._replace(device=device)
         resident = _devices.find(device)
         if resident is not _devices.find(self._device):
-            with _arrays.ordinary():
-                src, dst = (end.to(device if resident else "cpu") for end in storage.arrays("ends"))
-                copied = NativeStorage(_arrays.create(src, dst, *storage.counts()[:2]), device)
+            with _derived.unseen():
+                copied = _copy_of(storage, device if resident else torch.device("cpu"))
+            copied._device = device
             storage = copied.prepared() if self._is_prepared() else copied
         return self._replace(device=device, storage=storage)
 
@@ -209,29 +222,48 @@ class Graph:
                 "dst_nodes beside nodes"
             )
         others = nodes if dst_nodes is None else dst_nodes
-        graph, (edge_ids,) = self._derive("subgraph", nodes=nodes, dst_nodes=others)
+        lists = as_ids("nodes", nodes), as_ids("dst_nodes", others)
+        flat = all(ids.dim() == 1 for ids in lists)
+        if flat and (found := self._on_device(_derived.Edges.subgraph, *lists)):
+            graph, edge_ids = self._beside(found[0]), self._give(found[1])
+        else:
+            graph, (edge_ids,) = self._derive("subgraph", nodes=nodes, dst_nodes=others)
         if dst_nodes is not None:
             graph._bipartite = graph._renumbered = True
         return graph, edge_ids
 
     def edge_subgraph(self, edges: Ids) -> Graph:
         """The listed edges, in that order, on the same nodes."""
+        listed = as_ids("edges", edges)
+        if listed.dim() == 1 and (found := self._on_device(_derived.Edges.edge_subgraph, listed)):
+            return self._beside(found)
         return self._derive("edge_subgraph", edges=edges)[0]
 
     def reverse(self) -> Graph:
         """Every edge turned round, with the same id."""
-        graph = self._derive("reverse")[0]
+        found = self._on_device(_derived.Edges.reverse)
+        graph = self._beside(found) if found else self._derive("reverse")[0]
         if self._parts is not None:
             graph._parts = self._parts[:, [DST, SRC, EDGE]]
         return graph
 
     def add_self_loops(self) -> Graph:
         """With an edge `i -> i` appended for every node, whether or not it has one already."""
-        return self._keep_parts(self._with_square_parts()._derive("add_self_loops")[0])
+        fits = self.num_src == self.num_dst <= _arrays.MAX_COUNT - self.num_edges
+        found = fits and self._with_square_parts()._on_device(_derived.Edges.add_self_loops)
+        graph = (
+            self._beside(found) if found else self._with_square_parts()._derive("add_self_loops")[0]
+        )
+        sizes = self._parts
+        return self._keep_parts(graph, None if sizes is None else sizes[:, EDGE] + sizes[:, DST])
 
     def remove_self_loops(self) -> tuple[Graph, Tensor]:
         """Without the edges `i -> i`; and the remaining edges' old ids."""
-        graph, (edge_ids,) = self._with_square_parts()._derive("remove_self_loops")
+        nodes = self._with_square_parts()._part_sizes()[:, DST]
+        square = self.num_src == self.num_dst
+        if square and (found := self._on_device(_derived.Edges.remove_self_loops, nodes)):
+            return self._keep_parts(self._beside(found[0]), found[2]), self._give(found[1])
+        graph, (edge_ids,) = self._derive("remove_self_loops")
         return self._keep_parts(graph), edge_ids
 
     def batch_num_nodes(self) -> Tensor:
@@ -240,7 +272,11 @@ class Graph:
 
     def batch_num_edges(self) -> Tensor:
         """The edges of each graph in a batch, as the lengths of segments of an edge tensor."""
-        if not _tracing.is_tracing() and self._order_by_part() is not None:
+        if (
+            self._parts is not None
+            and not _tracing.is_tracing()
+            and self._order_by_part() is not None
+        ):
             raise ValueError(
                 "this batch's edges are not grouped by graph, for self-loops were added to it: "
                 "add them before batching, or sort() it"
@@ -326,9 +362,8 @@ class Graph:
 
     def _order_by_part(self) -> Tensor | None:
         """The edges part by part, if they are not so already: loops added to a batch come last."""
-        part = torch.bucketize(
-            self._storage.end(DST), self._part_sizes()[:, DST].cumsum(0), right=True
-        )
+        dst = self._storage.arrays("ends")[DST]
+        part = torch.bucketize(dst, self._part_sizes()[:, DST].cumsum(0).to(dst.device), right=True)
         return part.argsort(stable=True) if bool((part.diff() < 0).any()) else None
 
     def _part_sizes(self) -> Tensor:
@@ -343,13 +378,23 @@ class Graph:
             )
         return self
 
-    def _keep_parts(self, graph: Graph) -> Graph:
-        """`graph` has this one's nodes, so it is a batch of the same parts, with other edges."""
+    def _keep_parts(self, graph: Graph, edges: Tensor | None = None) -> Graph:
+        """`graph` has this one's nodes, so it is a batch of the same parts, with other `edges`."""
         if self._parts is not None:
             bounds = torch.nn.functional.pad(self._parts[:, DST].cumsum(0), (1, 0))
             graph._parts = self._parts.clone()
-            graph._parts[:, EDGE] = graph._ask("layout", DST)[0].cpu()[bounds].diff()
+            graph._parts[:, EDGE] = (
+                graph._ask("layout", DST)[0].cpu()[bounds].diff() if edges is None else edges
+            )
         return graph
+
+    def _on_device(self, derive: Callable[..., Any], *args: Any) -> Any:
+        """None if it has to be done on the host."""
+        if self._device.type not in _devices.ADAPTERS or _tracing.is_tracing():
+            return None
+        with _derived.unseen():
+            edges = _derived.edges_of(self._storage, self._device)
+            return edges and derive(edges, *map(_tracing.unwrapped, args))
 
     def _give(self, ids: Tensor) -> Tensor:
         """Ids for the user: never the graph's own memory, which is all int32."""
@@ -368,7 +413,10 @@ class Graph:
         return self._sibling(made), results
 
     def _sibling(self, made: _C._Made) -> Graph:
-        graph = Graph._over(NativeStorage(made, self._device))
+        return self._beside(NativeStorage(made, self._device))
+
+    def _beside(self, storage: Storage) -> Graph:
+        graph = Graph._over(storage)
         graph._idtype, graph._device = self._idtype, self._device
         graph._bipartite, graph._renumbered = self._bipartite, self._renumbered
         return graph
@@ -377,6 +425,13 @@ class Graph:
 def expect_graph(graph: object) -> None:
     if not isinstance(graph, Graph):
         raise TypeError(f"the graph must be an edgewise.Graph, got {type(graph).__name__}")
+
+
+def _batch_on(device: torch.device, graphs: list[Graph]) -> NativeStorage | None:
+    found = _devices.find(device)
+    if found is None or not all(g._device == device and g._storage.handle for g in graphs):
+        return None
+    return _derived.batch([_derived.Edges(graph._storage, found) for graph in graphs])
 
 
 def batch(graphs: Iterable[Graph]) -> Graph:
@@ -391,7 +446,13 @@ def batch(graphs: Iterable[Graph]) -> Graph:
     for position, graph in enumerate(graphs):
         if not isinstance(graph, Graph):
             raise TypeError(f"graphs[{position}] must be a Graph, got {type(graph).__name__}")
-    whole = graphs[0]._sibling(_C.graph_batch(*[graph._storage.native() for graph in graphs]))
+    first = graphs[0]
+    there = first._on_device(lambda _: _batch_on(first._device, graphs))
+    whole = (
+        first._beside(there)
+        if there
+        else first._sibling(_C.graph_batch(*[graph._storage.native() for graph in graphs]))
+    )
     whole._bipartite = any(graph._bipartite for graph in graphs)
     whole._renumbered = any(g._renumbered or g.num_src != g.num_dst for g in graphs)
     if all(graph._parts is None for graph in graphs):

@@ -5,8 +5,9 @@
 typedef struct lists {
     const ew_tensor *ids[2]; /* the sources, or the offsets; and the destinations */
     const ew_graph *graph;
-    void *const *ends;
-    ew_tensor offsets; /* narrowed */
+    ew_resident *ends;
+    ew_tensor offsets;      /* narrowed */
+    const ew_survey *known; /* of ids that need no check */
 } lists;
 
 static bool is_on_host(const lists *l) {
@@ -30,19 +31,35 @@ static void narrow(ew_context *context, const ew_tensor *ids, int64_t bound, ew_
     context->backend->solvers->ids(context, &check, (ew_ref[]){ew_stage_raw(context, ids), out});
 }
 
+/* An index that is given as both ends is checked once. */
+static bool is_one_list(const lists *l) {
+    const ew_tensor *a = l->ids[EW_SRC], *b = l->ids[EW_DST];
+    return a->buffer == b->buffer && a->offset == b->offset && a->dtype == b->dtype &&
+           a->strides[0] == b->strides[0] && l->graph->counts[EW_SRC] == l->graph->counts[EW_DST];
+}
+
 static void declare_ends(ew_context *context, const void *user) {
     const lists *l = user;
     context->readbacks_last = true;
-    for (int side = EW_SRC; side <= EW_DST; side++)
+    for (int side = EW_SRC; side <= EW_DST; side++) {
+        context->trusts_ids = l->known || (side == EW_DST && is_one_list(l));
+        context->survey = context->backend->solvers->surveys ? &l->ends->surveys[side] : NULL;
         narrow(context, l->ids[side], l->graph->counts[side], side ? EW_ROLE_DST : EW_ROLE_SRC,
-               ew_bind_array(context, l->ends[side]));
+               ew_bind_array(context, l->ends->arrays[side]));
+    }
 }
 
-static ew_status fill_from_ends(const ew_runtime *runtime, const ew_graph *graph, void *const *ends,
+static ew_status fill_from_ends(const ew_runtime *runtime, const ew_graph *graph, ew_resident *ends,
                                 const void *user) {
-    const lists *given = user;
-    return ew_launch_own(runtime, declare_ends,
-                         &(lists){{given->ids[0], given->ids[1]}, graph, ends});
+    lists l = *(const lists *)user;
+    l.graph = graph, l.ends = ends;
+    EW_TRY(ew_launch_own(runtime, declare_ends, &l));
+    if (l.known)
+        memcpy(ends->surveys, l.known, sizeof ends->surveys);
+    else if (is_one_list(&l))
+        ends->surveys[EW_DST] = ends->surveys[EW_SRC];
+    ends->settled = !l.known;
+    return EW_OK;
 }
 
 static ew_status hand_over(const ew_runtime *runtime, ew_graph *made, ew_fill_ends *fill,
@@ -55,15 +72,23 @@ static ew_status hand_over(const ew_runtime *runtime, ew_graph *made, ew_fill_en
     return status;
 }
 
+ew_status ew_graph_create_trusting(const ew_runtime *runtime, const ew_tensor *const ends[2],
+                                   const int64_t counts[2], const ew_survey surveys[2],
+                                   ew_graph **graph) {
+    lists l = {{ends[EW_SRC], ends[EW_DST]}, .known = surveys};
+    EW_TRY(check_lists(runtime, &l, (const char *[]){"src", "dst"}));
+    ew_graph *made = NULL;
+    EW_TRY(ew_graph_allocate_for(runtime, l.ids[EW_SRC], l.ids[EW_DST], counts[EW_SRC],
+                                 counts[EW_DST], &made));
+    return hand_over(runtime, made, fill_from_ends, &l, graph);
+}
+
 ew_status ew_graph_create(const ew_runtime *runtime, const ew_tensor *src, const ew_tensor *dst,
                           int64_t num_src, int64_t num_dst, ew_graph **graph) {
     lists l = {{src, dst}};
     if (is_on_host(&l)) return ew_graph_create_on_host(runtime, src, dst, num_src, num_dst, graph);
     EW_REQUIRE(graph);
-    EW_TRY(check_lists(runtime, &l, (const char *[]){"src", "dst"}));
-    ew_graph *made = NULL;
-    EW_TRY(ew_graph_allocate_for(runtime, src, dst, num_src, num_dst, &made));
-    return hand_over(runtime, made, fill_from_ends, &l, graph);
+    return ew_graph_create_trusting(runtime, l.ids, (int64_t[]){num_src, num_dst}, NULL, graph);
 }
 
 /* An edge's row is the number of rows that end at or before it. Grouping the rows by where they end
@@ -75,7 +100,7 @@ static void declare_rows(ew_context *context, const void *user) {
     narrow(context, l->ids[0], edges + 1, EW_ROLE_OFFSETS,
            ew_bind_array(context, l->offsets.buffer));
     narrow(context, l->ids[1], l->graph->counts[EW_DST], EW_ROLE_COLUMNS,
-           ew_bind_array(context, l->ends[EW_DST]));
+           ew_bind_array(context, l->ends->arrays[EW_DST]));
     if (edges == 0) return;
     ew_ref row_ends =
         ew_context_bind(context, (ew_referent){EW_SPACE_INPUT, .buffer = {l->offsets.buffer, 4}});
@@ -85,11 +110,11 @@ static void declare_rows(ew_context *context, const void *user) {
         (ew_ref[EW_GROUP_ARGS]){row_ends, counts, ew_context_workspace(context, 4 * rows)});
     solvers->copy(context, &(ew_copy_problem){1, 4, {edges}, {4}, {4}},
                   (ew_ref[]){ew_context_part(context, counts, 4, 4 * edges),
-                             ew_bind_array(context, l->ends[EW_SRC])});
+                             ew_bind_array(context, l->ends->arrays[EW_SRC])});
 }
 
 /* Whether the offsets rise is judged on the host, which is the one place where they visit it. */
-static ew_status fill_from_rows(const ew_runtime *runtime, const ew_graph *graph, void *const *ends,
+static ew_status fill_from_rows(const ew_runtime *runtime, const ew_graph *graph, ew_resident *ends,
                                 const void *user) {
     const lists *given = user;
     lists l = {{given->ids[0], given->ids[1]}, graph, ends};
@@ -102,6 +127,8 @@ static ew_status fill_from_rows(const ew_runtime *runtime, const ew_graph *graph
     if (status == EW_OK)
         status = ew_check_offsets(runtime, on_host.buffer, graph->counts[EW_SRC],
                                   graph->counts[EW_EDGE], &max_degree);
+    ends->surveys[EW_SRC] = (ew_survey){max_degree, -1, true};
+    ends->settled = true;
     ew_tensor_release(NULL, &on_host);
     ew_tensor_release(runtime, &l.offsets);
     return status;

@@ -36,14 +36,15 @@ static ew_status move_ends(const ew_queue *q, const ew_graph *graph, const ew_re
     return EW_OK;
 }
 
-/* The ends have settled, for checking them waited, so any stream will do. */
 static ew_status fetch(ew_graph *graph, ew_graph_copy *copy) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     ew_resident *home = (ew_resident *)copy;
     ew_queue queue;
     EW_TRY(ew_queue_open(NULL, home->device, &queue));
     pthread_mutex_lock(&lock);
-    ew_status status = graph->ends_on_device ? move_ends(&queue, graph, home, false) : EW_OK;
+    ew_status status =
+        home->settled ? EW_OK : queue.driver->wait(queue.device, queue.stream, home->built);
+    if (status == EW_OK && graph->ends_on_device) status = move_ends(&queue, graph, home, false);
     if (status == EW_OK) graph->ends_on_device = NULL;
     pthread_mutex_unlock(&lock);
     ew_queue_close(&queue);
@@ -87,8 +88,11 @@ static void declare_layout(ew_context *context, const void *user) {
                                   [EW_GROUP_OFFSETS] = ew_bind_array(context, j->made->arrays[0]),
                                   [EW_GROUP_CARRIED] = ew_bind_array(context, j->made->arrays[1]),
                                   [EW_GROUP_ORDER] = ew_bind_array(context, j->made->arrays[2])};
-    context->backend->solvers->group(
-        context, &(ew_group_problem){j->graph->counts[EW_EDGE], j->graph->counts[side]}, args);
+    context->backend->solvers->group(context,
+                                     &(ew_group_problem){j->graph->counts[EW_EDGE],
+                                                         j->graph->counts[side],
+                                                         j->ends->surveys[side].sorted},
+                                     args);
 }
 
 static ew_status fill(const ew_runtime *runtime, const ew_queue *queue, const job *j) {
@@ -101,12 +105,46 @@ static ew_status fill(const ew_runtime *runtime, const ew_queue *queue, const jo
                                  false, &made->arrays[a]));
     if ((made->settled = j->unfilled)) return EW_OK;
     EW_TRY(j->ends        ? ew_launch_own(runtime, declare_layout, j)
-           : j->fill_ends ? j->fill_ends(runtime, j->graph, made->arrays, j->user)
+           : j->fill_ends ? j->fill_ends(runtime, j->graph, made, j->user)
                           : move_ends(queue, j->graph, made, true));
-    made->settled = j->fill_ends != NULL;
     if (made->settled) return EW_OK;
     EW_TRY(queue->driver->create_event(queue->device, &made->built));
     return queue->driver->record(queue->device, queue->stream, made->built);
+}
+
+/* A graph from the host is surveyed there, at the cost of one more pass beside its upload. */
+static ew_status survey_on_host(const ew_graph *graph, ew_target side, ew_survey *survey) {
+    int32_t *counts = ew_allocate_zeros(&graph->allocator, graph->counts[side], sizeof *counts);
+    if (!counts) return EW_ERROR_MEMORY;
+    const int32_t *ids = graph->ends[side];
+    ew_survey found = {.sorted = true};
+    for (int64_t e = 0; e < graph->counts[EW_EDGE]; e++) {
+        found.reached += counts[ids[e]] == 0;
+        found.longest = ew_max(found.longest, ++counts[ids[e]]);
+        found.sorted &= e == 0 || ids[e - 1] <= ids[e];
+    }
+    ew_release(&graph->allocator, counts);
+    *survey = found;
+    return EW_OK;
+}
+
+static bool is_capturing(const ew_queue *queue) {
+    return queue->driver->is_capturing && queue->driver->is_capturing(queue->device, queue->stream);
+}
+
+static ew_status survey_and_fill(const ew_runtime *runtime, const ew_queue *queue, const job *j) {
+    j->made->captured = is_capturing(queue);
+    if (j->ends && j->made->captured && !j->ends->captured)
+        return EW_FAIL(
+            EW_ERROR_DEVICE,
+            "a CUDA graph cannot capture the first use of a graph's layout, for calls before a "
+            "replay would find it empty: run the same calls once before capturing them");
+    for (int side = EW_SRC; side <= EW_DST; side++) {
+        j->made->surveys[side] = (ew_survey){j->graph->counts[EW_EDGE], -1};
+        if (!j->ends && !j->fill_ends && !j->unfilled)
+            EW_TRY(survey_on_host(j->graph, (ew_target)side, &j->made->surveys[side]));
+    }
+    return fill(runtime, queue, j);
 }
 
 static ew_status make(const ew_runtime *runtime, int part, job j) {
@@ -114,17 +152,17 @@ static ew_status make(const ew_runtime *runtime, int part, job j) {
     ew_accelerator *device = runtime->backend->accelerator;
     EW_TRY(device->self_test(runtime, device));
     if (!(j.made = ew_allocate(&graph->allocator, sizeof *j.made))) return EW_ERROR_MEMORY;
-    const ew_layout *known = j.ends ? ew_graph_peek(graph, EW_LAYOUT_PLAIN, (ew_target)part) : NULL;
-    *j.made = (ew_resident){{NULL, drop, fetch},
-                            device,
-                            part,
-                            .max_degree = known ? known->max_degree : graph->counts[EW_EDGE],
-                            .allocator = runtime->device_allocator,
-                            .stream = runtime->stream};
+    *j.made =
+        (ew_resident){{NULL, drop, fetch},
+                      device,
+                      part,
+                      .max_degree = j.ends ? j.ends->surveys[part].longest : graph->counts[EW_EDGE],
+                      .allocator = runtime->device_allocator,
+                      .stream = runtime->stream};
     ew_queue queue;
     ew_status status = ew_queue_open(runtime, device, &queue);
     if (status == EW_OK) {
-        status = fill(runtime, &queue, &j);
+        status = survey_and_fill(runtime, &queue, &j);
         ew_queue_close(&queue);
     }
     if (status != EW_OK) return drop(graph, &j.made->copy), status;
@@ -140,7 +178,9 @@ static ew_status use_on_another_stream(const ew_runtime *runtime, ew_resident *r
     if (resident->settled) return EW_OK;
     ew_queue queue;
     EW_TRY(ew_queue_open(runtime, resident->device, &queue));
-    ew_status status = queue.driver->wait(queue.device, queue.stream, resident->built);
+    const bool outside = !resident->captured && is_capturing(&queue);
+    ew_status status = (outside ? queue.driver->wait_outside
+                                : queue.driver->wait)(queue.device, queue.stream, resident->built);
     ew_queue_close(&queue);
     return status;
 }

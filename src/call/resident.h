@@ -2,8 +2,8 @@
 #ifndef EW_CALL_RESIDENT_H
 #define EW_CALL_RESIDENT_H
 
-#include "device/driver.h"
 #include "graph/graph.h"
+#include "launch/readback.h"
 
 /* A layout's part is its side. */
 enum { EW_PART_ENDS = 2 };
@@ -13,7 +13,9 @@ typedef struct ew_resident {
     ew_accelerator *device;
     int part;
     void *arrays[3];            /* the ends by side; or offsets, columns and edge ids */
-    _Atomic int64_t max_degree; /* an upper bound, until the graph is prepared */
+    _Atomic int64_t max_degree; /* an upper bound */
+    ew_survey surveys[2];       /* of the ends */
+    bool captured;              /* its launches went into a CUDA graph */
     ew_device_allocator allocator;
     void *stream, *built; /* where it was built, and an event after that */
     atomic_bool settled;  /* the host has seen it complete, so no stream need wait */
@@ -26,8 +28,9 @@ ew_status ew_graph_resident(const ew_runtime *runtime, const ew_graph *graph, in
 /* NULL if it has not been made. */
 ew_resident *ew_graph_peek_resident(const ew_graph *graph, const ew_accelerator *device, int part);
 
-/* For a graph that is born on the runtime's device. `fill_ends` writes both arrays, and waits. */
-typedef ew_status ew_fill_ends(const ew_runtime *runtime, const ew_graph *graph, void *const *ends,
+/* For a graph that is born on the runtime's device. `fill_ends` writes both arrays, and says if
+ * they have settled. */
+typedef ew_status ew_fill_ends(const ew_runtime *runtime, const ew_graph *graph, ew_resident *ends,
                                const void *user);
 ew_status ew_graph_begin_resident(const ew_runtime *runtime, ew_graph *graph,
                                   ew_fill_ends *fill_ends, const void *user);
@@ -36,6 +39,12 @@ ew_status ew_graph_begin_resident(const ew_runtime *runtime, ew_graph *graph,
  */
 ew_status ew_graph_reserve_resident(const ew_runtime *runtime, ew_graph *graph, int part,
                                     ew_resident **resident);
+
+/* As ew_graph_create on a device, with a survey of each end for ids that are known to be in range.
+ * It then does not wait. */
+ew_status ew_graph_create_trusting(const ew_runtime *runtime, const ew_tensor *const ends[2],
+                                   const int64_t counts[2], const ew_survey surveys[2],
+                                   ew_graph **graph);
 
 /* Launches that belong to no operator: `declare` adds them, for `user`, on arrays bound like this.
  */

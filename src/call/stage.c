@@ -11,13 +11,14 @@ static ew_ref bind(ew_context *context, ew_space space, const ew_tensor *tensor)
                                                   .bytes = ew_tensor_bytes(tensor)});
 }
 
-/* On a device, rows of whole vectors must also start on one. A kernel can then choose its loads by
- * the shape alone, and so give the same bits at any address. */
+/* On a device, rows of whole or half vectors must also start on one. A kernel can then choose its
+ * loads by the shape alone, and so give the same bits at any address. */
 static bool is_usable(const ew_context *context, const ew_tensor *tensor, int first) {
     if (!ew_tensor_is_dense(tensor, first)) return false;
     if (!context->backend->accelerator || ew_tensor_elements(tensor) == 0) return true;
     int64_t size = ew_dtype_size(tensor->dtype),
             vector = ew_max(context->capabilities.vector_bytes, 1);
+    if (vector > 1 && ew_tensor_width(tensor) * size % vector) vector /= 2;
     return ew_tensor_width(tensor) * size % vector ||
            (ew_tensor_place(tensor) % (uintptr_t)vector == 0 &&
             (tensor->shape[0] == 1 || tensor->strides[0] * size % vector == 0));

@@ -73,6 +73,10 @@ typedef struct ew_driver {
     ew_status (*record)(ew_accelerator *, void *stream, void *event);
     ew_status (*wait)(ew_accelerator *, void *stream, void *event);
     ew_status (*finish)(ew_accelerator *, void *stream); /* the host waits */
+    /* Optional, for a device that can capture a stream's work to replay it. A stream that is being
+     * captured waits with the second for an event that was recorded before. */
+    bool (*is_capturing)(ew_accelerator *, void *stream);
+    ew_status (*wait_outside)(ew_accelerator *, void *stream, void *event);
 
     /* `load` does all that can fail or be slow the first time, such as compiling; it reads neither
      * the tiling nor the arguments. It has always passed before `launch` gets the same launch. A

@@ -21,6 +21,7 @@ void ew_context_begin(ew_context *context, const ew_runtime *runtime, const ew_b
                                 EW_DEVICE_CPU, UINT32_MAX};
     context->status = EW_OK;
     context->recording = context->dry_run = context->readbacks_last = false;
+    context->trusts_ids = false, context->survey = NULL;
     EW_LIST_START(context->referents, context->few_referents);
     EW_LIST_START(context->launches, context->few_launches);
     EW_LIST_START(context->copies, context->few_copies);

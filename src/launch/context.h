@@ -47,6 +47,8 @@ struct ew_context {
 
     bool dry_run;        /* nothing will run, so a graph is not put on the device */
     bool readbacks_last; /* no launch relies on checked ids, so one wait serves all their checks */
+    bool trusts_ids;     /* they are known to be in range, so nothing is read back */
+    struct ew_survey *survey; /* if set, the next check of ids also fills this in */
 
     EW_LIST(ew_referent) referents;
     EW_LIST(ew_declared) launches;

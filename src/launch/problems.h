@@ -46,6 +46,7 @@ static inline ew_status ew_expect_total(const ew_ids_problem *problem, int64_t t
  * carried[i] = payload[order[i]]. */
 typedef struct ew_group_problem {
     int64_t items, keys;
+    int64_t sorted; /* whether the keys are known to ascend, which needs the offsets to be wanted */
 } ew_group_problem;
 enum {
     EW_GROUP_KEYS,
@@ -247,6 +248,7 @@ typedef struct ew_solvers {
     bool dots_by_edge;
     /* Where a message's sums over all edges need a pass through the edge list. */
     bool sums_by_edge;
+    bool surveys; /* whether `ids` fills in a context's survey */
 } ew_solvers;
 
 #define EW_SOLVE(context, name, problem, args)                                                     \

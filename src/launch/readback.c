@@ -3,6 +3,7 @@
 typedef struct readback {
     ew_ids_problem problem;
     int64_t count;
+    ew_survey *survey;
 } readback;
 
 static ew_status check_findings(const void *tiling, void *const *args, ew_block block,
@@ -18,6 +19,7 @@ static ew_status check_findings(const void *tiling, void *const *args, ew_block 
             return ew_id_error(p->lengths ? "lengths" : names[p->role],
                                p->role == EW_ROLE_SRC || p->role == EW_ROLE_DST ? "edge" : NULL,
                                findings[i].first_bad, p->list.bound, findings[i].value);
+    if (v->survey) *v->survey = (ew_survey){findings->most, total, !findings->falls};
     return p->lengths ? ew_expect_total(p, total) : EW_OK;
 }
 
@@ -26,7 +28,8 @@ const ew_kernel ew_readback_kernel = {"readback", check_findings};
 void ew_declare_readback(ew_context *context, const ew_ids_problem *problem, ew_ref findings,
                          int32_t count) {
     assert(count >= 1 && count <= EW_MOST_FINDINGS);
-    readback v = {*problem, count};
+    if (context->trusts_ids) return;
+    readback v = {*problem, count, context->survey};
     findings.read_only = true;
     ew_context_add(context, &(ew_launch){&ew_readback_kernel, 1, 0, &v, sizeof v, &findings, 1});
 }

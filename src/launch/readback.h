@@ -9,9 +9,17 @@
 typedef struct ew_finding {
     int64_t first_bad, value; /* its position, or -1 */
     int64_t sum;              /* of lengths */
-    int64_t unused[5];        /* so that no two cores write one cache line */
+    int64_t most, falls;      /* for a survey, whose sum is of the distinct ids */
+    int64_t unused[3];        /* so that no two cores write one cache line */
 } ew_finding;
 enum { EW_MOST_FINDINGS = 64 };
+
+/* What is known of one end of a graph's edges before they are sorted. */
+typedef struct ew_survey {
+    int64_t longest; /* no row is longer */
+    int64_t reached; /* the rows that have an edge, or -1 */
+    bool sorted;
+} ew_survey;
 
 /* For that solver: declares the launch that waits for the findings, and fails the call if they are
  * bad. The launches after it may rely on the ids. */

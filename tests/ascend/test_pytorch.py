@@ -23,6 +23,7 @@ class Counts(ctypes.Structure):
     _fields_ = [
         *((name, ctypes.c_int64) for name in f"{COUNTS} queued deepest".split()),
         ("last_stream", ctypes.c_void_p),
+        ("log_lines", ctypes.c_int64),
     ]
 
 

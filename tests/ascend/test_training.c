@@ -86,6 +86,7 @@ static model train(place *p, bool gat) {
     for (int step = 0; step < STEPS; step++) (gat ? gat_step : pagtn_step)(p, &m);
     acl_counts after = probed();
     CHECK(after.uploads == before.uploads && after.downloads == before.downloads);
+    CHECK(after.log_lines == before.log_lines);
     CHECK(after.stream_waits == before.stream_waits && after.device_waits == before.device_waits);
     if (ew_runtime_device(p->runtime).kind == EW_DEVICE_ASCEND)
         CHECK(after.launches > before.launches && after.queued >= after.launches - before.launches);

@@ -227,6 +227,7 @@ int cuMemcpyHtoDAsync_v2(void *to, const void *from, size_t bytes, void *stream)
     MAY_FAIL(LAUNCH_FAILED);
     transfer *t = malloc(sizeof *t + bytes);
     RULE(t, "the fake is out of memory");
+    fake_cuda.uploaded += (int64_t)bytes;
     *t = (transfer){to, NULL, bytes, CARD};
     memcpy(t + 1, from, bytes);
     fake_enqueue(queue, move, t, sizeof *t + bytes);
@@ -236,9 +237,10 @@ int cuMemcpyHtoDAsync_v2(void *to, const void *from, size_t bytes, void *stream)
 int cuMemcpyDtoHAsync_v2(void *to, const void *from, size_t bytes, void *stream) {
     MAY_FAIL(LAUNCH_FAILED);
     int64_t waits = fake_cuda.waits;
+    fake_cuda.downloaded += (int64_t)bytes;
     fake_finish(QUEUE(stream)); /* so that only a wait for other work counts as one */
     fake_enqueue(QUEUE(stream), move, &(transfer){to, from, bytes, CARD}, sizeof(transfer));
-    fake_cuda.waits = waits + (fake_cuda.waits > waits) - !fake_cuda.foreign;
+    fake_cuda.waits = waits + (fake_cuda.waits > waits) - 1;
     return 0;
 }
 
@@ -260,9 +262,10 @@ int cuStreamIsCapturing(void *stream, int *status) {
 int cuStreamSynchronize(void *stream) { return fake_finish(QUEUE(stream)), 0; }
 
 int cuStreamWaitEvent(void *stream, void *event, unsigned flags) {
-    RULE(flags == 0, "cuStreamWaitEvent has flags that it does not need");
+    RULE(flags == 0 || (flags == 1 && fake_is_capturing(QUEUE(stream))),
+         "CU_EVENT_WAIT_EXTERNAL is invalid outside a capture");
     MAY_FAIL(LAUNCH_FAILED);
-    return fake_await(QUEUE(stream), event), 0;
+    return fake_await(QUEUE(stream), event, flags), 0;
 }
 
 int cuEventCreate(void **event, unsigned flags) {

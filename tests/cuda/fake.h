@@ -24,6 +24,7 @@ typedef struct fake_books {
     int64_t last_card, last_stream;                 /* of the latest launch */
     int64_t miscompute;                             /* kernels do nothing */
     int64_t foreign; /* any host address counts as the device's, and no work is put off */
+    int64_t uploaded, downloaded; /* bytes */
 } fake_books;
 
 extern fake_books fake_cuda;
@@ -62,7 +63,7 @@ bool fake_is_library_queue(const fake_queue *queue);
 void *fake_new_event(int card);
 void fake_destroy_event(void *handle);
 void fake_record(void *handle, fake_queue *queue);
-void fake_await(fake_queue *queue, void *handle);
+void fake_await(fake_queue *queue, void *handle, bool external);
 
 /* driver.c */
 int fake_current_card(const char *call);

@@ -14,6 +14,10 @@ void fake_read(const void *address, size_t bytes);
 #define __forceinline__ inline __attribute__((always_inline))
 #define __launch_bounds__(...)
 
+struct alignas(8) uint2 {
+    unsigned x, y;
+};
+
 struct alignas(16) uint4 {
     unsigned x, y, z, w;
 };
@@ -44,7 +48,7 @@ template <class T> static T __ldg(const T *address) {
 #define __longlong_as_double(bits) __builtin_bit_cast(double, bits)
 #define __double_as_longlong(value) __builtin_bit_cast(long long, value)
 #define __popc __builtin_popcount
-#define atomicAdd(to, value) (*(to) += (value))
+#define atomicAdd(to, value) __sync_fetch_and_add(to, value)
 
 static float widen_half(unsigned short bits) { return __builtin_bit_cast(_Float16, bits); }
 static unsigned short narrow_half(float value) {

@@ -21,6 +21,7 @@ struct fake_queue {
     bool library;
     task *last, *last_outside; /* while it is captured, the second is what the first was before */
     struct fake_queue *next;
+    bool unawaited; /* work that ran at once would still be pending on a card */
 };
 
 typedef struct event {
@@ -99,12 +100,13 @@ void fake_enqueue(fake_queue *queue, void (*run)(const void *data), const void *
     task *t = append(queue, fake_is_capturing(queue));
     t->run = run;
     t->data = memcpy(zeros(bytes), data, bytes);
-    if (fake_cuda.foreign && !t->epoch) complete(t);
+    if (fake_cuda.foreign && !t->epoch) queue->unawaited = true, complete(t);
 }
 
 void fake_finish(fake_queue *queue) {
     RULE(!fake_is_capturing(queue), "the host waits for a stream that is being captured");
-    fake_cuda.waits += complete(queue->last);
+    fake_cuda.waits += complete(queue->last) || queue->unawaited;
+    queue->unawaited = false;
 }
 
 void fake_finish_card(int card) {
@@ -133,15 +135,15 @@ void fake_record(void *handle, fake_queue *queue) {
     event_of(handle)->recorded = append(queue, fake_is_capturing(queue));
 }
 
-void fake_await(fake_queue *queue, void *handle) {
+void fake_await(fake_queue *queue, void *handle, bool external) {
     task *recorded = event_of(handle)->recorded;
     RULE(recorded, "a wait comes before its event's first record, and so does nothing");
     bool captured = capture.origin && recorded->epoch == capture.epoch;
     RULE(captured || !recorded->epoch,
          "a wait is for an event that was last recorded in a capture that has ended");
-    RULE(captured || !fake_is_capturing(queue),
+    RULE(captured || external || !fake_is_capturing(queue),
          "a captured stream waits for an event from outside the capture");
-    append(queue, captured)->awaited = recorded;
+    append(queue, captured || external)->awaited = recorded;
 }
 
 void fake_begin_capture(void *stream) {

@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "call/resident.h"
 #include "cases.h"
 #include "device/driver.h"
 #include "fake.h"
@@ -111,9 +112,12 @@ static void test_waits(void) {
     int64_t waits = fake_cuda.waits, device_waits = fake_cuda.device_waits;
     CHECK_OK(ew_graph_create(runtime, index, index, 20, 20, &graph));
     CHECK(fake_cuda.waits == waits + 1);
+    const ew_resident *layout = NULL;
+    CHECK_OK(ew_graph_resident(runtime, graph, EW_DST, &layout));
+    const int64_t longest = layout->max_degree;
     CHECK_OK(ew_graph_prepare(runtime, graph));
     CHECK_OK(ew_graph_prepare(runtime, graph));
-    CHECK(fake_cuda.waits == waits + 2 && graph->ends_on_device);
+    CHECK(fake_cuda.waits == waits + 2 && graph->ends_on_device && layout->max_degree == longest);
     CHECK_OK(ew_invoke(runtime, &ids.there.call));
     CHECK(fake_cuda.waits == waits + 3 && fake_cuda.device_waits == device_waits);
     check_result(runtime, &ids);
@@ -146,7 +150,16 @@ static void test_capture(void) {
     scene s, indexed;
     set_up(&indexed, runtime, &scattering, graph);
     set_up(&s, runtime, &dropping, graph);
-    CHECK_OK(ew_graph_prepare(elsewhere, graph));
+    /* It is never prepared, and is warmed up on another stream, as PyTorch advises. */
+    const ew_resident *ends = NULL;
+    CHECK_OK(ew_graph_resident(elsewhere, graph, EW_PART_ENDS, &ends));
+    fake_begin_capture(runtime->stream);
+    CHECK(ew_invoke(runtime, &s.there.call) == EW_ERROR_DEVICE &&
+          strstr(ew_last_error(), "first use"));
+    fake_end_capture(runtime->stream);
+    CHECK_OK(ew_runtime_wait(runtime));
+    CHECK_OK(ew_invoke(elsewhere, &s.there.call));
+    CHECK_OK(ew_runtime_wait(elsewhere));
     fake_begin_capture(runtime->stream);
     CHECK_OK(ew_invoke(runtime, &s.there.call));
     void *captured = fake_end_capture(runtime->stream);

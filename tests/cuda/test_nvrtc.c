@@ -1,6 +1,8 @@
 /* The real NVRTC compiles the kernels for the architecture in the argument: the hot ones, which
  * must keep everything in registers, and a sample of the others that differs for each architecture.
  */
+#include <elf.h>
+
 #include "backends/gpu/cuda/cuda.h"
 #include "cases.h"
 
@@ -9,8 +11,19 @@ typedef struct progress {
     ew_graph *graph;
     int architecture, number, count;
     bool hot;
+    const char *folder; /* for the hot kernels' machine code, if it is wanted */
     const ew_kernel *seen[512];
 } progress;
+
+static void save(const progress *p, const char *name, const Elf64_Ehdr *image) {
+    char path[1024];
+    (void)snprintf(path, sizeof path, "%s/%s", p->folder, name);
+    const size_t bytes =
+        (size_t)ew_max((int64_t)image->e_shoff + (int64_t)image->e_shnum * image->e_shentsize,
+                       (int64_t)image->e_phoff + (int64_t)image->e_phnum * image->e_phentsize);
+    FILE *file = fopen(path, "wb");
+    CHECK(file && fwrite(image, 1, bytes, file) == bytes && fclose(file) == 0);
+}
 
 static void compile(progress *p, const ew_bound_launch *launch) {
     const ew_kernel *kernel = launch->kernel;
@@ -30,6 +43,7 @@ static void compile(progress *p, const ew_bound_launch *launch) {
                "%s", log);
     int registers = (int)strtol(strstr(log, "Used ") + 5, NULL, 10);
     if (p->hot) printf("%3d registers: %s\n", registers, kernel->name);
+    if (p->hot && p->folder) save(p, kernel->name, image);
     free(source), free(log), free(image);
 }
 
@@ -78,14 +92,19 @@ int main(int argc, char **argv) {
     ew_accelerator *card = NULL;
     CHECK_OK(ew_cuda_driver.imagine(argv[1], &card));
     ew_accelerator_adopt(card, &ew_cuda_driver, -1);
-    if (strncmp(card->software, "NVRTC 12.", 9) != 0) test_skip(card->software);
+    if (strncmp(card->software, "NVRTC ", 6) != 0) test_skip(card->software);
     progress p = {{&card->backend},
                   make_graph(NULL, &(graph_spec){"small", 2, 2, 2}),
                   ((ew_cuda *)card)->architecture,
-                  .hot = true};
+                  .hot = true,
+                  argv[2]};
     visit(&(call_spec){"propagate",
                        {{EW_OP_COPY_LHS}, {EW_REDUCE_SUM}, {EW_DST}},
                        {{PLAIN, EW_SRC, 1, {128}}}},
+          &p);
+    visit(&(call_spec){"propagate",
+                       {{EW_OP_COPY_LHS}, {EW_REDUCE_SUM}, {EW_DST}},
+                       {{PLAIN, EW_SRC, 1, {602}}}},
           &p);
     visit(&(call_spec){"scatter", {{0}}, {{PLAIN, EW_EDGE, 1, {128}}, {INDEX, EW_EDGE}}}, &p);
     visit(&(call_spec){"gather", {{0}}, {{PLAIN, EW_DST, 1, {128}}, {INDEX, EW_EDGE}}}, &p);
@@ -94,7 +113,7 @@ int main(int argc, char **argv) {
     ew_each_brief_case(visit, &p);
     ew_each_brief_program(visit, &p);
     p.hot = false;
-    ew_each_case(visit, &p);
+    if (!p.folder) ew_each_case(visit, &p);
     compile_searches(&p, p.architecture % 2 ? EW_FLOAT64 : EW_FLOAT32);
     printf("%s compiled %d kernels for %s\n", card->software, p.count, argv[1]);
     ew_graph_destroy(p.graph);

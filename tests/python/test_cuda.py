@@ -1,4 +1,4 @@
-"""For a machine with an NVIDIA card: `make test-gpu`."""
+"""For a machine with an NVIDIA card: `make card`."""
 
 import copy
 
@@ -96,3 +96,61 @@ def test_a_readout(ends):
     layer = ew.nn.GlobalAttentionPooling(torch.nn.Linear(32, 1)).double()
     want = step(layer, g, x)
     torch.testing.assert_close(step(layer.cuda(), g.to("cuda"), x.cuda()), want, check_device=False)
+
+
+class Gated(torch.nn.Linear):
+    def forward(self, edges, x):
+        x = super().forward(x)
+        src, dst = (x.index_select(0, ids) for ids in edges)
+        return torch.zeros_like(x).index_add_(0, edges[1], (src + dst).sigmoid() * src)
+
+
+def test_an_accelerated_step_on_new_edges_waits_once(ends):
+    plain, x = Gated(32, 64).double().cuda(), torch.randn(2000, 32).double().cuda()
+    model, edges = ew.accelerate(copy.deepcopy(plain)), ends.cuda()
+    step(model, edges.roll(1, 1), x)
+    torch.cuda.set_sync_debug_mode("warn")
+    try:
+        with pytest.warns(UserWarning, match="synchroniz") as waits:
+            found = step(model, edges, x)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert len(waits) == 1
+    torch.testing.assert_close(found, step(plain, edges, x))
+
+
+def test_a_captured_model_follows_its_edges(ends):
+    plain, x = Gated(32, 64).double().cuda(), torch.randn(2000, 32).double().cuda()
+    model, edges = ew.accelerate(copy.deepcopy(plain)), ends.cuda()
+    with torch.no_grad():
+        model(edges, x)
+        with torch.cuda.graph(captured := torch.cuda.CUDAGraph()):
+            out = model(edges, x)
+        edges.copy_(torch.randint_like(edges, 2000))
+        captured.replay()
+        torch.testing.assert_close(out, plain(edges, x))
+
+
+def test_derived_graphs_and_neighbours(ends):
+    def made(device):
+        g, pos = ew.Graph(*ends.to(device), 2000), points.to(device)
+        graphs = [g.add_self_loops(), g.remove_self_loops()[0], g.subgraph(range(900))[0]]
+        graphs += [
+            ew.batch([g, g]),
+            ew.spatial.knn_graph(pos, 8),
+            ew.spatial.radius_graph(pos, 0.1)[0],
+        ]
+        return [graph.csr() for graph in graphs]
+
+    points = torch.rand(3000, 3, dtype=torch.float64)
+    torch.testing.assert_close(made("cuda"), made("cpu"), check_device=False)
+    assert ew.Graph(*ends, 2000).to("cuda").device == torch.empty(0, device="cuda").device
+
+
+def test_a_plan_moves_between_devices(ends, tmp_path):
+    g, layer, x = ew.Graph(*ends, 2000), LAYERS["gat"]().eval(), torch.randn(2000, 32)
+    want = layer(g, x)
+    plan = ew.plan.compile(layer.cuda(), g, x.cuda())
+    plan.save(path := tmp_path / "gat.plan")
+    for run in (plan, ew.plan.load(path, device="cuda"), ew.plan.load(path)):
+        torch.testing.assert_close(run(x.to(run.device)).cpu(), want, atol=1e-3, rtol=1e-3)

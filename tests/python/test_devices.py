@@ -27,7 +27,9 @@ def run(c_library, tmp_path):
     return run
 
 
-@pytest.mark.parametrize("scene", ["operators", "fused", "mismatch"])
+@pytest.mark.parametrize(
+    "scene", ["operators", "fused", "mini_batches", "derived", "scatters", "plans", "mismatch"]
+)
 def test_on_a_card_that_is_not_the_current_one(run, scene):
     result = run(SCENES, scene)
     assert (result.returncode, result.stdout) == (0, "passed\n"), result.stderr

@@ -12,7 +12,8 @@ import torch
 
 import edgewise as ew
 import ranks
-from edgewise import _C, _folder, _interrupt, _metis, cli
+from edgewise import _C, _interrupt, _metis, cli
+from edgewise.distributed import _folder
 
 START = """
 import signal, sys, _edgewise_command

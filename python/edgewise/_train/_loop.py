@@ -93,6 +93,7 @@ class Trainer:
         self._objective: torch.nn.Module = _Objective(self.model, task.y)
         if self._comm.size > 1:
             torch.manual_seed(int(torch.randint(2**62, (self._comm.size,))[self._comm.rank]))
+            self._comm.meet()
             self._objective = DistributedDataParallel(self._objective)
             # DDP regroups the gradients after its first pass, which changes the order of its sums.
             # With that pass spent here, a resumed run's first step rounds as any other does.
@@ -112,8 +113,10 @@ class Trainer:
         total = torch.zeros((), device=self._device)
         for step in steps:
             self._optimiser.zero_grad()
+            self._comm.meet()
             loss = self._objective(step)
             (loss * self._comm.size).backward()  # DDP takes the mean of the ranks' gradients
+            self._comm.meet()
             self._optimiser.step()
             total += loss.detach() * step.total
         return float(total)

@@ -98,6 +98,12 @@ class Communicator:
                 dist.all_reduce(values, group=self._host)
         return values
 
+    def meet(self) -> None:
+        """Between queueing an exchange on devices and waiting for it. A rank that is lost then
+        shows here, as an error, and not later, when the device's watchdog ends the process."""
+        if self._host is not None:
+            self.sum(torch.zeros(1, device="cpu"))
+
     @contextlib.contextmanager
     def together(self) -> Iterator[None]:
         """Around checks that each rank makes alone: if one fails, all raise its error."""
@@ -200,7 +206,8 @@ def init(device: str = "cpu", timeout: float = TIMEOUT_SECONDS) -> torch.device:
     """Join the job that torchrun started, and return this rank's device. Outside one, stay alone.
 
     `device` is "cpu", "cuda" or "npu", for gloo, nccl or hccl. A rank that has waited `timeout`
-    seconds for another raises `ConnectionError`.
+    seconds for another raises `ConnectionError`. If it waits in nccl or hccl, outside any loader,
+    PyTorch ends the process after twice that time.
     """
     own, limit = device_of(device), datetime.timedelta(seconds=timeout)
     if timeout <= 0:
@@ -209,7 +216,8 @@ def init(device: str = "cpu", timeout: float = TIMEOUT_SECONDS) -> torch.device:
     launched = os.environ.get("WORLD_SIZE", "1") != "1" or {"RANK", "MASTER_ADDR"} <= {*os.environ}
     if launched and "WORLD_SIZE" in os.environ and _world() is None:
         with in_contact():
-            dist.init_process_group(BACKENDS[device], timeout=limit)
+            # nccl and hccl end the process when they time out, so gloo must notice first.
+            dist.init_process_group(BACKENDS[device], timeout=limit * (1 if device == "cpu" else 2))
     current(limit)
     return own
 

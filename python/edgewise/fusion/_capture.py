@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from edgewise import _C, _devices
+from edgewise import _C
 from edgewise._arrays import EDGE
 from edgewise.fusion import _costs
 from edgewise.fusion._autograd import Taps, linked_results
@@ -37,17 +37,11 @@ from edgewise.fusion._terms import (
     input_node,
     walk,
 )
-from edgewise.ops import _fused
 from edgewise.ops._dropout import draw_seed
 from edgewise.ops._routes import DISPATCHER, plan_recorder
 
 FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 _ORDINARY = (Tensor, torch.nn.Parameter, Promise)
-
-
-def has_kernels(device: torch.device) -> bool:
-    """A replay of a captured stream may bring other edges."""
-    return _fused.has_kernels(device) and not _devices.is_capturing(device)
 
 
 def is_pending(tensor: Any) -> bool:

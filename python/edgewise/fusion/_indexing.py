@@ -14,16 +14,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from edgewise import _C
+from edgewise import _C, _devices
 from edgewise._arrays import DST, EDGE, MAX_COUNT, SRC
 from edgewise.fusion import _costs
-from edgewise.fusion._capture import FLOATS, Call, Capture, has_kernels, is_ordinary, is_pending
+from edgewise.fusion._capture import FLOATS, Call, Capture, is_ordinary, is_pending
 from edgewise.fusion._indices import Side, graphs_between
 from edgewise.fusion._lowering import Root
 from edgewise.fusion._promise import Pending, fulfil, fulfil_all, overwrite, promise
 from edgewise.fusion._terms import ADD, CONSTANT, DIV, MUL, SUB, Node, Term, UnfusableError, step
 from edgewise.ops._decompose import MAX, MEAN, MIN, SUM
-from edgewise.ops._fused import WIDEST_INPUT
+from edgewise.ops._fused import WIDEST_INPUT, has_kernels
 from edgewise.ops._operands import per_row
 from edgewise.ops._routes import plan_recorder
 
@@ -55,6 +55,8 @@ def _column_of(index: Any, shape: Any) -> Tensor | None:
         return None
     column = _first_column(ids)
     expanded = all(n == 1 or not s for n, s in zip(shape[1:], ids.stride()[1:], strict=True))
+    if not expanded and _devices.is_capturing(ids.device):
+        return None
     return column if expanded or torch.equal(ids, per_row(column, ids).expand(shape)) else None
 
 
@@ -100,7 +102,9 @@ def _getitem(capture: Capture, x: Tensor, key: Any) -> Tensor | None:
     if isinstance(key, tuple) and key and len(key) <= x.dim():
         whole = all(k is Ellipsis or (isinstance(k, slice) and k == slice(None)) for k in key[1:])
         key = key[0] if whole else None
-    return gather(capture, x, key) if isinstance(key, Tensor) else None
+    # A captured stream cannot be asked whether an id counts from the end.
+    taken = isinstance(key, Tensor) and not _devices.is_capturing(x.device)
+    return gather(capture, x, key) if taken else None
 
 
 def _gather(capture: Capture, input: Tensor, dim: Any, index: Any) -> Tensor | None:
@@ -161,6 +165,8 @@ def scatter(
         fulfil(target, "a scatter into it")
         if how != SUM and (target.requires_grad or plan_recorder()):
             raise UnfusableError("into a tensor that has a gradient")
+        if how >= MAX and _devices.is_capturing(target.device):
+            raise UnfusableError("into a tensor that a captured stream has yet to fill")
     call, term = _message(capture, rows, side, how)
     zeros = fresh or (how >= MAX and not target.any())
     root = Root(term.node, side, tuple(target.shape), rows.dtype, how, zeros)
@@ -187,7 +193,9 @@ def as_mean(capture: Capture, total: Any, counts: Any) -> Tensor | None:
         pending.root,
         pending.members[0]() is total and total.requires_grad == total.tracked,
     )
-    if not (whole and isinstance(root.place, Side) and root.reduce == SUM and counts.is_cpu):
+    if not (whole and isinstance(root.place, Side) and root.reduce == SUM):
+        return None
+    if not counts.is_cpu or _devices.find(counts.device):  # comparing them would wait
         return None
     if pending.region is not capture.region or (total.tracked and not torch.is_grad_enabled()):
         return None
@@ -265,7 +273,7 @@ def _scatter_calls(in_place: bool) -> dict[str, Callable[..., Tensor | None]]:
     def index_put(
         capture: Capture, input: Tensor, indices: Any, values: Any, accumulate: bool = False
     ) -> Tensor | None:
-        one = accumulate and len(indices) == 1
+        one = accumulate and len(indices) == 1 and not _devices.is_capturing(input.device)
         return index_reduce(capture, input, 0, indices[0], values, "sum") if one else None
 
     calls = {

@@ -13,7 +13,7 @@ from torch.compiler import is_dynamo_compiling
 from torch.overrides import TorchFunctionMode
 
 from edgewise.fusion import _costs, _indexing, _products
-from edgewise.fusion._capture import FLOATS, Call, Capture, has_kernels, is_ordinary, is_pending
+from edgewise.fusion._capture import FLOATS, Call, Capture, is_ordinary, is_pending
 from edgewise.fusion._promise import (
     METADATA,
     Promise,
@@ -27,6 +27,7 @@ from edgewise.fusion._report import open_reports
 from edgewise.fusion._terms import ALIAS, Node, Term, UnfusableError
 from edgewise.fusion._vocabulary import WORDS, Word, copy
 from edgewise.ops import _dense
+from edgewise.ops._fused import has_kernels
 from edgewise.ops._operands import autocasting
 
 _MODULES = (
@@ -297,7 +298,8 @@ def _tall_product(func: Any, types: Any, args: Any) -> Tensor | None:
     name = name_of(func).strip("_")
     if len(args) not in _PRODUCTS[func] or not all(kind in (Tensor, Promise) for kind in types):
         return None
-    x, matrix, addend = (*args[1:], args[0]) if name == "addmm" else (*args, None)[:3]
+    given: Any = (*args[1:], args[0]) if name == "addmm" else (*args, None)
+    x, matrix, addend = given[:3]
     with torch._C.DisableTorchFunction():
         if not _dense.is_tall(x, matrix):
             return None

@@ -137,6 +137,8 @@ def enter(module: Module, args: Any) -> None:
     with torch._C.DisableTorchFunction():
         lists = [t for t in args if type(t) is Tensor and t.dtype is torch.int64]
         counts = [t.shape[1] for t in lists if t.shape[:-1] == (2,)]
+        for ids in lists:
+            capture.indices.expect(ids)
         small = counts and not capture.everything and _is_small(module, args, max(counts))
     # A message may begin with a tensor of the edges', before anything has been gathered.
     capture.edge_counts.update(counts)

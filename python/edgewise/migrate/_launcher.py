@@ -88,7 +88,7 @@ find_package(ASC REQUIRED)
 project({name} LANGUAGES ASC CXX)
 option(WITH_TORCH "Build the PyTorch extension" ON)
 
-set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD 20)  # which PyTorch's headers need
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 # Every migrated operator has its own copy of direct/, and they may meet in one process.
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
@@ -102,8 +102,13 @@ endif()
 add_library({name}_direct OBJECT
 {listed})
 target_include_directories({name}_direct PUBLIC "${{CMAKE_CURRENT_SOURCE_DIR}}")
+# Before CANN 9.1 its CMake modules do not pass this on.
+if(NOT CMAKE_ASC_FLAGS MATCHES "--npu-arch")
+    target_compile_options({name}_direct PRIVATE
+        "$<$<COMPILE_LANGUAGE:ASC>:--npu-arch=${{CMAKE_ASC_ARCHITECTURES}}>")
+endif()
 # CANN's own libraries may export the names of code carried here, built for the registry's context.
-target_link_options({name}_direct INTERFACE "LINKER:-Bsymbolic")
+target_link_options({name}_direct INTERFACE "-Wl,-Bsymbolic")
 foreach(top include pkg_inc asc/include)
     foreach(inner . base external exe_graph op_common op_common/op_host tiling ascendc/host_api)
         if(IS_DIRECTORY "${{CANN}}/${{top}}/${{inner}}")
@@ -136,6 +141,8 @@ print(torch.utils.cmake_prefix_path, *torch_npu.__path__, sep=';')"
     target_compile_options({name}_direct PUBLIC ${{TORCH_CXX_FLAGS}})
 
     add_library({name} SHARED torch_extension.cpp)
+    # bisheng adds the runtime libraries that the kernels need.
+    set_target_properties({name} PROPERTIES LINKER_LANGUAGE ASC)
     target_include_directories({name} SYSTEM PRIVATE "${{torch_npu}}/include")
     target_link_directories({name} PRIVATE "${{torch_npu}}/lib")
     target_link_libraries({name} PRIVATE {name}_direct ${{TORCH_LIBRARIES}} torch_npu)

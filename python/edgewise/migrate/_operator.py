@@ -179,13 +179,14 @@ class Operator:
         return any(w in self.kernel.closure.needed and w in self.kernel.names for w in words)
 
     def qualifiers(self, entry: Entry) -> str:
-        cores = entry.key.cores
+        # The compiler does not infer the cores of a file with several kernels.
+        cores = entry.key.cores or ("MIX_AIC_1_2" if self.kernel_uses(*_CUBE) else "AIV_ONLY")
         syncs = self.kernel_uses("SyncAll")
         # The registry build finds this out for itself: a barrier needs the mixed launch.
-        if syncs and (cores == "AIV_ONLY" or (cores is None and not self.kernel_uses(*_CUBE))):
+        if syncs and cores == "AIV_ONLY":
             cores = "MIX_AIV_1_0"
         batch = "__schedmode__(1) " * (syncs or "SetScheduleMode" in self.host.closure.needed)
-        return f"{batch}__global__ {_sdk.KERNEL_TYPES[cores] if cores else '__aicore__'}"
+        return f"{batch}__global__ {_sdk.KERNEL_TYPES[cores]}"
 
     def role(self, output: Port) -> Role:
         """Where an output comes from. What the operator does not say, its caller must."""

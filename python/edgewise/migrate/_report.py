@@ -23,8 +23,8 @@ def left_for_a_person(operator: Operator) -> Iterator[tuple[Place, str]]:
     if operator.why_by_pointer:
         how = "The tiling data is copied to device memory, not passed by value"
         yield entry, f"{how}: {operator.why_by_pointer}."
-    if any(operator.qualifiers(e).endswith("__aicore__") for e in kernel.entries):
-        yield entry, "No core type is stated. Add `__vector__` or `__mix__` if the compiler asks."
+    if any(not e.key.cores and "(1, 2)" in operator.qualifiers(e) for e in kernel.entries):
+        yield entry, "It uses cube cores, and names no core type. `__mix__(1, 2)` is assumed."
     if not definition.outputs:
         yield definition.place, "There is no output, so the schema marks every input as written."
     for port in definition.outputs:

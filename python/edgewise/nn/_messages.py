@@ -23,6 +23,7 @@ from edgewise.nn._layer import (
     size_pair,
     xavier_normal,
 )
+from edgewise.ops._operands import widened
 
 
 def _in_degrees(graph: Graph, like: Tensor) -> Tensor:
@@ -272,9 +273,10 @@ class PNAConv(nn.Module):
         expect_graph(graph)
         edge, sizes = _edge_operands(self.edge_feat_size, edge_feat), graph.batch_num_nodes()
         by_size = sizes.to(node_feat).rsqrt().repeat_interleave(sizes, output_size=len(node_feat))
-        by_degree = (_in_degrees(graph, node_feat).clamp(min=1).double().log1p() / self.delta).to(
-            node_feat
-        )
+        by_degree = (
+            _in_degrees(graph, node_feat).clamp(min=1).to(widened(node_feat[:0]).dtype).log1p()
+            / self.delta
+        ).to(node_feat)
         results = []
         tower: Any
         for tower, x in zip(self.towers, node_feat.chunk(len(self.towers), 1), strict=True):

@@ -59,7 +59,8 @@ def _gains(g: TypedGraph, x: Tensor, width: int) -> bool:
 def _degree_factors(g: TypedGraph, norm: str, dtype: torch.dtype) -> Tensor:
     """For each edge, from its ends' degrees within its relation."""
     relations = relations_in(g)
-    leaving = relations.sources.of_edge.bincount()[relations.sources.of_edge].double()
+    leaving = relations.sources.of_edge.bincount()[relations.sources.of_edge]
+    leaving = leaving.to(torch.promote_types(dtype, torch.float32))
     if norm == "left":
         return leaving.reciprocal().to(dtype)
     arriving = relations.destinations.of_edge.bincount()[relations.destinations.of_edge]

@@ -70,7 +70,7 @@ def mean_and_first_rows(graph: Graph, x: Tensor) -> tuple[Tensor, Tensor] | None
         return None
     if torch._C._is_torch_function_mode_enabled():
         return None
-    sources, first = _Fork.apply(x, graph.num_dst)  # type: ignore[no-untyped-call]
+    sources, first = _Fork.apply(x, graph.num_dst)
     return aggregate(graph, "mean", sources), first
 
 

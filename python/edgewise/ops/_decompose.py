@@ -10,10 +10,30 @@ SUM, MEAN, MAX, MIN = _C.REDUCE_SUM, _C.REDUCE_MEAN, _C.REDUCE_MAX, _C.REDUCE_MI
 REDUCERS = {"sum": SUM, "mean": MEAN, "max": MAX, "min": MIN}
 
 
+# An NPU turns a request for float64 into float32, with a warning.
+WITHOUT_DOUBLES = ("mps", "npu")
+_PARTS = 64
+
+
 def _group_sum(rows: Tensor, group: Tensor, groups: int) -> Tensor:
-    """Adding one row at a time needs double precision, where the device has it."""
-    wide = widened(rows) if rows.device.type == "mps" else rows.double()
-    return wide.new_zeros((groups, *rows.shape[1:])).index_add(0, group, wide)
+    """Adding one row at a time needs double precision, or else many partial sums."""
+    if rows.device.type not in WITHOUT_DOUBLES:
+        return rows.new_zeros((groups, *rows.shape[1:]), dtype=torch.float64).index_add(
+            0, group, rows.double()
+        )
+    wide, parts = widened(rows), _parts(len(group), groups)
+    partials = wide.new_zeros((groups * parts, *rows.shape[1:]))
+    summed: Tensor = partials.index_add(0, _dealt(group, parts), wide)
+    return summed.reshape(groups, parts, *rows.shape[1:]).sum(1)
+
+
+def _parts(rows: int, groups: int) -> int:
+    """They take no more memory than the rows, or than 2^16 of them."""
+    return max(min(max(rows, 1 << 16) // max(groups, 1), _PARTS), 1)
+
+
+def _dealt(group: Tensor, parts: int) -> Tensor:
+    return group * parts + torch.arange(len(group), device=group.device) % parts
 
 
 def _group_extreme(rows: Tensor, group: Tensor, groups: int, how: str, empty: float) -> Tensor:
@@ -22,8 +42,13 @@ def _group_extreme(rows: Tensor, group: Tensor, groups: int, how: str, empty: fl
 
 
 def spread(rows: Tensor, group: Tensor) -> Tensor:
-    """`rows[group]`, through a wide type so that its gradient is summed in one."""
-    wide = rows.double() if rows.requires_grad and rows.device.type != "mps" else widened(rows)
+    """`rows[group]`, in such a way that its gradient is summed as `_group_sum` does it."""
+    wide = widened(rows)
+    if rows.requires_grad and rows.device.type in WITHOUT_DOUBLES:
+        parts = _parts(len(group), len(rows))
+        wide, group = wide.repeat_interleave(parts, 0), _dealt(group, parts)
+    elif rows.requires_grad:
+        wide = rows.double()
     return wide.index_select(0, group).to(widened(rows[:0]).dtype)
 
 

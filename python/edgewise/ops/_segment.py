@@ -8,9 +8,11 @@ import torch
 from torch import Tensor
 
 from edgewise import _tracing
-from edgewise._arrays import as_count
+from edgewise._arrays import DST, EDGE, as_count
 from edgewise.ops import _decompose
 from edgewise.ops._decompose import MAX, MEAN, REDUCERS, SUM
+from edgewise.ops._groupings import grouping
+from edgewise.ops._message import COPY_LHS, propagate, sum_of_copies
 from edgewise.ops._operands import lookup, per_row, widened
 from edgewise.ops._primitive import Attrs, Tensors
 from edgewise.ops._routes import Differentiable
@@ -38,6 +40,15 @@ class _Grouped(Differentiable):
         super().__init__(name)
         self.indexed = "index" in self.descriptor.inputs
 
+    def __call__(self, graph: Any, attrs: Attrs, *inputs: Any, wanted: int = 1) -> Tensors:
+        if self.indexed and inputs[2] is None and (found := self.by_graph(attrs, inputs, wanted)):
+            return found
+        return super().__call__(graph, attrs, *inputs, wanted=wanted)
+
+    def by_graph(self, attrs: Attrs, inputs: Tensors, wanted: int) -> Tensors | None:
+        """On a device. The gradient then needs neither a check nor a sort of its own."""
+        raise NotImplementedError
+
 
 class _Reduce(_Grouped):
     """The attributes are the number of groups (segments ignore it) and the reducer."""
@@ -48,6 +59,14 @@ class _Reduce(_Grouped):
         group = group_of_rows(groups, self.indexed, count, value.shape[0])
         out, winners = _decompose.reduce(widened(value), group, count, attrs[1])
         return out.to(value.dtype), winners
+
+    def by_graph(self, attrs: Attrs, inputs: Tensors, wanted: int) -> Tensors | None:
+        value, index, _ = inputs
+        graph = grouping(index, attrs[0], value)
+        if graph is None or len(value) != len(index):
+            return None
+        how = COPY_LHS, attrs[1], DST, EDGE, EDGE, DST
+        return propagate(graph, how, value, None, None, wanted=wanted)
 
     def save(self, attrs: Attrs, inputs: Tensors, outputs: Tensors) -> tuple[Tensors, Any]:
         return (inputs[1], outputs[1] if attrs[1] >= MAX else inputs[2]), inputs[0].shape[0]
@@ -73,6 +92,12 @@ class _Spread(_Grouped):
         value, groups, _ = inputs
         group = group_of_rows(groups, self.indexed, value.shape[0], attrs[0])
         return (_decompose.spread(value, group).to(value.dtype),)
+
+    def by_graph(self, attrs: Attrs, inputs: Tensors, wanted: int) -> Tensors | None:
+        value, index, _ = inputs
+        rows = value.shape[0] if isinstance(value, Tensor) and value.dim() else 0
+        graph = grouping(index, rows, value)
+        return None if graph is None else (sum_of_copies(graph, value, DST, EDGE),)
 
     def save(self, attrs: Attrs, inputs: Tensors, outputs: Tensors) -> tuple[Tensors, Any]:
         return inputs[1:], inputs[0].shape[0]

@@ -19,7 +19,7 @@ from edgewise import _C
 from edgewise.ops._primitive import Attrs, Descriptor, Tensors
 from edgewise.plan._lower import LOWERINGS, READS_ONLY_SHAPE
 from edgewise.plan._operator import Operator
-from edgewise.plan._plan import Plan, as_limits
+from edgewise.plan._plan import Plan, as_limits, place_for
 
 
 def _storage_key(tensor: Tensor) -> int:
@@ -32,7 +32,7 @@ class _Recorder(TorchDispatchMode):  # type: ignore[no-untyped-call]
 
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.handle = _C.plan_open(None)
+        self.handle = _C.plan_open(None, None)
         # Each entry holds on to its object, so that no other can take its key.
         self._varying: dict[int, tuple[int, Tensor]] = {}
         # Zeros that the function has made, and so may add to in place.
@@ -60,7 +60,7 @@ class _Recorder(TorchDispatchMode):  # type: ignore[no-untyped-call]
         if self.varies(tensor):
             offset = int(tensor.storage_offset()) * tensor.element_size()
             return self._varying[_storage_key(tensor)][0], offset, tensor
-        tensor = tensor.resolve_neg().contiguous()
+        tensor = tensor.resolve_neg().cpu().contiguous()
         return _C.plan_add_tensor(self.handle, None, tensor), 0, tensor
 
     def call(
@@ -186,9 +186,14 @@ def compile(
     """Run `function(*args)` once, and make a plan of what it did. It may be an `nn.Module`.
 
     The arguments that are tensors become the plan's inputs, in order. All else is fixed as it is
-    now: graphs, parameters, sizes and branches. `streams` limits how many run side by side.
+    now: graphs, parameters, sizes and branches. It runs on the device of its inputs.
+    `streams` limits how many run side by side.
     """
     limits, recorder = as_limits(streams, tasks_per_stream), _Recorder()
+    devices = {arg.device for arg in args if isinstance(arg, Tensor)} or {torch.device("cpu")}
+    if len(devices) > 1:
+        raise ValueError(f"the inputs must be on one device, got {sorted(map(str, devices))}")
+    place = place_for(device := devices.pop())
     with torch.inference_mode(False), torch.no_grad():
         names = _argument_names(function, len(args))
         given = []
@@ -204,5 +209,5 @@ def compile(
             result = function(*given)
         for name, tensor in _named_outputs(result).items():
             _C.plan_add_output(recorder.handle, str(name), recorder.view_of(tensor))
-    _C.plan_compile(recorder.handle, limits)
-    return Plan(recorder.handle)
+    _C.plan_compile(recorder.handle, limits, place)
+    return Plan(recorder.handle, device)

@@ -8,9 +8,10 @@ from torch.utils._python_dispatch import _get_current_dispatch_mode
 from torch_geometric import EdgeIndex
 from torch_geometric.nn import aggr
 
-from edgewise import _arrays, _devices, _tracing
+from edgewise import _arrays, _derived, _tracing
+from edgewise._arrays import Survey
 from edgewise.fusion import _scope
-from edgewise.fusion._indices import Indices, Side, graph_of, graphs_between
+from edgewise.fusion._indices import Indices, Side, graph_from, graph_of, graphs_between
 from edgewise.fusion._promise import Promise, fulfil_all
 from edgewise.graph import Graph
 from edgewise.nn._stock import is_from, is_stock, methods_of
@@ -43,12 +44,17 @@ class Edges(NamedTuple):
         """In PyG's order: the edges that are not loops, then a loop at each node of both sides."""
         graphs, key = graphs_between(*self), ("looped", self.src.rows, self.dst.rows)
         if key not in graphs:
-            with _arrays.ordinary(), torch._C.DisableTorchFunction():
-                ends = self.src.by.ids, self.dst.by.ids
+            with _derived.unseen():
+                ends = [self.src.by.ids, self.dst.by.ids]
                 loops = torch.arange(min(key[1:]), dtype=ends[0].dtype, device=ends[0].device)
-                others = (ends[0] != ends[1]).nonzero()[:, 0]
-                src, dst = (torch.cat([ids[others], loops]) for ids in ends)
-                graphs[key] = Graph(src, dst, num_src=key[1], num_dst=key[2])
+                if (had := graphs.get("loops")) is None:
+                    others = (ends[0] != ends[1]).nonzero()[:, 0]
+                    ends = [ids[others] for ids in ends]
+                elif had:
+                    others = _derived.places_of(ends[0] != ends[1], len(ends[0]) - had)
+                    ends = [ids[others] for ids in ends]
+                surveys = [Survey(side.survey().longest + 1) for side in self]
+                graphs[key] = graph_from([torch.cat([e, loops]) for e in ends], key[1:], surveys)
         looped: Graph = graphs[key]
         return looped
 
@@ -119,6 +125,7 @@ class Accelerated:
             edge_index.data_ptr()  # which a plan refuses in its own words
         with torch._C.DisableTorchFunction():
             ends = _tracing.unwrapped(edge_index)
+            indices.expect(ends)
             with _arrays.ordinary():
                 edges = Edges(*(Side(indices.find(ends[at]), rows[at]) for at in range(2)))
         if not (edges.src.fits() and edges.dst.fits()):
@@ -134,7 +141,7 @@ def _is_ordinary(tensor: Any) -> bool:
 
 
 def _is_ordinary_call(sides: tuple[Any, Any], edge_index: Any) -> bool:
-    """A replay of a captured stream may bring other edges, and vmap may be mapping over them."""
+    """vmap may be mapping over the edges."""
     return (
         _is_ordinary(edge_index)
         and edge_index.dtype in (torch.int32, torch.int64)
@@ -144,5 +151,4 @@ def _is_ordinary_call(sides: tuple[Any, Any], edge_index: Any) -> bool:
         and not edge_index.is_meta
         and _tracing.unwrapped(edge_index).dim() == edge_index.dim()
         and bool(not _get_current_dispatch_mode() or plan_recorder())
-        and not _devices.is_capturing(edge_index.device)
     )

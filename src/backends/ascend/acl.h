@@ -13,6 +13,7 @@ enum {
     ACL_MEMCPY_HOST_TO_DEVICE = 1,
     ACL_MEMCPY_DEVICE_TO_HOST = 2,
     ACL_EVENT_SYNC = 1,
+    ACL_PKG_VERSION_MAX_SIZE = 128,
     ACL_DEV_ATTR_VECTOR_CORE_NUM = 201,
     ACL_RT_BINARY_LOAD_OPT_MAGIC = 2,
     ACL_RT_BINARY_MAGIC_ELF_AICORE = 0x43554245,
@@ -32,7 +33,6 @@ typedef struct ew_acl_load_options {
 #define EW_ACL_FUNCTIONS(X)                                                                        \
     X(int, aclInit, (const char *configuration))                                                   \
     X(const char *, aclGetRecentErrMsg, (void))                                                    \
-    X(int, aclrtGetVersion, (int32_t * major, int32_t * minor, int32_t * patch))                   \
     X(const char *, aclrtGetSocName, (void))                                                       \
     X(int, aclrtGetDeviceCount, (uint32_t * count))                                                \
     X(int, aclrtGetDeviceInfo, (uint32_t device, int attribute, int64_t *value))                   \
@@ -54,6 +54,7 @@ typedef struct ew_acl_load_options {
 /* These are NULL in older releases. The first is of the runtime under ACL. */
 #define EW_ACL_NEWER_FUNCTIONS(X)                                                                  \
     X(int, rtGetSocSpec, (const char *section, const char *key, char *value, uint32_t room))       \
+    X(int, aclsysGetVersionStr, (char *package, char *version))                                    \
     X(int, aclrtBinaryLoadFromData,                                                                \
       (const void *data, size_t bytes, const ew_acl_load_options *options, void **binary))         \
     X(int, aclrtBinaryGetFunction, (void *binary, const char *name, void **function))              \

@@ -92,7 +92,7 @@ static ew_status examine(int32_t index, npu *device) {
                        "ascend:%d must be an Ascend 910B1 or later of architecture 2201, got %s",
                        index, model ? model : "no name");
     int64_t cores = 0, buffer = buffer_bytes();
-    int32_t version[3];
+    char version[ACL_PKG_VERSION_MAX_SIZE] = "";
     EW_TRY(EW_ACL(aclrtGetDeviceInfo, (uint32_t)index, ACL_DEV_ATTR_VECTOR_CORE_NUM, &cores));
     if (cores < 1 || buffer < EW_ASCEND_LEAST_BUFFER)
         return EW_FAIL(
@@ -100,11 +100,12 @@ static ew_status examine(int32_t index, npu *device) {
             "ascend:%d must have a vector core with %d bytes of unified buffer, got %" PRId64
             " with %" PRId64,
             index, EW_ASCEND_LEAST_BUFFER, cores, buffer);
-    EW_TRY(EW_ACL(aclrtGetVersion, &version[0], &version[1], &version[2]));
+    const bool told =
+        ew_acl.aclsysGetVersionStr && ew_acl.aclsysGetVersionStr((char[]){"runtime"}, version) == 0;
     EW_TRY(EW_ACL(aclrtGetCurrentContext, &device->accelerator.context));
     describe(&device->accelerator, model, cores, buffer);
-    (void)snprintf(device->accelerator.software, sizeof device->accelerator.software,
-                   "ACL %d.%d.%d", version[0], version[1], version[2]);
+    (void)snprintf(device->accelerator.software, sizeof device->accelerator.software, "CANN %s",
+                   told ? version : "of an unknown version");
     return load_kernels(device);
 }
 

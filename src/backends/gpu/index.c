@@ -14,12 +14,11 @@ static void launch_ids(ew_context *context, ew_gpu_ids_tiling t, int32_t phase,
     t.phase = phase;
     ew_gpu_job job = {EW_GPU_IDS, (void *)&t,      sizeof t,
                       args,       EW_GPU_IDS_ARGS, .per_row = ~(1U << EW_IDS_IN)};
-    ew_gpu_launch(context, &job, phase == EW_IDS_SUMMARISE ? EW_TEAM : (int64_t)t.teams * EW_TEAM,
-                  0);
+    const int64_t teams = phase == EW_IDS_SUMMARISE ? 1 : t.teams;
+    ew_gpu_launch(context, &job, teams * EW_TEAM, 0);
 }
 
-static void narrow(ew_context *context, const ew_ids_problem *problem, ew_ref in, ew_ref out,
-                   bool checked) {
+void ew_gpu_ids(ew_context *context, const ew_ids_problem *problem, const ew_ref *given) {
     const ew_id_list *list = &problem->list;
     int64_t share = share_of(list->count, MOST_TEAMS);
     ew_gpu_ids_tiling t = {list->count,
@@ -29,16 +28,23 @@ static void narrow(ew_context *context, const ew_ids_problem *problem, ew_ref in
                            (int32_t)ew_dtype_size(list->dtype),
                            problem->lengths,
                            (int32_t)ew_max(ew_ceil_div(list->count, share), 1)};
-    ew_ref args[] = {in, out, ew_context_workspace(context, 16 * (int64_t)t.teams),
-                     checked ? ew_context_workspace(context, sizeof(ew_finding)) : (ew_ref){0}};
+    ew_ref args[EW_GPU_IDS_ARGS] = {given[EW_IDS_IN], given[EW_IDS_OUT]};
+    if (context->trusts_ids) {
+        launch_ids(context, t, EW_IDS_NARROW, args);
+        return;
+    }
+    args[EW_GPU_IDS_SUMMARIES] = ew_context_workspace(context, 32 * (int64_t)t.teams);
+    args[EW_GPU_IDS_FINDING] = ew_context_workspace(context, sizeof(ew_finding));
+    if (context->survey) {
+        args[EW_GPU_IDS_COUNTS] = ew_context_workspace(context, 4 * list->bound + 4);
+        ew_gpu_job clear = {EW_GPU_CLEAR_COUNTS,   (void *)&t, sizeof t, args, EW_GPU_IDS_ARGS,
+                            1 << EW_GPU_IDS_COUNTS};
+        ew_gpu_launch(context, &clear, list->bound, 0);
+    }
     launch_ids(context, t, EW_IDS_NARROW, args);
     launch_ids(context, t, EW_IDS_SUMMARISE, args);
-    if (checked) ew_declare_readback(context, problem, args[EW_GPU_IDS_FINDING], 1);
+    ew_declare_readback(context, problem, args[EW_GPU_IDS_FINDING], 1);
     if (problem->lengths) launch_ids(context, t, EW_IDS_SCAN, args);
-}
-
-void ew_gpu_ids(ew_context *context, const ew_ids_problem *problem, const ew_ref *args) {
-    narrow(context, problem, args[EW_IDS_IN], args[EW_IDS_OUT], true);
 }
 
 void ew_gpu_measure(ew_context *context, int64_t rows, const ew_ref *args) {
@@ -61,22 +67,23 @@ static int32_t passes_for(int64_t keys, int32_t shared_bytes, int32_t *digit) {
 void ew_gpu_group(ew_context *context, const ew_group_problem *problem, const ew_ref *given) {
     int64_t items = problem->items, share = share_of(items, MOST_TEAMS);
     ew_gpu_sort_tiling t = {items, problem->keys, share, (int32_t)ew_ceil_div(items, share)};
-    int32_t passes =
-        items ? passes_for(problem->keys, context->capabilities.shared_bytes, &t.bits) : 0;
-    int64_t cells = (int64_t)t.teams << t.bits, lanes = (int64_t)t.teams * EW_TEAM;
+    int32_t passes = items && !problem->sorted
+                         ? passes_for(problem->keys, context->capabilities.shared_bytes, &t.bits)
+                         : 0;
+    int64_t cells = (int64_t)(t.teams + 1) << t.bits, lanes = (int64_t)t.teams * EW_TEAM;
     ew_ref args[EW_SORT_ARGS] = {
-        given[EW_GROUP_KEYS], {0}, ew_context_workspace(context, 4 * (cells + 1))};
+        given[EW_GROUP_KEYS], {0}, ew_context_workspace(context, 4 * cells)};
     /* The two of each pair take turns, and the last pass writes the first. */
     int64_t spare = passes > 1 ? 4 * items : 0;
-    ew_ref keys[] = {ew_context_workspace(context, 4 * items),
+    ew_ref keys[] = {ew_context_workspace(context, passes ? 4 * items : 0),
                      ew_context_workspace(context, spare)};
     ew_ref orders[] = {given[EW_GROUP_ORDER], ew_context_workspace(context, spare)};
     ew_gpu_job job = {.variant = (void *)&t, sizeof t, args, EW_SORT_ARGS};
     for (int32_t left = passes - 1; left >= 0; left--, t.shift += t.bits) {
         job.family = EW_GPU_COUNT_DIGITS, job.per_row = 1 << EW_SORT_TABLE;
         ew_gpu_launch(context, &job, lanes, 4 << t.bits);
-        narrow(context, &(ew_ids_problem){{cells, 1, items + 1, EW_INT32}, true},
-               args[EW_SORT_TABLE], args[EW_SORT_TABLE], false);
+        job.family = EW_GPU_SCAN_DIGITS;
+        ew_gpu_launch(context, &job, EW_TEAM << t.bits, 0);
         args[EW_SORT_KEYS_OUT] = keys[left % 2], args[EW_SORT_ORDER_OUT] = orders[left % 2];
         job.family = EW_GPU_PLACE_ITEMS, job.per_row = 3 << EW_SORT_KEYS_OUT;
         ew_gpu_launch(context, &job, lanes, 8 << t.bits);
@@ -88,6 +95,8 @@ void ew_gpu_group(ew_context *context, const ew_group_problem *problem, const ew
     args[EW_SORT_KEYS_OUT] = given[EW_GROUP_OFFSETS],
     args[EW_SORT_ORDER_OUT] = given[EW_GROUP_CARRIED];
     job.family = EW_GPU_FINISH_SORT, job.per_row = 3 << EW_SORT_KEYS_OUT;
-    ew_gpu_launch(context, &job,
-                  ew_max(ew_ref_present(given[EW_GROUP_PAYLOAD]) ? items : 0, t.keys + 1), 0);
+    if ((t.sorted = (int32_t)problem->sorted))
+        args[EW_SORT_ORDER] = given[EW_GROUP_ORDER], job.per_row |= 1 << EW_SORT_ORDER;
+    const bool by_item = t.sorted || ew_ref_present(given[EW_GROUP_PAYLOAD]);
+    ew_gpu_launch(context, &job, ew_max(by_item ? items : 0, t.keys + 1), 0);
 }

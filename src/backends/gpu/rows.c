@@ -3,6 +3,7 @@
 
 ew_gpu_variant ew_gpu_lay_lanes(ew_dtype dtype, int64_t width, int64_t unit) {
     int32_t vec = 16 / (int32_t)ew_dtype_size(dtype);
+    if (unit % vec) vec /= 2;
     ew_gpu_variant variant = {(int32_t)dtype, unit % vec ? 1 : vec, 1, 1};
     while (variant.lanes < EW_TEAM && (int64_t)variant.lanes * variant.vec < width)
         variant.lanes *= 2;
@@ -57,8 +58,9 @@ typedef struct walker {
 static int32_t add_phase(const walker *w, int32_t phase, uint64_t writes, int32_t stream,
                          int32_t after) {
     w->walk->phase = phase;
-    w->walk->units =
-        phase == EW_PHASE_ROWS ? w->walk->rows : 2 * ew_ceil_div(w->walk->edges, EW_GPU_PIECE);
+    w->walk->units = phase == EW_PHASE_ROWS
+                         ? w->walk->rows
+                         : 2 * ew_ceil_div(w->walk->edges, 1 << w->walk->piece_bits);
     int64_t lanes = ew_size_product(w->walk->units, w->walk->parts * w->job.variant->lanes *
                                                         w->job.variant->edge_lanes);
     return add(w->context, &w->job, lanes, writes,
@@ -71,7 +73,14 @@ static int32_t add_phase(const walker *w, int32_t phase, uint64_t writes, int32_
 void ew_gpu_walk_rows(ew_context *context, const ew_gpu_job *job, ew_gpu_walk *walk,
                       const ew_rows *rows, int64_t parts) {
     if (rows->rows == 0) return;
-    *walk = (ew_gpu_walk){0, parts, (int32_t)rows->rows, (int32_t)rows->edges, .stride = 1};
+    *walk = (ew_gpu_walk){0,
+                          parts,
+                          (int32_t)rows->rows,
+                          (int32_t)rows->edges,
+                          .stride = 1,
+                          rows->edges > EW_GPU_LARGE_GRAPH ? EW_GPU_LONG_PIECE_BITS
+                                                           : EW_GPU_SHORT_PIECE_BITS};
+    const int64_t piece = 1 << walk->piece_bits;
     const ew_gpu_variant *variant = job->variant;
     int32_t last = job->arg_count - 1, words = variant->vectors * variant->vec + variant->scalars;
     uint64_t outputs = job->per_row | job->per_edge, partials = UINT64_C(1) << last;
@@ -79,23 +88,22 @@ void ew_gpu_walk_rows(ew_context *context, const ew_gpu_job *job, ew_gpu_walk *w
     memcpy(args, job->args, (size_t)last * sizeof *args);
     walker w = {context, *job, walk};
     w.job.args = args;
-    if (rows->max_degree <= EW_GPU_PIECE || !words) {
+    if (rows->max_degree <= piece || !words) {
         add_phase(&w, EW_PHASE_ROWS, outputs, EW_MAIN_STREAM, -1);
-        if (rows->max_degree > EW_GPU_PIECE)
-            add_phase(&w, EW_PHASE_PIECES, outputs, EW_MAIN_STREAM, -1);
+        if (rows->max_degree > piece) add_phase(&w, EW_PHASE_PIECES, outputs, EW_MAIN_STREAM, -1);
         return;
     }
     int64_t unit_bytes =
         parts * variant->lanes * words * ew_dtype_size(ew_dtype_widened((ew_dtype)variant->dtype));
     ew_ref states = args[last] = ew_context_workspace(
-        context, ew_size_product(2 * ew_ceil_div(rows->edges, EW_GPU_PIECE), unit_bytes));
+        context, ew_size_product(2 * ew_ceil_div(rows->edges, piece), unit_bytes));
     /* Pieces go beside the short rows, unless they too write an output. */
     bool spreads = job->family == EW_GPU_SOFTMAX;
     uint64_t early = spreads ? 0 : job->per_edge & (uint32_t)variant->present;
     int32_t stream = early ? EW_MAIN_STREAM : ew_context_attach(context, "ew.hubs");
     int32_t token = add_phase(&w, EW_PHASE_PIECES, partials | early, stream,
                               (int32_t)context->launches.count - 1);
-    for (; (int64_t)walk->stride * EW_GPU_FAN_IN * EW_GPU_PIECE < rows->max_degree;
+    for (; (int64_t)walk->stride * EW_GPU_FAN_IN * piece < rows->max_degree;
          walk->stride *= EW_GPU_FAN_IN)
         token = add_phase(&w, EW_PHASE_FOLD, partials, stream, -1);
     args[last] = (ew_ref){0};

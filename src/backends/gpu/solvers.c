@@ -116,6 +116,7 @@ static const ew_solvers solvers = {
     .measure = ew_gpu_measure,
     .dots_by_edge = true,
     .sums_by_edge = true,
+    .surveys = true,
 };
 
 ew_gpu *ew_gpu_create(size_t bytes) {

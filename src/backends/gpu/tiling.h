@@ -9,10 +9,13 @@
 #endif
 
 enum {
-    /* A longer row is a hub. This many edges take one group about as long as a launch costs. */
-    EW_GPU_PIECE = 256,
-    EW_GPU_FAN_IN = 64, /* pieces that one group combines, which settles 16,384 edges in one step */
-    EW_GPU_RUN = 4,     /* edges whose loads a group has in flight together */
+    /* A longer row than a piece is a hub. One group takes tens of microseconds over a long piece,
+     * which only a large graph's other rows hide. Short ones take four times the workspace. */
+    EW_GPU_LONG_PIECE_BITS = 8,
+    EW_GPU_SHORT_PIECE_BITS = 6,
+    EW_GPU_LARGE_GRAPH = 1 << 20, /* edges */
+    EW_GPU_FAN_IN = 64,           /* pieces that one group combines */
+    EW_GPU_RUN = 4,               /* edges whose loads a group has in flight together */
     EW_GPU_RANK = 8,
 };
 
@@ -36,17 +39,20 @@ enum {
     FAMILY(MAP, map, map, numbers_cl, map_cl)                                                      \
     FAMILY(COPY, copy, copy, copy_cl)                                                              \
     FAMILY(IDS, ids, ids, ids_cl)                                                                  \
+    FAMILY(CLEAR_COUNTS, clear_counts, ids, ids_cl)                                                \
     FAMILY(COUNT_DIGITS, count_digits, sort, sort_cl)                                              \
+    FAMILY(SCAN_DIGITS, scan_digits, sort, sort_cl)                                                \
     FAMILY(PLACE_ITEMS, place_items, sort, sort_cl)                                                \
     FAMILY(FINISH_SORT, finish_sort, sort, sort_cl)
 
 /* What a kernel is specialised for. Where compiling is slow, it reads these at run time instead. */
 #define EW_GPU_VARIANT(field)                                                                      \
-    field(dtype, DTYPE) field(vec, VEC) /* elements in a lane's load: 1, or 16 bytes of them */    \
-        field(lanes, LANES)             /* of a group, across the features */                      \
-        field(edge_lanes, EDGE_LANES)   /* times as many again, across the edges */                \
-        field(present, PRESENT)         /* a bit for each argument */                              \
-        field(op, OP)                   /* or the kind of attention or activation */               \
+    field(dtype, DTYPE)                                                                            \
+        field(vec, VEC)               /* elements in a lane's load: 1, or 8 or 16 bytes of them */ \
+        field(lanes, LANES)           /* of a group, across the features */                        \
+        field(edge_lanes, EDGE_LANES) /* times as many again, across the edges */                  \
+        field(present, PRESENT)       /* a bit for each argument */                                \
+        field(op, OP)                 /* or the kind of attention or activation */                 \
         field(reduce, REDUCE) field(a_by, A_BY) field(b_by, B_BY)                                  \
             field(splats, SPLATS) /* a bit for each operand that is broadcast along a load */      \
         field(single, SINGLE)     /* whether one load of each lane covers a dot product */         \
@@ -67,6 +73,7 @@ typedef struct ew_gpu_walk {
     int64_t units, parts; /* a group takes one part of one unit */
     int32_t rows, edges, phase;
     int32_t stride; /* between the pieces that are still to be combined */
+    int32_t piece_bits, unused;
 } ew_gpu_walk;
 
 /* A number for a device that may have no doubles. */
@@ -150,7 +157,7 @@ typedef struct ew_gpu_copy_tiling {
 } ew_gpu_copy_tiling;
 
 enum { EW_IDS_NARROW, EW_IDS_SUMMARISE, EW_IDS_SCAN, EW_IDS_MEASURE };
-enum { EW_GPU_IDS_SUMMARIES = 2, EW_GPU_IDS_FINDING, EW_GPU_IDS_ARGS };
+enum { EW_GPU_IDS_SUMMARIES = 2, EW_GPU_IDS_FINDING, EW_GPU_IDS_COUNTS, EW_GPU_IDS_ARGS };
 
 typedef struct ew_gpu_ids_tiling {
     int64_t count, stride, bound, share; /* a team takes `share` ids, a multiple of its lanes */
@@ -169,7 +176,8 @@ enum {
 
 typedef struct ew_gpu_sort_tiling {
     int64_t items, keys, share;
-    int32_t teams, shift, bits, unused;
+    int32_t teams, shift, bits;
+    int32_t sorted; /* the keys come in order, and finishing writes that order */
 } ew_gpu_sort_tiling;
 
 #endif

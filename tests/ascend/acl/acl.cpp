@@ -88,6 +88,7 @@ bool initialised, failed, posing;
 thread_local Device *current;
 thread_local std::string message;
 thread_local int last_error;
+thread_local unsigned last_task;
 
 void Join(Clock &into, const Clock &other) {
     into.resize(std::max(into.size(), other.size()));
@@ -194,7 +195,7 @@ void emulator::Submit(void *stream, uint32_t blocks, const void *entry, Task *ta
     Call([&] {
         Push(StreamAt(stream), kernel, blocks);
         most_blocks[entry] = std::max(most_blocks[entry], blocks);
-        counts.launches++;
+        counts.launches++, last_task++;
         counts.last_stream = stream;
         if (posing) Wait(StreamAt(stream));
     });
@@ -210,12 +211,13 @@ int aclInit(const char *) {
 }
 
 const char *aclGetRecentErrMsg() { return message.empty() ? nullptr : message.c_str(); }
-int aclrtGetLastError(aclrtLastErrLevel) { return std::exchange(last_error, 0); }
+int aclrtGetLastError(aclrtLastErrLevel) {
+    return counts.log_lines++, std::exchange(last_error, 0);
+}
 const char *aclrtGetSocName() { return current ? current->name : nullptr; }
 
-int aclrtGetVersion(int32_t *major, int32_t *minor, int32_t *patch) {
-    return Call([=] { *major = *minor = *patch = 0; });
-}
+int aclsysGetVersionStr(char *, char *version) { return std::strcpy(version, "9.1.0"), 0; }
+int aclrtGetThreadLastTaskId(unsigned *task) { return *task = last_task, 0; }
 
 int aclrtGetDeviceCount(uint32_t *count) {
     return CallSurely([=] { *count = NPU_COUNT; });

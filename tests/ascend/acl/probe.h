@@ -19,6 +19,7 @@ typedef struct acl_counts {
     int64_t queued;                       /* tasks that have not run yet */
     int64_t deepest;   /* the most that one stream has held since the last look */
     void *last_stream; /* of the latest launch */
+    int64_t log_lines; /* that the vendor's runtime would write by default */
 } acl_counts;
 
 void acl_probe(acl_counts *now);

@@ -10,8 +10,8 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 
 import edgewise as ew
-from edgewise import _devices, _tracing
-from edgewise.fusion import _costs, _indices
+from edgewise import _arrays, _devices, _tracing
+from edgewise.fusion import _costs
 
 with warnings.catch_warnings(), pytest.MonkeyPatch.context() as patch:
     if not hasattr(torch.jit, "script"):  # PyG calls it on import
@@ -238,8 +238,8 @@ def test_a_lazy_model_keeps_its_parameters_and_pickles():
 @pytest.fixture
 def built(monkeypatch):
     """Grows by one for each graph that is made."""
-    made, make = [], _indices.Graph
-    monkeypatch.setattr(_indices, "Graph", lambda *a, **k: made.append(0) or make(*a, **k))
+    made, make = [], _arrays.trust
+    monkeypatch.setattr(_arrays, "trust", lambda *a, **k: made.append(0) or make(*a, **k))
     return made
 
 
@@ -296,10 +296,16 @@ def test_a_layer_on_a_small_graph_runs_unwatched(monkeypatch):
         assert _tracing.function_mode() is None
 
 
-def test_a_captured_call_is_left_to_pyg(built, monkeypatch):
+def test_a_captured_call_builds_its_graph_inside_the_capture(built, monkeypatch):
+    layer, x, ends = pyg.SAGEConv(3, 4), torch.randn(SOURCES, 3), edges()
+    twin = ew.pyg.accelerate(copy.deepcopy(layer))
+    twin(x, ends)
     monkeypatch.setattr(_devices, "is_capturing", lambda device: True)
-    ew.pyg.accelerate(pyg.SAGEConv(3, 4))(torch.randn(SOURCES, 3), edges())
-    assert not built
+    for calls in (2, 3):
+        assert_close(twin(x, ends), layer(x, ends))
+        assert len(built) == calls
+    with pytest.raises(RuntimeError):
+        twin(x, ends + 1)
 
 
 def twins(layer):

@@ -10,6 +10,7 @@ enum {
     OUT_OF_MEMORY = 2,
     STREAM_NON_BLOCKING = 1,
     EVENT_DISABLE_TIMING = 2,
+    EVENT_WAIT_EXTERNAL = 1,
     MOST_PARAMETER_BYTES = 4096
 };
 enum {
@@ -216,9 +217,10 @@ static ew_status refuse_capture(void *stream) {
     int capturing = 0;
     EW_TRY(CU(StreamIsCapturing, stream, &capturing));
     if (!capturing) return EW_OK;
-    return EW_FAIL(EW_ERROR_DEVICE,
-                   "a CUDA graph cannot capture this call, which copies to or from the host: "
-                   "prepare graphs first, and leave out operators that check an index or lengths");
+    return EW_FAIL(
+        EW_ERROR_DEVICE,
+        "a CUDA graph cannot capture this call, which copies to or from the host: "
+        "run it once beforehand, and leave out operators that check an index or lengths");
 }
 
 static ew_status upload(ew_accelerator *device, void *stream, ew_buffer to, const void *from,
@@ -256,6 +258,14 @@ static ew_status record(ew_accelerator *device, void *stream, void *event) {
 }
 static ew_status await(ew_accelerator *device, void *stream, void *event) {
     return (void)device, CU(StreamWaitEvent, stream, event, 0);
+}
+
+static ew_status await_outside(ew_accelerator *device, void *stream, void *event) {
+    return (void)device, CU(StreamWaitEvent, stream, event, EVENT_WAIT_EXTERNAL);
+}
+static bool is_capturing(ew_accelerator *device, void *stream) {
+    int status = 0;
+    return (void)device, cu.StreamIsCapturing(stream, &status) == 0 && status;
 }
 
 /* The entry's parameters: two int32, an address for each argument, and the tiling. */
@@ -318,6 +328,8 @@ const ew_driver ew_cuda_driver = {
     .record = record,
     .wait = await,
     .finish = finish,
+    .is_capturing = is_capturing,
+    .wait_outside = await_outside,
     .load = load_launch,
     .launch = launch_kernel,
 };

@@ -3,7 +3,7 @@
  *     out[v] = sum(p[e] value[u]) / sum(p[e]),    p[e] = exp(logit[e] - the largest logit)
  *
  * A group reads each edge of its row and head once. Its state is the weighted sum, the largest
- * logit so far and the sum of p, which are all rescaled whenever the largest grows. */
+ * logit so far and the sum of p, which are rescaled once for each run of edges. */
 DEVICE state combine(const tiling *t, state a, state b) {
     real largest = fmax(a.s[0], b.s[0]), base = base_of(largest);
     real of_a = exp(a.s[0] - base), of_b = exp(b.s[0] - base);
@@ -33,14 +33,27 @@ DEVICE void attend(team me, const tiling *t, arguments args) {
     state sum = zero_state();
     sum.s[0] = -INFINITY;
     int32_t steps = steps_of(me, t, p);
-    IN_PAIRS for (int32_t k = 0; k < steps; k++) {
-        site s = site_of(t, p, edge_of(t, args, p, k));
-        state one = {{carried_by(t, args, s, s.own), splat(0), splat(0)},
-                     {logit_of(me, t, args, s), 1}};
-        real kept = kept_of(t, args, s);
-        EACH(i) one.v[0].at[i] *= kept;
-        if (k < p.count) sum = combine(t, sum, one);
+    SINGLY for (int32_t k = 0; k < steps; k += EW_GPU_RUN) {
+        site sites[EW_GPU_RUN];
+        vec values[EW_GPU_RUN];
+        real logits[EW_GPU_RUN], largest = sum.s[0];
+        EACH_OF_RUN(j, EW_GPU_RUN) sites[j] = site_of(t, p, edge_of(t, args, p, k + j));
+        EACH_OF_RUN(j, EW_GPU_RUN) values[j] = carried_by(t, args, sites[j], sites[j].own);
+        EACH_OF_RUN(j, EW_GPU_RUN) logits[j] = logit_of(me, t, args, sites[j]);
+        /* Past its end a row repeats its last edge, which cannot be larger, with no weight. */
+        EACH_OF_RUN(j, EW_GPU_RUN) largest = fmax(largest, logits[j]);
+        const real base = base_of(largest), shrink = exp(sum.s[0] - base);
+        sum.s[0] = largest;
+        sum.s[1] *= shrink;
+        EACH(i) sum.v[0].at[i] *= shrink;
+        EACH_OF_RUN(j, EW_GPU_RUN) {
+            real weight = exp((k + j < p.count ? logits[j] : -INFINITY) - base);
+            sum.s[1] += weight;
+            weight *= kept_of(t, args, sites[j]);
+            EACH(i) sum.v[0].at[i] = fma(weight, values[j].at[i], sum.v[0].at[i]);
+        }
     }
+    if (!p.count) sum = zero_state(), sum.s[0] = -INFINITY; /* it read another row's edge */
     bool finished = settle(t, args[EW_GPU_ATTENTION_PARTIALS], p, &sum);
     real inverse = sum.s[1] == 0 ? 0 : 1 / sum.s[1];
     EACH(i) sum.v[0].at[i] *= inverse;

@@ -21,6 +21,7 @@ typedef unsigned short uint16_t;
 #define READ(address) (*(address))
 typedef long int64_t;
 typedef uint4 words;
+typedef uint2 two_words;
 
 #else
 
@@ -32,6 +33,7 @@ typedef uint4 words;
 #define INFINITY __int_as_float(0x7f800000)
 typedef long long int64_t;
 typedef uint4 words;
+typedef uint2 two_words;
 
 #endif
 
@@ -60,6 +62,7 @@ DEVICE int32_t shuffle_int(team me, int32_t value, int32_t lane) {
     return (int32_t)shuffle_long(me, value, lane);
 }
 DEVICE void shared_add(SHARED uint32_t *to, uint32_t value) { atomic_add(to, value); }
+DEVICE int32_t count_one(GLOBAL int32_t *counter) { return atomic_add(counter, 1); }
 DEVICE int32_t count_bits(uint32_t bits) { return popcount(bits); }
 DEVICE float float_of_bits(uint32_t bits) { return as_float(bits); }
 DEVICE uint32_t bits_of_float(float value) { return as_uint(value); }
@@ -86,6 +89,7 @@ DEVICE int32_t shuffle_int(team me, int32_t value, int32_t lane) {
     return __shfl_sync(~0u, value, lane);
 }
 DEVICE void shared_add(uint32_t *to, uint32_t value) { atomicAdd(to, value); }
+DEVICE int32_t count_one(int32_t *counter) { return atomicAdd(counter, 1); }
 DEVICE int32_t count_bits(uint32_t bits) { return __popc(bits); }
 DEVICE float float_of_bits(uint32_t bits) { return __uint_as_float(bits); }
 DEVICE uint32_t bits_of_float(float value) { return __float_as_uint(value); }

@@ -25,6 +25,20 @@ DEVICE real by_dst(const tiling *t, terms x, int32_t i) {
     return x.slope.at[i] * (OP == EW_ATTENTION_DOT ? x.right.at[i] : x.left.at[i]);
 }
 
+/* Rows of keys take the registers that more edges would need. */
+#define RUN (KEYS > 4 ? EW_GPU_RUN / 2 : EW_GPU_RUN)
+
+typedef struct slopes {
+    terms x;
+    real weight, by_weight;
+} slopes;
+
+DEVICE slopes slopes_at(team me, const tiling *t, arguments args, site s) {
+    slopes at = {terms_of(t, args, s, s.own), weight_of(me, t, args, s), 0};
+    at.by_weight = by_weight(me, t, args, s);
+    return at;
+}
+
 /* The sum of w (g - mean) c, for a row in which one of the two sums below overflowed. */
 DEVICE vec sum_centred(team me, const tiling *t, arguments args, place p, real mean) {
     vec piece = splat(0), total = splat(0);
@@ -45,16 +59,19 @@ DEVICE void by_destination(team me, const tiling *t, arguments args) {
     place p = locate(me, t, args);
     state sum = zero_state();
     int32_t steps = steps_of(me, t, p);
-    IN_PAIRS for (int32_t k = 0; k < steps; k++) {
-        site s = site_of(t, p, edge_of(t, args, p, k));
-        terms x = terms_of(t, args, s, s.own);
-        real w = weight_of(me, t, args, s), wg = w * by_weight(me, t, args, s);
-        if (k < p.count) {
-            sum.s[0] += wg;
+    SINGLY for (int32_t k = 0; k < steps; k += RUN) {
+        site sites[EW_GPU_RUN];
+        slopes at[EW_GPU_RUN];
+        EACH_OF_RUN(j, RUN) sites[j] = site_of(t, p, edge_of(t, args, p, k + j));
+        EACH_OF_RUN(j, RUN) at[j] = slopes_at(me, t, args, sites[j]);
+        EACH_OF_RUN(j, RUN) {
+            const bool counts = k + j < p.count;
+            const real wg = at[j].weight * at[j].by_weight;
+            sum.s[0] += counts ? wg : 0;
             EACH_KEY(i) {
-                real c = by_dst(t, x, i);
-                sum.v[0].at[i] = fma(wg, c, sum.v[0].at[i]);
-                sum.v[1].at[i] = fma(w, c, sum.v[1].at[i]);
+                const real c = by_dst(t, at[j].x, i);
+                sum.v[0].at[i] = counts ? fma(wg, c, sum.v[0].at[i]) : sum.v[0].at[i];
+                sum.v[1].at[i] = counts ? fma(at[j].weight, c, sum.v[1].at[i]) : sum.v[1].at[i];
             }
         }
     }
@@ -75,22 +92,36 @@ DEVICE void by_source(team me, const tiling *t, arguments args) {
     place p = locate(me, t, args);
     state sum = zero_state();
     int32_t steps = steps_of(me, t, p);
-    IN_PAIRS for (int32_t k = 0; k < steps; k++) {
-        site s = site_of(t, p, edge_of(t, args, p, k));
-        terms x = terms_of(t, args, s, s.own);
-        vec to_value = grad_out_at(t, args, s, s.own), to_edge = splat(0);
-        real w = weight_of(me, t, args, s), kept = w * kept_of(t, args, s);
-        real by_logit =
-            w * (by_weight(me, t, args, s) - READ((GLOBAL const real *)mean_of(t, args, s)));
-        if (k < p.count) {
-            EACH(i) sum.v[1].at[i] += to_value.at[i] *= kept;
+    SINGLY for (int32_t k = 0; k < steps; k += RUN) {
+        site sites[EW_GPU_RUN];
+        slopes at[EW_GPU_RUN];
+        vec grads[EW_GPU_RUN];
+        real means[EW_GPU_RUN];
+        EACH_OF_RUN(j, RUN) sites[j] = site_of(t, p, edge_of(t, args, p, k + j));
+        EACH_OF_RUN(j, RUN) {
+            grads[j] = grad_out_at(t, args, sites[j], sites[j].own);
+            means[j] = READ((GLOBAL const real *)mean_of(t, args, sites[j]));
+        }
+        EACH_OF_RUN(j, RUN) at[j] = slopes_at(me, t, args, sites[j]);
+        EACH_OF_RUN(j, RUN) {
+            const bool counts = k + j < p.count;
+            const terms x = at[j].x;
+            const real kept = at[j].weight * kept_of(t, args, sites[j]),
+                       by_logit = at[j].weight * (at[j].by_weight - means[j]);
+            vec to_edge = splat(0);
+            EACH(i) grads[j].at[i] *= kept;
+            EACH(i) sum.v[1].at[i] += counts ? grads[j].at[i] : 0;
             EACH_KEY(i) {
-                sum.v[0].at[i] += to_edge.at[i] = by_logit * x.slope.at[i] * x.left.at[i];
-                sum.v[2].at[i] = fma(by_logit, x.right.at[i], sum.v[2].at[i]);
-                if (OP == EW_ATTENTION_DOT) to_edge.at[i] += to_value.at[i];
+                to_edge.at[i] = by_logit * x.slope.at[i] * x.left.at[i];
+                sum.v[0].at[i] += counts ? to_edge.at[i] : 0;
+                sum.v[2].at[i] =
+                    counts ? fma(by_logit, x.right.at[i], sum.v[2].at[i]) : sum.v[2].at[i];
+                if (OP == EW_ATTENTION_DOT) to_edge.at[i] += grads[j].at[i];
             }
-            put_key(t, args, EW_ATTENTION_GRAD_EDGE, s.e, s, to_edge);
-            put_scalar(t, args, EW_ATTENTION_GRAD_BIAS, s.e, s, by_logit);
+            if (counts) {
+                put_key(t, args, EW_ATTENTION_GRAD_EDGE, sites[j].e, sites[j], to_edge);
+                put_scalar(t, args, EW_ATTENTION_GRAD_BIAS, sites[j].e, sites[j], by_logit);
+            }
         }
     }
     if (!settle(t, args[EW_GPU_ATTENTION_PARTIALS], p, &sum)) return;

@@ -14,12 +14,14 @@ typedef struct site {
     for (int32_t d = s.lane * VEC, left = SINGLE ? 1 : (depth); left > 0;                          \
          left -= LANES * VEC, d += LANES * VEC)
 
-/* Two edges at a time keep enough loads in flight without spilling. */
+/* A loop over edges takes a *run* of them at a time, and has no branch before its last load, so
+ * that they are all in flight together. */
+#define EACH_OF_RUN(j, count)                                                                      \
+    UNROLL                                                                                         \
+    for (int32_t j = 0; j < (count); j++)
 #ifdef SPECIALISED
-#define IN_PAIRS _Pragma("unroll 2")
 #define SINGLY _Pragma("unroll 1")
 #else
-#define IN_PAIRS
 #define SINGLY
 #endif
 
@@ -64,7 +66,7 @@ DEVICE place again_unless_finite(team me, const tiling *t, place p, bool finishe
 /* Step `k` of such a walk. Sums start afresh with each piece, which bounds their rounding error. */
 DEVICE void add_in_pieces(const tiling *t, place p, int32_t k, vec term, vec *piece, vec *total) {
     EACH(i) piece->at[i] += term.at[i];
-    if (k % EW_GPU_PIECE != EW_GPU_PIECE - 1 && k != p.count - 1) return;
+    if ((k & (PIECE - 1)) != PIECE - 1 && k != p.count - 1) return;
     EACH(i) total->at[i] += piece->at[i];
     *piece = splat(0);
 }

@@ -49,7 +49,7 @@ DEVICE void outer(team me, const tiling *t, arguments args) {
     vec total = splat(0);
     for (int64_t at = READ(IDS(EW_ROWS_OFFSETS) + type); at < end;) {
         vec sum = splat(0);
-        for (int64_t stop = lesser(at + EW_GPU_PIECE, end); at < stop; at++) {
+        for (int64_t stop = lesser(at + (1 << EW_GPU_LONG_PIECE_BITS), end); at < stop; at++) {
             int64_t row = id_at(t, args, EW_ROWS_EDGE_IDS, (int32_t)at);
             real a = load_one(DTYPE, args[EW_MATMUL_A], row * t->a_stride + k);
             vec b = load(t, args[EW_MATMUL_B], row * t->b_stride + of_b);

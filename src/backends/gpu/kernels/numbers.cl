@@ -98,8 +98,15 @@ DEVICE vec splat(real value) {
 /* The host sees to it that every load and store of more than one element is aligned. */
 DEVICE vec load(const tiling *t, GLOBAL const void *base, int64_t first) {
     if (VEC == 1) return splat(load_one(DTYPE, base, first));
-    words w = READ((GLOBAL const words *)((GLOBAL const char *)base + first * size_of(DTYPE)));
-    uint32_t packed[4] = {w.x, w.y, w.z, w.w};
+    GLOBAL const char *from = (GLOBAL const char *)base + first * size_of(DTYPE);
+    uint32_t packed[4] = {0, 0, 0, 0};
+    if (VEC * size_of(DTYPE) == 8) {
+        two_words w = READ((GLOBAL const two_words *)from);
+        packed[0] = w.x, packed[1] = w.y;
+    } else {
+        words w = READ((GLOBAL const words *)from);
+        packed[0] = w.x, packed[1] = w.y, packed[2] = w.z, packed[3] = w.w;
+    }
     vec x = splat(0);
     EACH(i) x.at[i] = unpack(DTYPE, packed, i);
     return x;
@@ -112,9 +119,16 @@ DEVICE void store(const tiling *t, GLOBAL void *base, int64_t first, vec x) {
     }
     uint32_t packed[4] = {0, 0, 0, 0};
     EACH(i) pack(DTYPE, packed, i, x.at[i]);
-    words w;
-    w.x = packed[0], w.y = packed[1], w.z = packed[2], w.w = packed[3];
-    *(GLOBAL words *)((GLOBAL char *)base + first * size_of(DTYPE)) = w;
+    GLOBAL char *to = (GLOBAL char *)base + first * size_of(DTYPE);
+    if (VEC * size_of(DTYPE) == 8) {
+        two_words w;
+        w.x = packed[0], w.y = packed[1];
+        *(GLOBAL two_words *)to = w;
+    } else {
+        words w;
+        w.x = packed[0], w.y = packed[1], w.z = packed[2], w.w = packed[3];
+        *(GLOBAL words *)to = w;
+    }
 }
 
 /* Over each `lanes` neighbouring lanes, all of which get the same bits. */

@@ -44,8 +44,8 @@ DEVICE state join_edge_lanes(team me, const tiling *t, state s) {
 
 /* A state's words lie LANES apart, so that a group's accesses coalesce. */
 DEVICE GLOBAL real *home_of(const tiling *t, GLOBAL void *partials, place p, int32_t piece) {
-    int64_t position = p.first + (int64_t)piece * EW_GPU_PIECE;
-    int64_t unit = position / EW_GPU_PIECE * 2 + (piece == 0 && position % EW_GPU_PIECE);
+    int64_t position = p.first + (int64_t)piece * PIECE;
+    int64_t unit = PIECES_IN(position) * 2 + (piece == 0 && position & (PIECE - 1));
     return (GLOBAL real *)partials +
            (unit * t->walk.parts + p.part) * (VECTORS * VEC + SCALARS) * LANES + p.lane;
 }
@@ -62,8 +62,7 @@ DEVICE bool settle(const tiling *t, GLOBAL void *partials, place p, state *s) {
     int32_t phase = t->walk.phase;
     if (!p.active || phase == EW_PHASE_ROWS) return p.active;
     if (phase != EW_PHASE_PIECES) {
-        int32_t piece = phase == EW_PHASE_FOLD ? p.piece : 0,
-                pieces = (p.degree - 1) / EW_GPU_PIECE + 1;
+        int32_t piece = phase == EW_PHASE_FOLD ? p.piece : 0, pieces = PIECES_IN(p.degree - 1) + 1;
         *s = state_at(t, home_of(t, partials, p, piece));
         for (int32_t k = 1; k < EW_GPU_FAN_IN && (piece += t->walk.stride) < pieces; k++)
             *s = combine(t, *s, state_at(t, home_of(t, partials, p, piece)));

@@ -2,7 +2,7 @@
  *
  * A team is cut into groups of LANES x EDGE_LANES lanes. The lanes lie across the features, and the
  * edge_lanes take the row's edges in turn; both follow from the width alone, so a row's bits depend
- * on nothing around it. A wide row is several *parts*, with a group for each.
+ * on no other row's edges. A wide row is several *parts*, with a group for each.
  *
  *   ROWS    a unit is a row, which is done whole unless it is a hub
  *   PIECES  a unit is a piece of a hub, counted from the hub's start; its state goes to workspace
@@ -10,9 +10,12 @@
  *   MERGE   combines a hub's remaining states, and finishes it
  *   SPREAD  the same, by every piece, for a result that is per edge
  *
- * No list of hubs is stored. Each window of EW_GPU_PIECE positions has two units, for at most two
+ * No list of hubs is stored. Each window of PIECE positions has two units, for at most two
  * pieces start in it: one of the row that it opens in, and the first of the row that it closes in.
  */
+#define PIECES_IN(positions) ((positions) >> t->walk.piece_bits)
+#define PIECE (1 << t->walk.piece_bits)
+
 typedef struct place {
     bool active;
     int32_t row, first, degree;
@@ -57,26 +60,25 @@ DEVICE place locate(team me, const tiling *t, arguments args) {
     place p = place_in_team(me, t);
     if (!p.active) return p;
     int32_t phase = t->walk.phase;
-    int64_t window = p.unit / 2 * EW_GPU_PIECE;
+    int64_t window = p.unit / 2 * PIECE;
     p.row = phase == EW_PHASE_ROWS
                 ? (int32_t)p.unit
-                : row_at(t, args,
-                         p.unit % 2 ? lesser(window + EW_GPU_PIECE, t->walk.edges) - 1 : window);
+                : row_at(t, args, p.unit % 2 ? lesser(window + PIECE, t->walk.edges) - 1 : window);
     p.first = READ(IDS(EW_ROWS_OFFSETS) + p.row);
     p.degree = READ(IDS(EW_ROWS_OFFSETS) + p.row + 1) - p.first;
-    p.active = (phase == EW_PHASE_ROWS) == (p.degree <= EW_GPU_PIECE);
+    p.active = (phase == EW_PHASE_ROWS) == (p.degree <= PIECE);
     if (phase != EW_PHASE_ROWS) {
-        p.piece = p.unit % 2 ? 0 : (int32_t)((window - p.first + EW_GPU_PIECE - 1) / EW_GPU_PIECE);
-        p.active = p.active &&
-                   (p.unit % 2 ? p.first > window : (int64_t)p.piece * EW_GPU_PIECE < p.degree);
+        p.piece = p.unit % 2 ? 0 : (int32_t)PIECES_IN(window - p.first + PIECE - 1);
+        p.active =
+            p.active && (p.unit % 2 ? p.first > window : (int64_t)p.piece * PIECE < p.degree);
         if (phase == EW_PHASE_FOLD)
             p.active =
                 p.active && p.piece % (t->walk.stride * EW_GPU_FAN_IN) == 0 && p.edge_lane == 0;
         if (phase == EW_PHASE_MERGE) p.active = p.active && p.piece == 0;
     }
     if (!p.active || phase == EW_PHASE_FOLD || phase == EW_PHASE_MERGE) return p;
-    p.begin = p.first + p.piece * EW_GPU_PIECE;
-    p.count = (int32_t)lesser(p.degree - p.piece * EW_GPU_PIECE, EW_GPU_PIECE);
+    p.begin = p.first + p.piece * PIECE;
+    p.count = (int32_t)lesser(p.degree - p.piece * PIECE, PIECE);
     return p;
 }
 

@@ -4,4 +4,5 @@
 constexpr int ACL_ERROR_INVALID_PARAM = 100000;
 enum aclrtLastErrLevel { ACL_RT_THREAD_LEVEL = 0 };
 
+extern "C" int aclrtGetThreadLastTaskId(unsigned *task);
 extern "C" int aclrtGetLastError(aclrtLastErrLevel level);
