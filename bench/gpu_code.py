@@ -51,7 +51,10 @@ def main() -> None:
                 seen.add((name, vec))
                 loop = edge_loop(cubin)
                 loads, branches = (sum(word in i for i in loop) for word in ("LDG", "BRA"))
-                cells = target, name, 4 * vec, f"{len(loop) / RUN:.0f}", loads / RUN, branches - 1
+                # The compiler unrolls SpMM's loop further. Each of its edges has one wide load.
+                wide = sum(bool(re.search(r"LDG\S*\.(64|128)", i)) for i in loop)
+                edges = wide if family == "spmm" else RUN
+                cells = target, name, 4 * vec, round(len(loop) / edges), loads / edges, branches - 1
                 print(f"| {' | '.join(map(str, cells))} |")
 
 

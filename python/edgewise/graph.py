@@ -428,10 +428,11 @@ def expect_graph(graph: object) -> None:
 
 
 def _batch_on(device: torch.device, graphs: list[Graph]) -> NativeStorage | None:
-    found = _devices.find(device)
+    found = None if _tracing.is_tracing() else _devices.find(device)
     if found is None or not all(g._device == device and g._storage.handle for g in graphs):
         return None
-    return _derived.batch([_derived.Edges(graph._storage, found) for graph in graphs])
+    with _derived.unseen():
+        return _derived.batch([_derived.Edges(graph._storage, found) for graph in graphs])
 
 
 def batch(graphs: Iterable[Graph]) -> Graph:
@@ -447,7 +448,7 @@ def batch(graphs: Iterable[Graph]) -> Graph:
         if not isinstance(graph, Graph):
             raise TypeError(f"graphs[{position}] must be a Graph, got {type(graph).__name__}")
     first = graphs[0]
-    there = first._on_device(lambda _: _batch_on(first._device, graphs))
+    there = _batch_on(first._device, graphs)
     whole = (
         first._beside(there)
         if there

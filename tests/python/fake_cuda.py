@@ -146,7 +146,7 @@ def fused(ends, layer, x, want):
 
 @contextlib.contextmanager
 def costs():
-    """Our launches; our waits, and PyTorch's calls that would wait; and bytes to or from the host."""
+    """Our launches; our waits and PyTorch's calls that would wait; bytes to or from the host."""
     found, read = types.SimpleNamespace(), []
     before = books.launches, books.waits, books.uploaded + books.downloaded
     tolist = torch.Tensor.tolist
@@ -216,7 +216,8 @@ def mini_batches(ends, layer, x, want):
         # A write that leaves no trace is found by the first wait, and needs another.
         assert (new.waits, again.waits) == (1 if repeat < 2 else 3, 1), (new, again)
         assert new.copied < FEW_BYTES, new
-        assert new.launches <= 40 and again.launches <= 14, (new, again)
+        assert new.launches <= 30, (new, again)
+        assert again.launches <= 10, (new, again)
 
 
 def derived(ends, layer, x, want):
@@ -244,7 +245,8 @@ def derived(ends, layer, x, want):
     for (waits, make), other in zip(derive(*graphs), expected, strict=True):
         with costs() as cost:
             made = make()
-        assert cost.waits == waits and cost.copied < FEW_BYTES, cost
+        assert cost.waits == waits, cost
+        assert cost.copied < FEW_BYTES, cost
         assert_close(described(made), described(other))
     with pytest.raises(ValueError, match="again"):
         graphs[0].subgraph([1, 1])
@@ -254,7 +256,8 @@ def derived(ends, layer, x, want):
     step(layer, graphs[0], x)
     with costs() as cost:
         gradients(torch.nn.Identity(), layer(ew.Graph(*ends, 12).add_self_loops(), x).detach())
-    assert cost.waits == 1 and cost.copied < FEW_BYTES, cost
+    assert cost.waits == 1, cost
+    assert cost.copied < FEW_BYTES, cost
 
 
 def scatters(ends, layer, x, want):
@@ -289,7 +292,9 @@ def plans(ends, layer, x, want):
         run(x)
         with costs() as cost:
             out = run(misaligned)
-        assert cost.launches and not cost.waits and not cost.copied, cost
+        assert cost.launches, cost
+        assert not cost.waits, cost
+        assert not cost.copied, cost
         assert "cuda:1" in str(run)
         assert_close(out, layer(g, x))
 
