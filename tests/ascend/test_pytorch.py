@@ -215,8 +215,8 @@ def test_tensors_in_an_internal_format_are_converted(pose):
 def test_the_queue_is_drained_after_the_last_allocation(npu, pose, monkeypatch):
     """An allocation may queue a fill in torch_npu, and fetching the stream sends it."""
     pose()
-    x, index, events = torch.randn(5, 8), torch.tensor([0, 1, 1, 2, 0]), []
-    ew.ops.scatter(x, index, 3)
+    x, lengths, events = torch.randn(5, 8), torch.tensor([2, 2, 1]), []
+    ew.ops.segment_reduce(lengths, x)
 
     def noted(owner, name, event):
         original = getattr(owner, name)
@@ -235,6 +235,6 @@ def test_the_queue_is_drained_after_the_last_allocation(npu, pose, monkeypatch):
 
     noted(npu, "current_stream", "drain")
     with Outputs():
-        ew.ops.scatter(x, index, 3)
+        ew.ops.segment_reduce(lengths, x)
     assert [event for event, _ in events] == ["new_empty", "drain", "empty", "drain"]
     assert len({launches for _, launches in events}) == 1 < npu.counts().launches - events[0][1]
