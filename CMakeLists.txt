@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.21)
-project(edgewise VERSION 0.1.0 LANGUAGES C)
+project(edgewise VERSION 0.2.0 LANGUAGES C)
 
 if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_C_COMPILER_VERSION VERSION_LESS 9)
   message(FATAL_ERROR "edgewise needs GCC 9 or later, for __builtin_convertvector, and this is "

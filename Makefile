@@ -11,7 +11,7 @@ C_FILES = $(shell find include src python tests examples bench -name '*.[ch]' -o
 C_FILES += $(shell find src python tests/python tests/ascend -name '*.[ch]pp' -o -name '*.asc')
 
 .PHONY: demo test test-slow test-asan test-tsan test-neon test-avx512 card test-ascend lint \
-	format bench bench-models bench-plans bench-gpu-code bench-spatial bench-epochs bench-cores \
+	docs wheel format bench bench-models bench-plans bench-gpu-code bench-spatial bench-epochs bench-cores \
 	bench-sampling bench-typed bench-ranks env install
 
 demo: install
@@ -73,6 +73,17 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The manual, in build/site. A broken link fails it.
+docs: install
+	$(BIN)/mkdocs build --strict --quiet
+
+# An sdist, and a wheel that is built from it and serves every Python from 3.10 on, in dist.
+wheel: env
+	rm -rf build/wheel
+	$(BIN)/python -m build --no-isolation --outdir build/wheel
+	$(BIN)/auditwheel repair --wheel-dir dist build/wheel/*.whl
+	cp build/wheel/*.tar.gz dist
 
 format: env
 	clang-format -i $(C_FILES)
