@@ -1,4 +1,8 @@
-"""Layers with DGL's constructors and parameter names, so its checkpoints load."""
+"""Graph neural network layers and readouts, as PyTorch modules.
+
+The layers have DGL's constructors and parameter names, so its checkpoints load. In the formulas,
+`e` is an edge, `u` its source and `v` its destination, and `x` has the nodes' input features.
+"""
 
 from edgewise.nn._attention import DotGatConv, GATConv, GATv2Conv
 from edgewise.nn._conv import GINConv, GraphConv, SAGEConv

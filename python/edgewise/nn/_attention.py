@@ -74,6 +74,7 @@ class _GraphAttention(_MultiHead):
             self.res_fc = self._projection(self._in_dst_feats, bias=bias)
 
     def reset_parameters(self) -> None:
+        """Draws the projections and attention vectors afresh (Xavier normal), and zeroes biases."""
         for name, parameter in self.named_parameters():
             if name.endswith("bias") and name.startswith(("bias", "fc", "res_fc")):
                 nn.init.zeros_(parameter)
@@ -110,7 +111,32 @@ class _GraphAttention(_MultiHead):
 
 
 class GATConv(_GraphAttention):
-    """Graph attention (Veličković et al., 2018). `edge_weight` multiplies the softmax's weights."""
+    """Graph attention (Veličković et al., 2018).
+
+    In each head, a destination `v` sums `W x[u]` over its in-edges. The weights are the softmax of
+    `leaky_relu(attn_l . W x[u] + attn_r . W x[v])` over those edges.
+
+    Args:
+        in_feats: The width of a node's input features, or a pair of the sources' and the
+            destinations' widths. With a pair, each side has its own `W`.
+        out_feats: The width of each head's output.
+        num_heads: The number of attention heads.
+        feat_drop: The dropout rate of the nodes' input features.
+        attn_drop: The dropout rate of the attention weights.
+        negative_slope: The slope of the leaky ReLU below 0.
+        residual: Whether to add each destination's input to its output. The input goes through a
+            linear map if its width is not `num_heads * out_feats`.
+        activation: A function to apply to the output. `None` applies none.
+        allow_zero_in_degree: Whether to accept a graph in which a node has no in-edge. Such a node
+            gets no message, so by default `forward` raises `ValueError`.
+        bias: Whether to add a learnt bias to the output.
+
+    Examples:
+        >>> g = ew.Graph([0, 1, 2, 0], [1, 2, 0, 2])
+        >>> layer = ew.nn.GATConv(8, 16, num_heads=2)
+        >>> layer(g, torch.randn(3, 8)).shape
+        torch.Size([3, 2, 16])
+    """
 
     def __init__(
         self,
@@ -158,6 +184,22 @@ class GATConv(_GraphAttention):
         edge_weight: Tensor | None = None,
         get_attention: bool = False,
     ) -> Any:
+        """Attends over each destination's in-edges.
+
+        Args:
+            graph: The graph to pass messages on. It may be bipartite.
+            feat: The sources' features, `[sources, in_feats]`. Or a pair of the sources' and the
+                destinations' features. Given one tensor, a bipartite graph's destinations are taken
+                to be its first sources.
+            edge_weight: A factor for each edge, `[edges]`. It multiplies the attention weights
+                after the softmax. `None` leaves them as they are.
+            get_attention: Whether to return the attention weights too.
+
+        Returns:
+            The destinations' new features, `[destinations, num_heads, out_feats]`. With
+                `get_attention`, a pair of these and the attention weights, `[edges, num_heads, 1]`.
+                The weights are those after dropout and `edge_weight`.
+        """
         self._check_in_edges(graph)
         src, dst = feature_pair(graph, feat, self.feat_drop)
         value, el, er = self._logit_terms(graph, feat, src, dst)
@@ -179,7 +221,35 @@ class GATConv(_GraphAttention):
 
 
 class GATv2Conv(_GraphAttention):
-    """Graph attention with the nonlinearity before the attention vector (Brody et al., 2022)."""
+    """Graph attention with the nonlinearity before the attention vector (Brody et al., 2022).
+
+    In each head, a destination `v` sums `W_src x[u]` over its in-edges. The weights are the softmax
+    of `attn . leaky_relu(W_src x[u] + W_dst x[v])` over those edges.
+
+    Args:
+        in_feats: The width of a node's input features, or a pair of the sources' and the
+            destinations' widths.
+        out_feats: The width of each head's output.
+        num_heads: The number of attention heads.
+        feat_drop: The dropout rate of the nodes' input features.
+        attn_drop: The dropout rate of the attention weights.
+        negative_slope: The slope of the leaky ReLU below 0.
+        residual: Whether to add each destination's input to its output. The input goes through a
+            linear map if its width is not `num_heads * out_feats`.
+        activation: A function to apply to the output. `None` applies none.
+        allow_zero_in_degree: Whether to accept a graph in which a node has no in-edge. Such a node
+            gets no message, so by default `forward` raises `ValueError`.
+        bias: Whether the linear maps have biases. These are `W_src`, `W_dst` and the residual's
+            map.
+        share_weights: Whether `W_src` and `W_dst` are one map. It has no effect if `in_feats` is a
+            pair.
+
+    Examples:
+        >>> g = ew.Graph([0, 1, 2, 0], [1, 2, 0, 2])
+        >>> layer = ew.nn.GATv2Conv(8, 16, num_heads=2)
+        >>> layer(g, torch.randn(3, 8)).shape
+        torch.Size([3, 2, 16])
+    """
 
     def __init__(
         self,
@@ -207,6 +277,20 @@ class GATv2Conv(_GraphAttention):
         self.reset_parameters()
 
     def forward(self, graph: Graph, feat: Features, get_attention: bool = False) -> Any:
+        """Attends over each destination's in-edges.
+
+        Args:
+            graph: The graph to pass messages on. It may be bipartite.
+            feat: The sources' features, `[sources, in_feats]`. Or a pair of the sources' and the
+                destinations' features. Given one tensor, a bipartite graph's destinations are taken
+                to be its first sources.
+            get_attention: Whether to return the attention weights too.
+
+        Returns:
+            The destinations' new features, `[destinations, num_heads, out_feats]`. With
+                `get_attention`, a pair of these and the attention weights, `[edges, num_heads, 1]`.
+                The weights are those after dropout.
+        """
         self._check_in_edges(graph)
         src, dst = feature_pair(graph, feat, self.feat_drop)
         x_src, x_dst = self._project(graph, feat, src, dst)
@@ -222,7 +306,25 @@ class GATv2Conv(_GraphAttention):
 
 
 class DotGatConv(_MultiHead):
-    """Scaled dot-product attention in which a node's projection is its query, key and value."""
+    """Scaled dot-product attention in which a node's projection is its query, key and value.
+
+    In each head, a destination `v` sums `W x[u]` over its in-edges. The weights are the softmax of
+    `W x[v] . W x[u] / sqrt(out_feats)` over those edges.
+
+    Args:
+        in_feats: The width of a node's input features, or a pair of the sources' and the
+            destinations' widths. With a pair, each side has its own `W`.
+        out_feats: The width of each head's output.
+        num_heads: The number of attention heads.
+        allow_zero_in_degree: Whether to accept a graph in which a node has no in-edge. Such a node
+            gets no message, so by default `forward` raises `ValueError`.
+
+    Examples:
+        >>> g = ew.Graph([0, 1, 2, 0], [1, 2, 0, 2])
+        >>> layer = ew.nn.DotGatConv(8, 16, num_heads=2)
+        >>> layer(g, torch.randn(3, 8)).shape
+        torch.Size([3, 2, 16])
+    """
 
     def __init__(
         self, in_feats: Sizes, out_feats: int, num_heads: int, allow_zero_in_degree: bool = False
@@ -231,6 +333,19 @@ class DotGatConv(_MultiHead):
         self._add_projections(in_feats)
 
     def forward(self, graph: Graph, feat: Features, get_attention: bool = False) -> Any:
+        """Attends over each destination's in-edges.
+
+        Args:
+            graph: The graph to pass messages on. It may be bipartite.
+            feat: The sources' features, `[sources, in_feats]`. Or a pair of the sources' and the
+                destinations' features. Given one tensor, a bipartite graph's destinations are taken
+                to be its first sources.
+            get_attention: Whether to return the attention weights too.
+
+        Returns:
+            The destinations' new features, `[destinations, num_heads, out_feats]`. With
+                `get_attention`, a pair of these and the attention weights, `[edges, num_heads, 1]`.
+        """
         self._check_in_edges(graph)
         x_src, x_dst = self._project(graph, feat, *feature_pair(graph, feat))
         result = ops.dot_attention(graph, x_dst, x_src, x_src, return_weights=get_attention)

@@ -34,8 +34,26 @@ def _scaled(x: Tensor, graph: Graph, side: int, power: float, dtype: torch.dtype
 class GraphConv(NeedsInEdges):
     """Graph convolution (Kipf and Welling, 2017).
 
-    `norm` divides a message by the root of both ends' degrees ("both"), by the destination's
-    in-degree ("right"), by the source's out-degree ("left"), or by nothing ("none").
+    A destination gets `bias + sum(x[u] @ weight / c)` over its in-edges. The divisor `c` comes from
+    the degrees, as `norm` says.
+
+    Args:
+        in_feats: The width of a node's input features.
+        out_feats: The width of a node's output features.
+        norm: What divides a message. `"both"` is the root of the source's out-degree times the root
+            of the destination's in-degree. `"right"` is the destination's in-degree, and `"left"`
+            the source's out-degree. `"none"` divides by nothing.
+        weight: Whether the layer has a matrix of its own. If not, `forward` may be given one.
+        bias: Whether to add a learnt bias to the output.
+        activation: A function to apply to the output. `None` applies none.
+        allow_zero_in_degree: Whether to accept a graph in which a node has no in-edge. Such a node
+            gets no message, so by default `forward` raises `ValueError`.
+
+    Examples:
+        >>> g = ew.Graph([0, 1, 2, 0], [1, 2, 0, 2])
+        >>> layer = ew.nn.GraphConv(8, 16)
+        >>> layer(g, torch.randn(3, 8)).shape
+        torch.Size([3, 16])
     """
 
     def __init__(
@@ -57,6 +75,7 @@ class GraphConv(NeedsInEdges):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Draws the matrix afresh (Xavier uniform), and zeroes the bias."""
         if self.weight is not None:
             nn.init.xavier_uniform_(self.weight)
         if self.bias is not None:
@@ -69,6 +88,21 @@ class GraphConv(NeedsInEdges):
         weight: Tensor | None = None,
         edge_weight: Tensor | None = None,
     ) -> Tensor:
+        """Sums the normalised messages into each destination.
+
+        Args:
+            graph: The graph to pass messages on. It may be bipartite.
+            feat: The sources' features, `[sources, in_feats]`. Of a pair of the sources' and the
+                destinations' features, only the first is used.
+            weight: The matrix, `[in_feats, out_feats]`, for a layer made with `weight=False`.
+                `None` uses the layer's own, or no matrix if it has none.
+            edge_weight: A factor for each edge's message, `[edges]`. `None` weights all edges by 1.
+                The degrees in `norm` count edges, whatever their weights.
+
+        Returns:
+            The destinations' new features, `[destinations, out_feats]`. With no matrix at all, they
+                keep the width of `feat`.
+        """
         self._check_in_edges(graph)
         if weight is not None and self.weight is not None:
             raise ValueError("weight may only be passed to a layer made with weight=False")
@@ -100,7 +134,30 @@ class GraphConv(NeedsInEdges):
 
 
 class SAGEConv(nn.Module):
-    """GraphSAGE (Hamilton et al., 2017), with the aggregator "mean", "gcn", "pool" or "lstm"."""
+    """GraphSAGE (Hamilton et al., 2017).
+
+    A destination `v` gets `fc_self(x[v]) + fc_neigh(aggregate(x[u]))`, where the aggregate goes
+    over its in-edges. With the aggregator `"gcn"` there is no `fc_self`.
+
+    Args:
+        in_feats: The width of a node's input features, or a pair of the sources' and the
+            destinations' widths.
+        out_feats: The width of a node's output features.
+        aggregator_type: How to aggregate the neighbours. `"mean"` takes their mean. `"gcn"` takes
+            the mean of them and the node itself, so both sides need the same width. `"pool"` takes
+            the maximum of `relu(fc_pool(x[u]))`. `"lstm"` takes the last state of an LSTM that
+            reads them in turn.
+        feat_drop: The dropout rate of the nodes' input features.
+        bias: Whether to add a learnt bias to the output.
+        norm: A function to apply last, after `activation`. `None` applies none.
+        activation: A function to apply to the output. `None` applies none.
+
+    Examples:
+        >>> g = ew.Graph([0, 1, 2, 0], [1, 2, 0, 2])
+        >>> layer = ew.nn.SAGEConv(8, 16, "mean")
+        >>> layer(g, torch.randn(3, 8)).shape
+        torch.Size([3, 16])
+    """
 
     def __init__(
         self,
@@ -130,6 +187,10 @@ class SAGEConv(nn.Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Draws the linear maps' matrices afresh (Xavier uniform), and resets any LSTM.
+
+        The other biases stay as they are.
+        """
         for name in ("fc_pool", "fc_self", "fc_neigh"):
             if hasattr(self, name):
                 nn.init.xavier_uniform_(getattr(self, name).weight, nn.init.calculate_gain("relu"))
@@ -153,6 +214,19 @@ class SAGEConv(nn.Module):
         return states
 
     def forward(self, graph: Graph, feat: Features, edge_weight: Tensor | None = None) -> Tensor:
+        """Combines each destination's features with the aggregate of its neighbours'.
+
+        Args:
+            graph: The graph to pass messages on. It may be bipartite.
+            feat: The sources' features, `[sources, in_feats]`. Or a pair of the sources' and the
+                destinations' features. Given one tensor, a bipartite graph's destinations are taken
+                to be its first sources.
+            edge_weight: A factor for each edge's message, `[edges]`. `None` weights all edges by 1.
+                A mean still divides by a count, and not by the sum of the weights.
+
+        Returns:
+            The destinations' new features, `[destinations, out_feats]`.
+        """
         src, dst = feature_pair(graph, feat, self.feat_drop)
         dtype = dst.dtype
         narrows = self._in_src_feats > self._out_feats and self._aggre_type in ("mean", "gcn")
@@ -185,7 +259,24 @@ class SAGEConv(nn.Module):
 
 
 class GINConv(nn.Module):
-    """Graph isomorphism layer (Xu et al., 2019): `apply_func((1 + eps) * own + aggregate)`."""
+    """The graph isomorphism network's layer (Xu et al., 2019).
+
+    A destination `v` gets `apply_func((1 + eps) * x[v] + aggregate(x[u]))`, where the aggregate
+    goes over its in-edges.
+
+    Args:
+        apply_func: The function or module to apply to the sum, usually an MLP. `None` applies none.
+        aggregator_type: How to aggregate the neighbours: `"sum"`, `"max"` or `"mean"`.
+        init_eps: The first value of `eps`.
+        learn_eps: Whether `eps` is learnt. It is in the state dict either way.
+        activation: A function to apply after `apply_func`. `None` applies none.
+
+    Examples:
+        >>> g = ew.Graph([0, 1, 2, 0], [1, 2, 0, 2])
+        >>> layer = ew.nn.GINConv(torch.nn.Linear(8, 16))
+        >>> layer(g, torch.randn(3, 8)).shape
+        torch.Size([3, 16])
+    """
 
     eps: Tensor
 
@@ -203,6 +294,19 @@ class GINConv(nn.Module):
         add_scalar(self, "eps", init_eps, learnt=learn_eps)
 
     def forward(self, graph: Graph, feat: Features, edge_weight: Tensor | None = None) -> Tensor:
+        """Adds the neighbours' aggregate to each destination's features, and maps the sum.
+
+        Args:
+            graph: The graph to pass messages on. It may be bipartite.
+            feat: The sources' features, `[sources, width]`. Or a pair of the sources' and the
+                destinations' features. Given one tensor, a bipartite graph's destinations are taken
+                to be its first sources. Both sides have the same width.
+            edge_weight: A factor for each edge's message, `[edges]`. `None` weights all edges by 1.
+
+        Returns:
+            The destinations' new features, as `apply_func` gives them. Without it, they are
+                `[destinations, width]`.
+        """
         src, dst = feature_pair(graph, feat)
         out = torch.addcmul(
             aggregate(graph, self._aggregator_type, src, edge_weight), dst, 1 + self.eps

@@ -40,9 +40,21 @@ def _for_each(relations: Sequence[Relation], given: Any, otherwise: Any) -> list
 class HeteroGraphConv(nn.Module):
     """Applies a layer to each relation, and joins the results for each destination type.
 
-    `mods` maps relations, or their edge types, to layers. `aggregate` is "sum", "mean", "max",
-    "min", "stack", or a function of a list of tensors and the type's name. Layers that are all
-    alike, and are `GraphConv`, `SAGEConv` with "mean" or `GATConv`, run together as one.
+    Layers that are all alike, and are `GraphConv`, `SAGEConv` with `"mean"` or `GATConv`, can run
+    together as one. That needs `aggregate` to be `"sum"` or `"mean"`. Other layers run one by one.
+
+    Args:
+        mods: The layers, by relation or by edge type. Each is called with its relation's graph, and
+            a pair of the sources' and the destinations' features. Each that has
+            `set_allow_zero_in_degree` is set to accept nodes with no in-edge.
+        aggregate: How to join the results for one node type: `"sum"`, `"mean"`, `"max"`, `"min"` or
+            `"stack"`. It may also be a function of a list of tensors and the type's name.
+
+    Examples:
+        >>> g = ew.TypedGraph({("user", "rates", "film"): ([0, 1, 2], [0, 1, 1])})
+        >>> layer = ew.nn.HeteroGraphConv({"rates": ew.nn.SAGEConv(8, 16, "mean")})
+        >>> layer(g, {"user": torch.randn(3, 8), "film": torch.randn(2, 8)})["film"].shape
+        torch.Size([2, 16])
     """
 
     _stock: ClassVar[Sequence[type[nn.Module]]] = (GraphConv, SAGEConv, GATConv)
@@ -76,10 +88,25 @@ class HeteroGraphConv(nn.Module):
         mod_args: Mapping[Any, Sequence[Any]] | None = None,
         mod_kwargs: Mapping[Any, Mapping[str, Any]] | None = None,
     ) -> dict[str, Tensor]:
-        """`inputs` is a dict by node type, or a pair of them for sources and destinations.
+        """Runs each relation's layer, and joins the results.
 
-        A relation is left out if either of its types has no input. `mod_args` and `mod_kwargs`
-        have further arguments for the layers, by edge type.
+        A relation is left out if either of its types has no input. Every other relation needs a
+        layer.
+
+        Args:
+            g: The `TypedGraph` to pass messages on.
+            inputs: A dict of features by node type, each `[nodes, width]`. Or a pair of such dicts,
+                for the sources and the destinations. Given one dict, a bipartite graph's
+                destinations are taken to be each type's first sources.
+            mod_args: Further positional arguments for the layers, by edge type or by relation.
+                `None` passes none.
+            mod_kwargs: Keyword arguments for the layers, by edge type or by relation. `None` passes
+                none.
+
+        Returns:
+            A dict of new features by destination type, each `[destinations, ...]`. With `"stack"`,
+                each is `[destinations, relations, ...]`. A type is absent if no relation into it
+                was run.
         """
         typed = self._typed(g)
         src, dst = inputs if isinstance(inputs, tuple) else (inputs, inputs)
@@ -110,7 +137,18 @@ class HeteroGraphConv(nn.Module):
 
 
 class HeteroLinear(nn.Module):
-    """A `Linear` for each type. `in_size` maps the types to their widths."""
+    """A `Linear` for each type, from that type's width to a common one.
+
+    Args:
+        in_size: The input's width, by type.
+        out_size: The output's width, for all types.
+        bias: Whether each map adds a learnt bias.
+
+    Examples:
+        >>> layer = ew.nn.HeteroLinear({"user": 8, "film": 5}, 16)
+        >>> layer({"user": torch.randn(3, 8), "film": torch.randn(2, 5)})["film"].shape
+        torch.Size([2, 16])
+    """
 
     def __init__(self, in_size: Mapping[Any, int], out_size: int, bias: bool = True) -> None:
         super().__init__()
@@ -119,11 +157,29 @@ class HeteroLinear(nn.Module):
         )
 
     def forward(self, feat: Mapping[Any, Tensor]) -> dict[Any, Tensor]:
+        """Applies each type's map to that type's rows.
+
+        Args:
+            feat: The features by type, each `[rows, in_size[type]]`. Types may be left out.
+
+        Returns:
+            A dict with the keys of `feat`. Each tensor is `[rows, out_size]`.
+        """
         return {key: self.linears[str(key)](rows) for key, rows in feat.items()}
 
 
 class HeteroEmbedding(nn.Module):
-    """An `Embedding` for each type. `num_embeddings` maps the types to their numbers of rows."""
+    """An `Embedding` for each type. The tables start from the standard normal distribution.
+
+    Args:
+        num_embeddings: The number of rows in the table, by type.
+        embedding_dim: The width of a row, for all types.
+
+    Examples:
+        >>> layer = ew.nn.HeteroEmbedding({"user": 100, "film": 20}, 16)
+        >>> layer({"film": torch.tensor([3, 7])})["film"].shape
+        torch.Size([2, 16])
+    """
 
     def __init__(self, num_embeddings: Mapping[Any, int], embedding_dim: int) -> None:
         super().__init__()
@@ -134,12 +190,22 @@ class HeteroEmbedding(nn.Module):
 
     @property
     def weight(self) -> dict[Any, Any]:
-        """The tables, by type."""
+        """The tables by type, each `[num_embeddings[type], embedding_dim]`."""
         return {key: self.embeds[str(key)].weight for key in self._keys}
 
     def reset_parameters(self) -> None:
+        """Draws the tables afresh (Xavier uniform). The constructor does not call this."""
         for table in self.weight.values():
             nn.init.xavier_uniform_(table)
 
     def forward(self, input_ids: Mapping[Any, Tensor]) -> dict[Any, Tensor]:
+        """Looks up each type's ids in that type's table.
+
+        Args:
+            input_ids: The ids by type, each an integer tensor of any shape, `[...]`. Types may be
+                left out.
+
+        Returns:
+            A dict with the keys of `input_ids`. Each tensor is `[..., embedding_dim]`.
+        """
         return {key: self.embeds[str(key)](ids) for key, ids in input_ids.items()}

@@ -69,6 +69,12 @@ class NeedsInEdges(torch.nn.Module):
         self._allow_zero_in_degree = allow_zero_in_degree
 
     def set_allow_zero_in_degree(self, set_value: bool) -> None:
+        """Sets whether the layer accepts a graph in which a node has no in-edge.
+
+        Args:
+            set_value: `True` accepts such a graph. With `False`, `forward` raises `ValueError` for
+                it. A traced model does not make this check.
+        """
         self._allow_zero_in_degree = set_value
 
     def _check_in_edges(self, graph: Graph) -> None:

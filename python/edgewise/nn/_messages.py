@@ -37,7 +37,23 @@ def _edge_operands(size: int, edge_feat: Tensor | None) -> tuple[Tensor, ...]:
 
 
 class EdgeConv(NeedsInEdges):
-    """The largest `theta(x[v] - x[u]) + phi(x[v])` over the in-edges (Wang et al., 2019)."""
+    """Edge convolution (Wang et al., 2019).
+
+    A destination `v` gets the maximum of `theta(x[v] - x[u]) + phi(x[v])` over its in-edges,
+    element by element. Both `theta` and `phi` are linear maps.
+
+    Args:
+        in_feat: The width of a node's input features.
+        out_feat: The width of a node's output features.
+        batch_norm: Whether to apply batch normalisation to the messages, before the maximum.
+        allow_zero_in_degree: Whether to accept a graph in which a node has no in-edge. Such a node
+            gets no message, so by default `forward` raises `ValueError`.
+
+    Examples:
+        >>> g = ew.Graph([0, 1, 2, 0], [1, 2, 0, 2])
+        >>> ew.nn.EdgeConv(8, 16)(g, torch.randn(3, 8)).shape
+        torch.Size([3, 16])
+    """
 
     def __init__(
         self,
@@ -57,6 +73,17 @@ class EdgeConv(NeedsInEdges):
         return self.bn(message) if self.batch_norm else message
 
     def forward(self, g: Graph, feat: Features) -> Any:
+        """Takes the maximum of the messages into each destination.
+
+        Args:
+            g: The graph to pass messages on. It may be bipartite.
+            feat: The sources' features, `[sources, in_feat]`. Or a pair of the sources' and the
+                destinations' features. Given one tensor, a bipartite graph's destinations are taken
+                to be its first sources.
+
+        Returns:
+            The destinations' new features, `[destinations, out_feat]`.
+        """
         self._check_in_edges(g)
         src, dst = feature_pair(g, feat)
         own = self.phi(dst)
@@ -64,7 +91,22 @@ class EdgeConv(NeedsInEdges):
 
 
 class GINEConv(nn.Module):
-    """`GINConv` with the message `relu(x[u] + edge_feat[e])` (Hu et al., 2020)."""
+    """`GINConv` with edge features in the messages (Hu et al., 2020).
+
+    A destination `v` gets `apply_func((1 + eps) * x[v] + sum(relu(x[u] + edge_feat[e])))`, where
+    the sum goes over its in-edges.
+
+    Args:
+        apply_func: The function or module to apply to the sum, usually an MLP. `None` applies none.
+        init_eps: The first value of `eps`.
+        learn_eps: Whether `eps` is learnt. It is in the state dict either way.
+
+    Examples:
+        >>> g = ew.Graph([0, 1, 2, 0], [1, 2, 0, 2])
+        >>> layer = ew.nn.GINEConv(torch.nn.Linear(8, 16))
+        >>> layer(g, torch.randn(3, 8), torch.randn(4, 8)).shape
+        torch.Size([3, 16])
+    """
 
     eps: Tensor
 
@@ -76,13 +118,43 @@ class GINEConv(nn.Module):
         add_scalar(self, "eps", init_eps, learnt=learn_eps)
 
     def forward(self, graph: Graph, node_feat: Features, edge_feat: Tensor) -> Tensor:
+        """Adds the messages into each destination to its own features, and maps the sum.
+
+        Args:
+            graph: The graph to pass messages on. It may be bipartite.
+            node_feat: The sources' features, `[sources, width]`. Or a pair of the sources' and the
+                destinations' features. Given one tensor, a bipartite graph's destinations are taken
+                to be its first sources.
+            edge_feat: The edges' features, `[edges, width]`. They are as wide as the nodes'.
+
+        Returns:
+            The destinations' new features, as `apply_func` gives them. Without it, they are
+                `[destinations, width]`.
+        """
         src, dst = feature_pair(graph, node_feat)
         near = aggregate_if_large(graph, lambda u, e: (u + e).relu(), src, src=src, edge=edge_feat)
         return activated(self.apply_func, torch.addcmul(near, dst, 1 + self.eps))
 
 
 class GatedGraphConv(nn.Module):
-    """`n_steps` of a GRU, fed through a linear map for each edge type (Li et al., 2016)."""
+    """Steps of a GRU, fed through a linear map for each edge type (Li et al., 2016).
+
+    A node's state `h` starts as its features, padded with zeros. Each step computes
+    `h[v] = gru(sum(linears[etypes[e]](h[u])), h[v])`, where the sum goes over the in-edges of `v`.
+
+    Args:
+        in_feats: The width of a node's input features. It must be at most `out_feats`.
+        out_feats: The width of a node's state, which is the output.
+        n_steps: The number of steps. All steps share their parameters.
+        n_etypes: The number of edge types.
+        bias: Whether the GRU has biases. The edge types' maps always have one.
+
+    Examples:
+        >>> g = ew.Graph([0, 1, 2, 0], [1, 2, 0, 2])
+        >>> layer = ew.nn.GatedGraphConv(8, 16, n_steps=3, n_etypes=2)
+        >>> layer(g, torch.randn(3, 8), torch.tensor([0, 1, 1, 0])).shape
+        torch.Size([3, 16])
+    """
 
     def __init__(
         self, in_feats: int, out_feats: int, n_steps: int, n_etypes: int, bias: bool = True
@@ -99,12 +171,24 @@ class GatedGraphConv(nn.Module):
         return [getattr(linear, name) for linear in self.linears]
 
     def reset_parameters(self) -> None:
+        """Resets the GRU, draws the maps afresh (Xavier normal), and zeroes their biases."""
         self.gru.reset_parameters()
         xavier_normal(*self._of_linears("weight"))
         for bias in self._of_linears("bias"):
             nn.init.zeros_(bias)
 
     def forward(self, graph: Graph, feat: Tensor, etypes: Tensor | None = None) -> Tensor:
+        """Runs the GRU for `n_steps` steps.
+
+        Args:
+            graph: The graph to pass messages on. Its sources and destinations are the same nodes.
+            feat: The nodes' features, `[nodes, in_feats]`.
+            etypes: Each edge's type, from 0 to `n_etypes - 1`, `[edges]`. A layer with one edge
+                type ignores it, and any other needs it.
+
+        Returns:
+            The nodes' last states, `[nodes, out_feats]`.
+        """
         state = nn.functional.pad(feat, (0, self._out_feats - feat.shape[1]))
         if len(self.linears) == 1:
             for _ in range(self._n_steps):
@@ -122,7 +206,29 @@ class GatedGraphConv(nn.Module):
 
 
 class GatedGCNConv(nn.Module):
-    """Edges gate the messages, and get new features too (Bresson and Laurent, 2017)."""
+    """Edges gate the messages, and get new features too (Bresson and Laurent, 2017).
+
+    An edge with the features `f[e]` gets `D x[u] + E x[v] + C f[e]`, and its gate is the sigmoid of
+    that. A node `v` gets `A x[v] + sum(gate * B x[u]) / (sum(gate) + 1e-6)` over its in-edges. Both
+    results then go through batch normalisation, the activation, the residual and dropout, in that
+    order.
+
+    Args:
+        input_feats: The width of a node's input features.
+        edge_feats: The width of an edge's input features.
+        output_feats: The width of the output, for nodes and edges alike.
+        dropout: The dropout rate of both outputs.
+        batch_norm: Whether to apply batch normalisation to both outputs.
+        residual: Whether to add each input to its output. It has no effect unless all three widths
+            are equal.
+        activation: A function to apply to both outputs, by default ReLU. `None` applies none.
+
+    Examples:
+        >>> g = ew.Graph([0, 1, 2, 0], [1, 2, 0, 2])
+        >>> nodes, edges = ew.nn.GatedGCNConv(8, 5, 16)(g, torch.randn(3, 8), torch.randn(4, 5))
+        >>> nodes.shape, edges.shape
+        (torch.Size([3, 16]), torch.Size([4, 16]))
+    """
 
     def __init__(
         self,
@@ -146,6 +252,17 @@ class GatedGCNConv(nn.Module):
         return self.dropout(rows + old if self.residual else rows)
 
     def forward(self, graph: Graph, feat: Tensor, edge_feat: Tensor) -> tuple[Tensor, Tensor]:
+        """Updates the nodes' and the edges' features.
+
+        Args:
+            graph: The graph to pass messages on. Its sources and destinations are the same nodes.
+            feat: The nodes' features, `[nodes, input_feats]`.
+            edge_feat: The edges' features, `[edges, edge_feats]`.
+
+        Returns:
+            A pair of the nodes' new features, `[nodes, output_feats]`, and the edges',
+                `[edges, output_feats]`.
+        """
         edges = ops.u_add_v(graph, self.D(feat), self.E(feat)) + self.C(edge_feat)
         gates = edges.sigmoid()
         near = ops.u_mul_e_sum(graph, self.B(feat), gates) / (ops.copy_e_sum(graph, gates) + 1e-6)
@@ -154,7 +271,31 @@ class GatedGCNConv(nn.Module):
 
 
 class GMMConv(NeedsInEdges):
-    """MoNet (Monti et al., 2017): Gaussians of each edge's `dim` coordinates weigh the messages."""
+    """MoNet, in which Gaussians of each edge's coordinates weigh the messages (Monti et al., 2017).
+
+    Kernel `k` gives an edge the weight `exp(-|(pseudo[e] - mu[k]) * inv_sigma[k]|^2 / 2)`, and
+    aggregates the weighted `W_k x[u]` over each destination's in-edges. The output is the sum over
+    the kernels.
+
+    Args:
+        in_feats: The width of a node's input features, or a pair of the sources' and the
+            destinations' widths.
+        out_feats: The width of a node's output features.
+        dim: The number of an edge's pseudo-coordinates.
+        n_kernels: The number of Gaussian kernels.
+        aggregator_type: How each kernel aggregates its messages: `"sum"`, `"mean"` or `"max"`.
+        residual: Whether to add each destination's input to its output. The input goes through a
+            linear map if its width is not `out_feats`.
+        bias: Whether to add a learnt bias to the output.
+        allow_zero_in_degree: Whether to accept a graph in which a node has no in-edge. Such a node
+            gets no message, so by default `forward` raises `ValueError`.
+
+    Examples:
+        >>> g = ew.Graph([0, 1, 2, 0], [1, 2, 0, 2])
+        >>> layer = ew.nn.GMMConv(8, 16, dim=2, n_kernels=3)
+        >>> layer(g, torch.randn(3, 8), torch.rand(4, 2)).shape
+        torch.Size([3, 16])
+    """
 
     def __init__(
         self,
@@ -181,6 +322,11 @@ class GMMConv(NeedsInEdges):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Draws the matrices afresh (Xavier normal), zeroes the bias, and resets the kernels.
+
+        `mu` is drawn from a normal distribution with the mean 0 and the standard deviation 0.1.
+        `inv_sigma` is set to 1.
+        """
         xavier_normal(*(m.weight for m in (self.fc, self.res_fc) if isinstance(m, nn.Linear)))
         nn.init.normal_(self.mu, 0, 0.1)
         nn.init.ones_(self.inv_sigma)
@@ -188,6 +334,18 @@ class GMMConv(NeedsInEdges):
             nn.init.zeros_(self.bias)
 
     def forward(self, graph: Graph, feat: Features, pseudo: Tensor) -> Tensor:
+        """Aggregates the messages under each kernel, and sums over the kernels.
+
+        Args:
+            graph: The graph to pass messages on. It may be bipartite.
+            feat: The sources' features, `[sources, in_feats]`. Or a pair of the sources' and the
+                destinations' features. Given one tensor, a bipartite graph's destinations are taken
+                to be its first sources.
+            pseudo: The edges' pseudo-coordinates, `[edges, dim]`.
+
+        Returns:
+            The destinations' new features, `[destinations, out_feats]`.
+        """
         self._check_in_edges(graph)
         src, dst = feature_pair(graph, feat)
         offsets = (pseudo.reshape(graph.num_edges, 1, self.mu.shape[1]) - self.mu) * self.inv_sigma
@@ -235,9 +393,34 @@ class _Tower(nn.Module):
 class PNAConv(nn.Module):
     """Principal neighbourhood aggregation (Corso et al., 2020).
 
-    `aggregators` are among mean, sum, max, min, std, var and moment3 to moment5, and `scalers`
-    among identity, amplification and attenuation. `delta` is the training set's mean of
-    log(degree + 1).
+    A message is a linear map of both ends' features and the edge's. Each aggregator reduces the
+    messages into a node, and each scaler scales each result by the node's in-degree. A second
+    linear map takes all of these with the node's own features. Its result is divided by the root of
+    the number of nodes in the node's graph, and goes through batch normalisation and dropout. Last,
+    a linear map with a leaky ReLU mixes the towers.
+
+    Args:
+        in_size: The width of a node's input features.
+        out_size: The width of a node's output features.
+        aggregators: Names among `"mean"`, `"sum"`, `"max"`, `"min"`, `"std"`, `"var"`, `"moment3"`,
+            `"moment4"` and `"moment5"`. The last three are the signed n-th roots of the n-th
+            central moments.
+        scalers: Names among `"identity"`, `"amplification"` and `"attenuation"`. Amplification
+            multiplies by `log(degree + 1) / delta`, and attenuation divides by it. A degree of 0
+            counts as 1.
+        delta: The training set's mean of `log(degree + 1)`.
+        dropout: The dropout rate of each tower's output.
+        num_towers: The number of equal slices of the features, each with its own parameters. It
+            must divide `in_size` and `out_size`.
+        edge_feat_size: The width of an edge's features. With 0, the layer uses none.
+        residual: Whether to add the input to the output. It has no effect unless `in_size` equals
+            `out_size`.
+
+    Examples:
+        >>> g = ew.Graph([0, 1, 2, 0], [1, 2, 0, 2])
+        >>> layer = ew.nn.PNAConv(8, 16, ["mean", "max"], ["identity", "attenuation"], delta=0.8)
+        >>> layer(g, torch.randn(3, 8)).shape
+        torch.Size([3, 16])
     """
 
     def __init__(
@@ -270,6 +453,18 @@ class PNAConv(nn.Module):
         self.mixing_layer = nn.Sequential(nn.Linear(out_size, out_size), nn.LeakyReLU())
 
     def forward(self, graph: Graph, node_feat: Tensor, edge_feat: Tensor | None = None) -> Tensor:
+        """Aggregates and scales the messages in each tower, and mixes the towers.
+
+        Args:
+            graph: The graph to pass messages on. Its sources and destinations are the same nodes.
+                It may be a batch.
+            node_feat: The nodes' features, `[nodes, in_size]`.
+            edge_feat: The edges' features, `[edges, edge_feat_size]`. They are needed if
+                `edge_feat_size` is above 0, and ignored otherwise.
+
+        Returns:
+            The nodes' new features, `[nodes, out_size]`.
+        """
         expect_graph(graph)
         edge, sizes = _edge_operands(self.edge_feat_size, edge_feat), graph.batch_num_nodes()
         by_size = sizes.to(node_feat).rsqrt().repeat_interleave(sizes, output_size=len(node_feat))
@@ -289,7 +484,25 @@ class PNAConv(nn.Module):
 
 
 class EGNNConv(nn.Module):
-    """Updates features and coordinates, equivariantly (Satorras et al., 2021)."""
+    """Updates features and coordinates, equivariantly (Satorras et al., 2021).
+
+    An edge's message `m` is an MLP of both ends' features, their squared distance and the edge's
+    features. A node `v` gets the features `node_mlp(x[v], sum(m))` over its in-edges. It moves by
+    the mean of `coord_mlp(m)` times the unit vector from `v` to the source. Ends that coincide give
+    no move.
+
+    Args:
+        in_size: The width of a node's input features.
+        hidden_size: The width of a message, and of the MLPs' hidden layers.
+        out_size: The width of a node's output features.
+        edge_feat_size: The width of an edge's features. With 0, the layer uses none.
+
+    Examples:
+        >>> g = ew.Graph([0, 1, 2, 0], [1, 2, 0, 2])
+        >>> feat, coords = ew.nn.EGNNConv(8, 32, 16)(g, torch.randn(3, 8), torch.randn(3, 2))
+        >>> feat.shape, coords.shape
+        (torch.Size([3, 16]), torch.Size([3, 2]))
+    """
 
     def __init__(
         self, in_size: int, hidden_size: int, out_size: int, edge_feat_size: int = 0
@@ -312,6 +525,19 @@ class EGNNConv(nn.Module):
     def forward(
         self, graph: Graph, node_feat: Tensor, coord_feat: Tensor, edge_feat: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
+        """Updates the nodes' features and coordinates.
+
+        Args:
+            graph: The graph to pass messages on. Its sources and destinations are the same nodes.
+            node_feat: The nodes' features, `[nodes, in_size]`.
+            coord_feat: The nodes' coordinates in any number of dimensions, `[nodes, dimensions]`.
+            edge_feat: The edges' features, `[edges, edge_feat_size]`. They are needed if
+                `edge_feat_size` is above 0, and ignored otherwise.
+
+        Returns:
+            A pair of the nodes' new features, `[nodes, out_size]`, and their new coordinates,
+                `[nodes, dimensions]`.
+        """
         offsets = ops.u_sub_v(graph, coord_feat, coord_feat)
         squares = offsets.square().sum(1, keepdim=True)
         # Ends that coincide have no direction, and must not make the gradient NaN.

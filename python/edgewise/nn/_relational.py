@@ -25,10 +25,25 @@ def _flat_features(g: TypedGraph, feat: Mapping[str, Tensor]) -> tuple[Tensor, T
 
 
 class TypedLinear(nn.Module):
-    """A linear map without bias for each of `num_types` types.
+    """A linear map without bias for each type.
 
-    With the `regularizer` "basis", each is a mixture of `num_bases` shared matrices. With "bdd",
-    each is block diagonal, with that many blocks (Schlichtkrull et al., 2018).
+    Row `i` becomes `x[i] @ W[x_type[i]]`. The regularizers are those of Schlichtkrull et al.
+    (2018).
+
+    Args:
+        in_size: The width of an input row.
+        out_size: The width of an output row.
+        num_types: The number of types.
+        regularizer: How to cut the number of parameters. With `"basis"`, each matrix is a mixture
+            of `num_bases` shared matrices. With `"bdd"`, each is block diagonal, with `num_bases`
+            blocks. `None` learns each matrix in full.
+        num_bases: The number of shared matrices or of blocks. A regularizer needs it. For `"bdd"`,
+            it must divide `in_size` and `out_size`.
+
+    Examples:
+        >>> layer = ew.nn.TypedLinear(8, 16, num_types=2)
+        >>> layer(torch.randn(3, 8), torch.tensor([1, 0, 1])).shape
+        torch.Size([3, 16])
     """
 
     def __init__(
@@ -60,13 +75,23 @@ class TypedLinear(nn.Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Draws the parameters afresh.
+
+        The matrices are uniform within `1 / sqrt(n)` of 0, where `n` is the input width of a matrix
+        or of a block. The coefficients of `"basis"` are Xavier uniform.
+        """
         bound = (self.in_size // (self.num_bases if self.regularizer == "bdd" else 1)) ** -0.5
         nn.init.uniform_(self.W, -bound, bound)
         if self.regularizer == "basis":
             nn.init.xavier_uniform_(self.coeff, nn.init.calculate_gain("relu"))
 
     def get_weight(self) -> Tensor:
-        """[types, in, out]; for "bdd", each type's blocks in one row."""
+        """Gives each type's matrix. With `"basis"`, it mixes them from the shared ones.
+
+        Returns:
+            The matrices, `[num_types, in_size, out_size]`. For `"bdd"`, each type's blocks are in
+                one row, `[num_types, in_size * out_size / num_bases]`.
+        """
         return torch.tensordot(self.coeff, self.W, 1) if self.regularizer == "basis" else self.W
 
     def _operands(self, x: Tensor) -> tuple[Tensor, Tensor]:
@@ -77,7 +102,16 @@ class TypedLinear(nn.Module):
         return x.reshape(len(x), *blocks), self.W.view(self.num_types, *blocks, -1)
 
     def forward(self, x: Tensor, x_type: Tensor, sorted_by_type: bool = False) -> Tensor:
-        """Row `i` of `x` [rows, in] through the map of type `x_type[i]`, in any order."""
+        """Puts each row through the map of its type.
+
+        Args:
+            x: The rows, `[rows, in_size]`.
+            x_type: Each row's type, from 0 to `num_types - 1`, `[rows]`.
+            sorted_by_type: Ignored, because the types may come in any order.
+
+        Returns:
+            The mapped rows, `[rows, out_size]`.
+        """
         return ops.gather_mm(*self._operands(x), idx_b=x_type).flatten(1)
 
     def extra_repr(self) -> str:
@@ -88,10 +122,32 @@ class TypedLinear(nn.Module):
 
 
 class RelGraphConv(nn.Module):
-    """R-GCN (Schlichtkrull et al., 2018): a message goes through its relation's matrix.
+    """R-GCN, in which a message goes through its relation's matrix (Schlichtkrull et al., 2018).
 
-    `regularizer` and `num_bases` are as in `TypedLinear`. `self_loop` adds a map of the node's own
-    features.
+    A destination `v` gets `sum(norm[e] * x[u] @ W[etypes[e]]) + x[v] @ loop_weight + bias`, where
+    the sum goes over its in-edges.
+
+    Args:
+        in_feat: The width of a node's input features. If the input is ids, the number of ids.
+        out_feat: The width of a node's output features.
+        num_rels: The number of relations.
+        regularizer: How to cut the number of parameters. With `"basis"`, each matrix is a mixture
+            of `num_bases` shared matrices. With `"bdd"`, each is block diagonal, with `num_bases`
+            blocks. `None` learns each matrix in full.
+        num_bases: The regularizer's number of shared matrices or of blocks. `None` takes
+            `num_rels`. For `"bdd"`, it must divide `in_feat` and `out_feat`.
+        bias: Whether to add a learnt bias to the output.
+        activation: A function to apply to the output. `None` applies none.
+        self_loop: Whether to add a linear map of the node's own features.
+        dropout: The dropout rate of the output, after the activation.
+        layer_norm: Whether to apply layer normalisation to the sum of the messages. It comes before
+            the self-loop's term and the bias.
+
+    Examples:
+        >>> g = ew.Graph([0, 1, 2, 0], [1, 2, 0, 2])
+        >>> layer = ew.nn.RelGraphConv(8, 16, num_rels=2)
+        >>> layer(g, torch.randn(3, 8), torch.tensor([0, 1, 1, 0])).shape
+        torch.Size([3, 16])
     """
 
     def __init__(
@@ -143,10 +199,23 @@ class RelGraphConv(nn.Module):
         *,
         presorted: bool = False,
     ) -> Any:
-        """`feat` is [sources, in], or ids that stand for one-hot rows. `etypes` [edges] has each
-        edge's relation, in any order, and `norm` a factor for each edge.
+        """Sums the messages of all relations into each destination.
 
-        A `TypedGraph` needs no `etypes`. It takes and gives features as dicts by node type.
+        Args:
+            g: A `Graph` or a `TypedGraph`. If it is bipartite, its destinations are taken to be its
+                first sources, type by type in a `TypedGraph`.
+            feat: The sources' features, `[sources, in_feat]`. Or integer ids, `[sources]`, that
+                stand for one-hot rows; `"bdd"` does not take these. For a `TypedGraph`, a dict of
+                either by node type.
+            etypes: Each edge's relation, from 0 to `num_rels - 1`, `[edges]`. A `Graph` needs it.
+                For a `TypedGraph`, `None` takes `g.relation_ids()`.
+            norm: A factor for each edge's message, `[edges]` or `[edges, 1]`. For a `TypedGraph`,
+                it follows the edges of `g.flat`. `None` leaves the sum unnormalised.
+            presorted: Ignored, because the types may come in any order.
+
+        Returns:
+            The destinations' new features, `[destinations, out_feat]`. For a `TypedGraph`, a dict
+                of them by node type.
         """
         if isinstance(g, TypedGraph):
             etypes = g._type_ids(EDGE) if etypes is None else etypes
@@ -170,8 +239,26 @@ class RelGraphConv(nn.Module):
 class HGTConv(nn.Module):
     """The heterogeneous graph transformer's layer (Hu et al., 2020).
 
-    Queries, keys and values have a map for each node type, and keys and values then one for each
-    relation. The result is [destinations, num_heads * head_size].
+    It is scaled dot-product attention over all of a node's in-edges. Queries, keys and values have
+    a map for each node type, and keys and values then one for each relation. Each relation also has
+    a learnt factor for its logits in each head. The heads' results go through a map of the
+    destination's type, and a learnt gate for that type mixes them with the input.
+
+    Args:
+        in_size: The width of a node's input features. If it is not `num_heads * head_size`, the
+            input goes through a linear map before the gate.
+        head_size: The width of each head.
+        num_heads: The number of attention heads.
+        num_ntypes: The number of node types.
+        num_etypes: The number of relations.
+        dropout: The dropout rate of the attention's mapped result, before the gate.
+        use_norm: Whether to apply layer normalisation to the output.
+
+    Examples:
+        >>> g = ew.TypedGraph({("user", "rates", "film"): ([0, 1, 2], [0, 1, 1])})
+        >>> layer = ew.nn.HGTConv(8, head_size=4, num_heads=3, num_ntypes=2, num_etypes=1)
+        >>> layer(g, {"user": torch.randn(3, 8), "film": torch.randn(2, 8)})["film"].shape
+        torch.Size([2, 12])
     """
 
     def __init__(
@@ -211,9 +298,22 @@ class HGTConv(nn.Module):
         *,
         presorted: bool = False,
     ) -> Any:
-        """`x` is [sources, in_size]. `ntype` has each source's type and `etype` each edge's.
+        """Attends over each destination's in-edges, of all relations together.
 
-        A `TypedGraph` needs neither. It takes and gives features as dicts by node type.
+        Args:
+            g: A `Graph` or a `TypedGraph`. If it is bipartite, its destinations are taken to be its
+                first sources, type by type in a `TypedGraph`.
+            x: The sources' features, `[sources, in_size]`. For a `TypedGraph`, a dict of them by
+                node type.
+            ntype: Each source's type, from 0 to `num_ntypes - 1`, `[sources]`. A `Graph` needs it.
+                With a `TypedGraph` it is ignored.
+            etype: Each edge's relation, from 0 to `num_etypes - 1`, `[edges]`. A `Graph` needs it.
+                With a `TypedGraph` it is ignored.
+            presorted: Ignored, because the types may come in any order.
+
+        Returns:
+            The destinations' new features, `[destinations, num_heads * head_size]`. For a
+                `TypedGraph`, a dict of them by node type.
         """
         if isinstance(g, TypedGraph):
             types = [g._type_ids(at) for at in (SRC, DST, EDGE)]

@@ -1,4 +1,8 @@
-"""Sparse operators with autograd. Names and arguments follow `dgl.ops`."""
+"""Sparse operators with autograd.
+
+The first dimension of a tensor counts nodes or edges. In the formulas, `e` is an edge, `u` its
+source and `v` its destination. Operators that `dgl.ops` has too have the same names and arguments.
+"""
 
 from collections.abc import Callable as _Callable
 from typing import TYPE_CHECKING as _TYPE_CHECKING

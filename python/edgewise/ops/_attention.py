@@ -153,13 +153,36 @@ def gat_attention(
     mask: Tensor | None = None,
     return_weights: bool = False,
 ) -> Any:
-    """GAT: each destination's sum of `value[u]`, weighted by the softmax over its in-edges of
-    `leaky_relu(el[u] + er[v] + edge_feat[e]) + bias[e]`.
+    """GAT's attention: each destination's weighted sum of `value[u]` over its in-edges.
 
-    `el` is [sources, H], `er` [destinations, H], `value` [sources, H, D], `edge_feat` [edges, H].
-    `bias` and the boolean `mask` (True keeps an edge) are [edges, H] or [edges]. `dropout` applies
-    to the weights whenever it is not 0. The result is [destinations, H, D]; with `return_weights`
-    it comes in a pair with the [edges, H] weights, after dropout.
+    An edge `e` from `u` to `v` has the logit `leaky_relu(el[u] + er[v] + edge_feat[e]) + bias[e]`.
+    The weights are the softmax of the logits over each destination's in-edges. The logits, the
+    softmax and the sum are fused, so neither pass stores anything for each edge.
+
+    Args:
+        g: The graph to pass messages on. It may be bipartite.
+        el: The sources' terms of the logits, `[sources, heads]`.
+        er: The destinations' terms of the logits, `[destinations, heads]`.
+        value: What the sources send, `[sources, heads, value_depth]`.
+        negative_slope: The slope of the leaky ReLU below 0.
+        dropout: The dropout rate of the weights, from 0 to 1. It applies whenever it is not 0,
+            because there is no training flag. `torch.manual_seed` decides the mask.
+        edge_feat: The edges' terms inside the leaky ReLU, `[edges, heads]`. `None` adds nothing.
+        bias: A term to add to each logit, `[edges, heads]`. With the shape `[edges]` or
+            `[edges, 1]`, all heads share it. `None` adds nothing.
+        mask: Booleans, in any shape that `bias` may have. `True` keeps an edge, and `False` gives
+            it the weight 0. `None` keeps all edges.
+        return_weights: Whether to return the weights too. They have a gradient.
+
+    Returns:
+        The weighted sums, `[destinations, heads, value_depth]`. A node with no in-edge gets 0. With
+            `return_weights`, a pair of the sums and the weights after dropout, `[edges, heads]`.
+
+    Examples:
+        >>> g = ew.Graph([0, 1, 2, 0], [1, 2, 0, 2])
+        >>> el, er, value = torch.randn(3, 2), torch.randn(3, 2), torch.randn(3, 2, 8)
+        >>> ew.ops.gat_attention(g, el, er, value).shape
+        torch.Size([3, 2, 8])
     """
     inputs = (el, er, value, None, edge_feat, bias)
     return _gat.attend(g, inputs, mask, (negative_slope, dropout), return_weights)
@@ -179,11 +202,39 @@ def gatv2_attention(
     mask: Tensor | None = None,
     return_weights: bool = False,
 ) -> Any:
-    """GATv2: as `gat_attention`, with the logit `attn . leaky_relu(x_src[u] + x_dst[v] +
-    edge_feat[e]) + bias[e]`.
+    """GATv2's attention: each destination's weighted sum of `value[u]` over its in-edges.
 
-    `x_src`, `x_dst` and `edge_feat` are [rows, H, D], and `attn` [H, D]. `value` defaults to
-    `x_src`.
+    An edge `e` from `u` to `v` has the logit
+    `attn . leaky_relu(x_src[u] + x_dst[v] + edge_feat[e]) + bias[e]`. The weights are the softmax
+    of the logits over each destination's in-edges. The logits, the softmax and the sum are fused,
+    so neither pass stores anything for each edge.
+
+    Args:
+        g: The graph to pass messages on. It may be bipartite.
+        x_src: The sources' projected features, `[sources, heads, depth]`.
+        x_dst: The destinations' projected features, `[destinations, heads, depth]`.
+        attn: Each head's attention vector, `[heads, depth]`.
+        value: What the sources send, `[sources, heads, value_depth]`. `None` sends `x_src`.
+        negative_slope: The slope of the leaky ReLU below 0.
+        dropout: The dropout rate of the weights, from 0 to 1. It applies whenever it is not 0,
+            because there is no training flag. `torch.manual_seed` decides the mask.
+        edge_feat: The edges' terms inside the leaky ReLU, `[edges, heads, depth]`. `None` adds
+            nothing.
+        bias: A term to add to each logit, `[edges, heads]`. With the shape `[edges]` or
+            `[edges, 1]`, all heads share it. `None` adds nothing.
+        mask: Booleans, in any shape that `bias` may have. `True` keeps an edge, and `False` gives
+            it the weight 0. `None` keeps all edges.
+        return_weights: Whether to return the weights too. They have a gradient.
+
+    Returns:
+        The weighted sums, `[destinations, heads, value_depth]`. A node with no in-edge gets 0. With
+            `return_weights`, a pair of the sums and the weights after dropout, `[edges, heads]`.
+
+    Examples:
+        >>> g = ew.Graph([0, 1, 2, 0], [1, 2, 0, 2])
+        >>> x, attn = torch.randn(3, 2, 8), torch.randn(2, 8)
+        >>> ew.ops.gatv2_attention(g, x, x, attn).shape
+        torch.Size([3, 2, 8])
     """
     inputs = (x_src, x_dst, x_src if value is None else value, attn, edge_feat, bias)
     return _gatv2.attend(g, inputs, mask, (negative_slope, dropout), return_weights)
@@ -202,10 +253,38 @@ def dot_attention(
     mask: Tensor | None = None,
     return_weights: bool = False,
 ) -> Any:
-    """Scaled dot product: as `gat_attention`, with the logit `scale * query[v] . (key[u] +
-    edge_feat[e]) + bias[e]`, and `value[u] + edge_feat[e]` as what an edge carries.
+    """Scaled dot-product attention over each destination's in-edges.
 
-    `query`, `key` and `edge_feat` are [rows, H, D]. `scale` defaults to 1 / sqrt(D).
+    An edge `e` from `u` to `v` has the logit
+    `scale * query[v] . (key[u] + edge_feat[e]) + bias[e]`, and carries `value[u] + edge_feat[e]`. A
+    destination sums what its in-edges carry, weighted by the softmax of their logits. The logits,
+    the softmax and the sum are fused, so neither pass stores anything for each edge.
+
+    Args:
+        g: The graph to pass messages on. It may be bipartite.
+        query: The destinations' queries, `[destinations, heads, depth]`.
+        key: The sources' keys, `[sources, heads, depth]`.
+        value: What the sources send, `[sources, heads, value_depth]`.
+        scale: The factor of the dot products. `None` takes `1 / sqrt(depth)`.
+        dropout: The dropout rate of the weights, from 0 to 1. It applies whenever it is not 0,
+            because there is no training flag. `torch.manual_seed` decides the mask.
+        edge_feat: What each edge adds to its key and its value, `[edges, heads, depth]`. It needs
+            `value_depth` to equal `depth`. `None` adds nothing.
+        bias: A term to add to each logit, `[edges, heads]`. With the shape `[edges]` or
+            `[edges, 1]`, all heads share it. `None` adds nothing.
+        mask: Booleans, in any shape that `bias` may have. `True` keeps an edge, and `False` gives
+            it the weight 0. `None` keeps all edges.
+        return_weights: Whether to return the weights too. They have a gradient.
+
+    Returns:
+        The weighted sums, `[destinations, heads, value_depth]`. A node with no in-edge gets 0. With
+            `return_weights`, a pair of the sums and the weights after dropout, `[edges, heads]`.
+
+    Examples:
+        >>> g = ew.Graph([0, 1, 2, 0], [1, 2, 0, 2])
+        >>> query, key, value = torch.randn(3, 2, 8), torch.randn(3, 2, 8), torch.randn(3, 2, 5)
+        >>> ew.ops.dot_attention(g, query, key, value).shape
+        torch.Size([3, 2, 5])
     """
     if scale is None:
         expect_tensor("key", key)

@@ -81,11 +81,22 @@ by_lengths, by_index = _pair("segment_mm", "segment_outer"), _pair("gather_mm", 
 
 
 def segment_mm(a: Tensor, b: Tensor, seglen_a: Tensor) -> Tensor:
-    """Each consecutive run of the rows of `a` [rows, in] times its own matrix of `b`.
+    """Multiplies each consecutive run of the rows of `a` by its own matrix of `b`.
 
-    `b` is [types, in, out], and `seglen_a` [types] has the runs' lengths, which add up to the rows.
-    As in DGL, the lengths may be on the CPU when the rest is not. The result is [rows, out].
-    With `a` [rows, heads, in] and `b` [types, heads, in, out], each head has its own matrices.
+    Args:
+        a: The rows, `[rows, in]`, or with heads `[rows, heads, in]`.
+        b: A matrix for each run, `[types, in, out]`. With heads it is `[types, heads, in, out]`,
+            and each head has its own matrices.
+        seglen_a: The runs' lengths, as integers, `[types]`. They must add up to `rows`. They may be
+            on the CPU when the rest is not.
+
+    Returns:
+        The products, `[rows, out]`, or with heads `[rows, heads, out]`.
+
+    Examples:
+        >>> a, b = torch.randn(5, 8), torch.randn(2, 8, 16)
+        >>> ew.ops.segment_mm(a, b, torch.tensor([3, 2])).shape
+        torch.Size([5, 16])
     """
     if isinstance(a, Tensor) and isinstance(seglen_a, Tensor):
         seglen_a = seglen_a.to(a.device)
@@ -94,9 +105,21 @@ def segment_mm(a: Tensor, b: Tensor, seglen_a: Tensor) -> Tensor:
 
 
 def gather_mm(a: Tensor, b: Tensor, *, idx_b: Tensor) -> Tensor:
-    """Row `i` is `a[i] @ b[idx_b[i]]`, with `a` [rows, in] and `b` [types, in, out].
+    """Multiplies each row by its type's matrix, so that row `i` is `a[i] @ b[idx_b[i]]`.
 
-    As in `segment_mm`, both may have a dimension of heads after their first.
+    Args:
+        a: The rows, `[rows, in]`, or with heads `[rows, heads, in]`.
+        b: A matrix for each type, `[types, in, out]`. With heads it is `[types, heads, in, out]`,
+            and each head has its own matrices.
+        idx_b: Each row's type, from 0 to `types - 1`, `[rows]`. They may come in any order.
+
+    Returns:
+        The products, `[rows, out]`, or with heads `[rows, heads, out]`.
+
+    Examples:
+        >>> a, b = torch.randn(3, 8), torch.randn(2, 8, 16)
+        >>> ew.ops.gather_mm(a, b, idx_b=torch.tensor([1, 0, 1])).shape
+        torch.Size([3, 16])
     """
     out: Tensor = by_index(None, (), *promoted((a, b)), idx_b)[0]
     return out

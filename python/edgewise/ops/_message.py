@@ -237,11 +237,28 @@ def _sharing_ties(g: Graph, attrs: Attrs, lhs: Any, rhs: Any) -> Tensor:
 def gspmm(
     g: Graph, op: str, reduce: str, lhs: Tensor | None, rhs: Tensor | None, *, ties: str = "first"
 ) -> Tensor:
-    """For each destination, `reduce` over its in-edges of `op(lhs[source], rhs[edge])`.
+    """For each destination, `reduce` over its in-edges `e` from `u` of `op(lhs[u], rhs[e])`.
 
-    `op` is copy_lhs, copy_rhs, add, sub, mul or div, and `reduce` is sum, mean, max or min. The
-    operands broadcast after their first dimension. A node with no in-edge gets 0. Of edges that tie
-    in a max or min, the "first" gets the gradient, or as in PyTorch they "share" it.
+    The operands broadcast after their first dimension. So `[sources, heads, depth]` goes with
+    `[edges, heads, 1]` or with `[edges]`.
+
+    Args:
+        g: The graph to pass messages on. It may be bipartite.
+        op: How to make a message: `"copy_lhs"`, `"copy_rhs"`, `"add"`, `"sub"`, `"mul"` or `"div"`.
+        reduce: How to combine a destination's messages: `"sum"`, `"mean"`, `"max"` or `"min"`.
+        lhs: The sources' operand, `[sources, ...]`. It may be `None` for `"copy_rhs"`.
+        rhs: The edges' operand, `[edges, ...]`. It may be `None` for `"copy_lhs"`.
+        ties: Which edges get the gradient when they tie in a max or min. With `"first"`, the lowest
+            edge id gets all of it. With `"share"`, they share it equally, as in PyTorch.
+
+    Returns:
+        A row for each destination, `[destinations, ...]`, in the operands' broadcast shape. A node
+            with no in-edge gets 0.
+
+    Examples:
+        >>> g = ew.Graph([0, 1, 2, 0], [1, 2, 0, 2])
+        >>> ew.ops.gspmm(g, "copy_lhs", "sum", torch.tensor([1.0, 2.0, 4.0]), None)
+        tensor([4., 1., 3.])
     """
     attrs = _SPMM_ATTRS.get((op, reduce))
     if attrs is None:
@@ -259,15 +276,90 @@ def gsddmm(
     lhs_target: str = "u",
     rhs_target: str = "v",
 ) -> Tensor:
-    """For each edge, `op` of two operands, each from its source (u), destination (v) or itself (e).
+    """For each edge, `op` of two operands, each from its source, its destination or itself.
 
-    `op` is as for `gspmm`, or dot, which sums products over the last dimension and leaves it as 1.
+    The operands broadcast after their first dimension.
+
+    Args:
+        g: The graph whose edges get the results. It may be bipartite.
+        op: One of `"copy_lhs"`, `"copy_rhs"`, `"add"`, `"sub"`, `"mul"`, `"div"` and `"dot"`. The
+            last sums products over the last dimension, and leaves it as 1.
+        lhs: The left operand, `[rows, ...]`, with a row for each of what `lhs_target` names. It may
+            be `None` for `"copy_rhs"`.
+        rhs: The right operand, `[rows, ...]`, with a row for each of what `rhs_target` names. It
+            may be `None` for `"copy_lhs"`.
+        lhs_target: What the rows of `lhs` belong to: sources (`"u"`), destinations (`"v"`) or edges
+            (`"e"`).
+        rhs_target: What the rows of `rhs` belong to: `"u"`, `"v"` or `"e"`.
+
+    Returns:
+        A row for each edge, `[edges, ...]`, in the operands' broadcast shape. For `"dot"`, it is
+            `[edges, ..., 1]`.
+
+    Examples:
+        >>> g = ew.Graph([0, 1, 2, 0], [1, 2, 0, 2])
+        >>> x = torch.randn(3, 2, 8)
+        >>> ew.ops.gsddmm(g, "dot", x, x).shape
+        torch.Size([4, 2, 1])
     """
     targets = lookup("lhs_target", _TARGETS, lhs_target), lookup("rhs_target", _TARGETS, rhs_target)
     return _send(g, (lookup("op", _SDDMM_OPS, op), SUM, EDGE, *targets, DST), lhs, rhs)
 
 
-def _named(name: str, attrs: Attrs, summary: str) -> Callable[..., Tensor]:
+_SHORTHAND = """{summary}
+
+Args:
+    g: The graph to pass messages on. It may be bipartite.
+    {operands}
+
+Returns:
+    {returns}
+
+Examples:
+    >>> g = ew.Graph([0, 1, 2, 0], [1, 2, 0, 2])
+    >>> ew.ops.{name}(g, {arguments}).shape
+    torch.Size({shape})
+"""
+# By target: its letter, what its rows belong to, and how many the example's graph has.
+_ROWS = {SRC: ("u", "source", 3), DST: ("v", "destination", 3), EDGE: ("e", "edge", 4)}
+_SIGNS = {ADD: "+", SUB: "-", MUL: "*", DIV: "/"}
+
+
+def _docstring(name: str, attrs: Attrs) -> str:
+    op, reduce, target, *origins, _ = attrs
+    operands = "x" if op == COPY_LHS else "xy"
+    used = [(x, *_ROWS[at]) for x, at in zip(operands, origins, strict=False)]
+    terms = [f"{x}[{letter}]" for x, letter, _, _ in used]
+    if op == DOT:
+        message = f"the dot product of `{terms[0]}` and `{terms[1]}`"
+    else:
+        message = "`" + f" {_SIGNS.get(op)} ".join(terms) + "`"
+    if target == EDGE:
+        summary = f"For each edge `e` from `u` to `v`, {message}."
+        returns = f"A row for each edge, `[edges, ...{', 1' if op == DOT else ''}]`."
+    else:
+        reducer = name.rpartition("_")[2]
+        summary = f"For each destination, the {reducer} of {message} over in-edges `e` from `u`."
+        returns = "A row for each destination, `[destinations, ...]`. One with no in-edge gets 0."
+    notes = [
+        (op != COPY_LHS, "The operands broadcast after their first dimension."),
+        (op == DOT, "The products are summed over the last dimension, which is left as 1."),
+        (reduce >= MAX, "Of edges that tie, the one with the lowest id gets the gradient."),
+    ]
+    details = "\n".join(note for applies, note in notes if applies)
+    return _SHORTHAND.format(
+        name=name,
+        summary=f"{summary}\n\n{details}".rstrip(),
+        operands="\n    ".join(
+            f"{x}: A row for each {of}, `[{of}s, ...]`." for x, _, of, _ in used
+        ),
+        returns=returns,
+        arguments=", ".join(f"torch.rand({rows}, 8)" for *_, rows in used),
+        shape=[_ROWS[target][2], 1 if op == DOT else 8],
+    )
+
+
+def _named(name: str, attrs: Attrs) -> Callable[..., Tensor]:
     def of_lhs(g: Graph, x: Tensor) -> Tensor:
         return propagate(g, attrs, x, None, None)[0]  # type: ignore[no-any-return]
 
@@ -276,26 +368,22 @@ def _named(name: str, attrs: Attrs, summary: str) -> Callable[..., Tensor]:
 
     function: Callable[..., Tensor] = of_lhs if attrs[0] == COPY_LHS else of_both
     function.__name__ = function.__qualname__ = name
-    function.__module__, function.__doc__ = "edgewise.ops", summary
+    function.__module__, function.__doc__ = "edgewise.ops", _docstring(name, attrs)
     return function
 
 
 def shorthands() -> dict[str, Callable[..., Tensor]]:
     """DGL's generated names, such as `u_mul_e_sum` and `e_dot_v`."""
     binary = {name: op for name, op in _SDDMM_OPS.items() if op > COPY_RHS}
-    table: dict[str, tuple[Attrs, str]] = {}
+    table: dict[str, Attrs] = {}
     for reduce, how in REDUCERS.items():
-        summary = f"For each destination, the {reduce} over its in-edges of "
         for letter in "ue":
-            attrs = (COPY_LHS, how, DST, _TARGETS[letter], EDGE, DST)
-            table[f"copy_{letter}_{reduce}"] = attrs, f"{summary}x[{letter}]."
+            table[f"copy_{letter}_{reduce}"] = (COPY_LHS, how, DST, _TARGETS[letter], EDGE, DST)
         for name in ("add", "sub", "mul", "div"):
-            attrs = (binary[name], how, DST, SRC, EDGE, DST)
-            table[f"u_{name}_e_{reduce}"] = attrs, f"{summary}{name}(x[u], y[e])."
+            table[f"u_{name}_e_{reduce}"] = (binary[name], how, DST, SRC, EDGE, DST)
     for left, lhs in _TARGETS.items():
-        table[f"copy_{left}"] = (COPY_LHS, SUM, EDGE, lhs, EDGE, DST), f"For each edge, x[{left}]."
+        table[f"copy_{left}"] = (COPY_LHS, SUM, EDGE, lhs, EDGE, DST)
         for right, rhs in _TARGETS.items():
             for name, op in binary.items() if left != right else ():
-                summary = f"For each edge, {name}(x[{left}], y[{right}])."
-                table[f"{left}_{name}_{right}"] = (op, SUM, EDGE, lhs, rhs, DST), summary
-    return {name: _named(name, *entry) for name, entry in table.items()}
+                table[f"{left}_{name}_{right}"] = (op, SUM, EDGE, lhs, rhs, DST)
+    return {name: _named(name, attrs) for name, attrs in table.items()}

@@ -139,10 +139,29 @@ def scatter(
     *,
     return_winners: bool = False,
 ) -> Any:
-    """Row `r` is the sum, mean, max or min of the `value[i]` with `index[i] == r`, or 0 if none.
+    """Reduces the `value[i]` with `index[i] == r` into row `r`.
 
-    `return_winners`, for max and min, also gives the lowest such `i` that each element came from,
-    or -1, in the index's dtype.
+    For an index that does not change, make a graph of it once and use `copy_e_sum` or its like.
+    That saves sorting it again.
+
+    Args:
+        value: The rows to reduce, `[rows, ...]`.
+        index: The output row that each row goes to, from 0 to `num_rows - 1`, `[rows]`. It need not
+            be sorted.
+        num_rows: The number of output rows.
+        reduce: How to combine rows: `"sum"`, `"mean"`, `"max"` or `"min"`.
+        return_winners: Whether to return which row each element came from. It needs `"max"` or
+            `"min"`.
+
+    Returns:
+        The reduced rows, `[num_rows, ...]`. A row that no index names is 0. With `return_winners`,
+            a pair of these and the winners, in the same shape and in the index's dtype. A winner is
+            the lowest `i` that the element came from, or -1 if there is none.
+
+    Examples:
+        >>> value, index = torch.tensor([1.0, 2.0, 4.0]), torch.tensor([2, 0, 2])
+        >>> ew.ops.scatter(value, index, 3)
+        tensor([2., 0., 5.])
     """
     how = lookup("reduce", REDUCERS, reduce)
     if return_winners and how < MAX:
@@ -153,13 +172,41 @@ def scatter(
 
 
 def gather(value: Tensor, index: Tensor) -> Tensor:
-    """The rows `value[index]`. Its gradient is a scattered sum, and so is repeatable."""
+    """Takes the rows `value[index]`. Its gradient is a scattered sum, and so is repeatable.
+
+    Args:
+        value: The rows to take from, `[rows, ...]`.
+        index: The rows to take, from 0 to `rows - 1`, `[count]`. They may repeat.
+
+    Returns:
+        The rows in the order of `index`, `[count, ...]`.
+
+    Examples:
+        >>> value = torch.tensor([1.0, 2.0, 4.0])
+        >>> ew.ops.gather(value, torch.tensor([2, 0, 2]))
+        tensor([4., 1., 4.])
+    """
     out: Tensor = _gather(None, (0,), value, index, None)[0]
     return out
 
 
 def segment_reduce(lengths: Tensor, value: Tensor, reducer: str = "sum") -> Tensor:
-    """The sum, mean, max or min of each consecutive run of rows; 0 for a run of length 0."""
+    """Reduces each consecutive run of rows to one row.
+
+    Args:
+        lengths: The number of rows in each run, as integers, `[segments]`. They must add up to
+            `rows`.
+        value: The rows to reduce, `[rows, ...]`.
+        reducer: How to combine a run's rows: `"sum"`, `"mean"`, `"max"` or `"min"`.
+
+    Returns:
+        A row for each run, `[segments, ...]`. A run of length 0 gives 0.
+
+    Examples:
+        >>> lengths = torch.tensor([2, 0, 1])
+        >>> ew.ops.segment_reduce(lengths, torch.tensor([1.0, 2.0, 4.0]))
+        tensor([3., 0., 4.])
+    """
     attrs = (0, lookup("reducer", REDUCERS, reducer))
     out: Tensor = reduce_segments(None, attrs, value, lengths, None)[0]
     return out

@@ -78,10 +78,24 @@ _segment_softmax = _Softmax("segment_softmax")
 
 
 def edge_softmax(g: Graph, logits: Tensor, eids: Ids | None = None, norm_by: str = "dst") -> Tensor:
-    """Softmax over the edges that share a destination ("dst") or a source ("src").
+    """Softmax over the edges that share a destination, or a source.
 
-    With `eids` only those edges take part, and `logits` has one row for each of them. A logit of
-    -inf gets the weight 0, even when all of a node's are.
+    A logit of -inf gets the weight 0, even when all of a node's are -inf.
+
+    Args:
+        g: The graph whose edges have the logits. It may be bipartite.
+        logits: A row for each edge, `[edges, ...]`. Each column has its own softmax. With `eids`,
+            there is one row for each of those edges, in their order.
+        eids: The ids of the only edges that take part, `[count]`. `None` takes all edges.
+        norm_by: Which end the edges of one softmax share: `"dst"` or `"src"`.
+
+    Returns:
+        The weights in the shape of `logits`, `[edges, ...]`, or `[count, ...]` with `eids`.
+
+    Examples:
+        >>> g = ew.Graph([0, 1, 2, 0], [1, 2, 0, 2])
+        >>> ew.ops.edge_softmax(g, torch.zeros(4))
+        tensor([1.0000, 0.5000, 1.0000, 0.5000])
     """
     if eids is not None:
         expect_graph(g)
@@ -91,6 +105,20 @@ def edge_softmax(g: Graph, logits: Tensor, eids: Ids | None = None, norm_by: str
 
 
 def segment_softmax(lengths: Tensor, value: Tensor) -> Tensor:
-    """Softmax over each consecutive run of rows."""
+    """Softmax over each consecutive run of rows.
+
+    Args:
+        lengths: The number of rows in each run, as integers, `[segments]`. They must add up to
+            `rows`.
+        value: The logits, `[rows, ...]`. Each column has its own softmax.
+
+    Returns:
+        The weights in the shape of `value`, `[rows, ...]`.
+
+    Examples:
+        >>> lengths = torch.tensor([2, 1])
+        >>> ew.ops.segment_softmax(lengths, torch.zeros(3))
+        tensor([0.5000, 0.5000, 1.0000])
+    """
     out: Tensor = _segment_softmax(None, (), value, lengths)[0]
     return out

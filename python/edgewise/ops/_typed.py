@@ -149,12 +149,30 @@ def typed_spmm(
 ) -> Tensor:
     """For each destination, the sum over the relations `r` of `reduce(x[u]) @ weight[r]`.
 
-    `x` is [sources, in], `weight` [relations, in, out], and `etypes` [edges] has each edge's
-    relation. `reduce`, sum or mean, goes over the destination's in-edges in that relation.
-    `edge_weight` [edges] multiplies each `x[u]`. For matrices that are block diagonal, `x` is
-    [sources, blocks, in] and `weight` [relations, blocks, in, out].
+    `reduce` goes over the sources `u` of the destination's in-edges in that relation. For a
+    `TypedGraph`, pass its `flat`, `join_nodes(features)` and `relation_ids()` as `g`, `x` and
+    `etypes`.
 
-    >>> ew.ops.typed_spmm(typed.flat, typed.join_nodes(features), weight, typed.relation_ids())
+    Args:
+        g: The graph to pass messages on. It may be bipartite.
+        x: The sources' features, `[sources, in]`. For matrices that are block diagonal,
+            `[sources, blocks, in]`.
+        weight: Each relation's matrix, `[relations, in, out]`. For matrices that are block
+            diagonal, `[relations, blocks, in, out]`.
+        etypes: Each edge's relation, from 0 to `relations - 1`, `[edges]`. They may come in any
+            order.
+        edge_weight: A factor for each edge's `x[u]`, `[edges]`. `None` weights all edges by 1.
+        reduce: How to combine a destination's messages in one relation: `"sum"` or `"mean"`.
+
+    Returns:
+        A row for each destination, `[destinations, out]`, or `[destinations, blocks, out]`. A node
+            with no in-edge gets 0.
+
+    Examples:
+        >>> g = ew.Graph([0, 1, 2, 0], [1, 2, 0, 2])
+        >>> x, weight = torch.randn(3, 8), torch.randn(2, 8, 16)
+        >>> ew.ops.typed_spmm(g, x, weight, torch.tensor([0, 1, 1, 0])).shape
+        torch.Size([3, 16])
     """
     lookup("reduce", {"sum": 0, "mean": 1}, reduce)
     expect_tensor("weight", weight)
@@ -198,13 +216,34 @@ def multi_gspmm(
     *,
     across: str | None = None,
 ) -> dict[str, Tensor]:
-    """`gspmm` over all the relations of a typed graph. The result is by destination type.
+    """`gspmm` over all the relations of a typed graph.
 
-    `lhs` has a tensor for each source type, or one of its own for a relation. `rhs` has one for
-    each relation. By default `reduce` goes over all of a node's in-edges together. With `across`,
-    sum or mean, it goes over each relation's, and those results are then added or averaged.
+    An edge `e` from `u` has the message `op(lhs[u], rhs[e])`. The operands broadcast after their
+    first dimension.
 
-    >>> ew.ops.multi_gspmm(g, "copy_lhs", "mean", {"user": users, "film": films}, across="sum")
+    Args:
+        g: The typed graph to pass messages on.
+        op: How to make a message: `"copy_lhs"`, `"copy_rhs"`, `"add"`, `"sub"`, `"mul"` or `"div"`.
+        reduce: How to combine messages: `"sum"`, `"mean"`, `"max"` or `"min"`.
+        lhs: A tensor for each source type, `[sources, ...]`. A relation may have one of its own,
+            which it uses in place of its type's. All have rows of one shape. It may be `None` for
+            `"copy_rhs"`.
+        rhs: A tensor for each relation, `[edges, ...]`. All have rows of one shape. It may be
+            `None` for `"copy_lhs"`.
+        across: How to combine the relations. With `None`, `reduce` goes over all of a node's
+            in-edges together. With `"sum"` or `"mean"`, it goes over each relation's, and those
+            results are then added or averaged. The mean counts every relation into the node's type,
+            even one in which the node has no edge.
+
+    Returns:
+        A dict by destination type. Each tensor is `[destinations, ...]`, in the operands' broadcast
+            shape. A node with no in-edge gets 0.
+
+    Examples:
+        >>> g = ew.TypedGraph({("user", "rates", "film"): ([0, 1, 2], [0, 1, 1])})
+        >>> users = torch.tensor([1.0, 2.0, 4.0])
+        >>> ew.ops.multi_gspmm(g, "copy_lhs", "mean", {"user": users}, across="sum")["film"]
+        tensor([1., 3.])
     """
     if not isinstance(g, TypedGraph):
         raise TypeError(f"the graph must be an edgewise.TypedGraph, got {type(g).__name__}")
