@@ -20,14 +20,29 @@ def may_gather(module: Module) -> bool:
 
 
 def accelerate(model: M) -> M:
-    """Fuses the model's messages from now on, and returns it.
+    """Makes a model faster by fusing its messages from now on.
 
-    Wherever it gathers rows by an index, computes on them and reduces them by an index, no row is
-    stored for each edge. That goes for PyG's layers, DGL's message functions and plain PyTorch
-    alike. Its parameters, state dict and calls stay the same, and what cannot be fused runs as it
-    was written. `fusion_report` says which was which.
+    A *message* is what a model computes between gathering rows by an index and reducing them by an
+    index. PyTorch stores each step of it as a tensor with a row for every edge. Once the message is
+    *fused*, its steps run together, and those tensors are never made.
 
-    >>> model = ew.accelerate(model)
+    This works for PyG's layers, DGL's message functions and plain PyTorch alike. The model's
+    parameters and state dict stay the same, and you call it as before. What cannot be fused runs as
+    it was written, and so does a message that is too small to gain. `fusion_report` says what was
+    fused and what was not.
+
+    Args:
+        model: The model. It is changed in place, with the modules that it holds.
+
+    Returns:
+        The same model.
+
+    Examples:
+        >>> class Gated(torch.nn.Module):
+        ...     def forward(self, x, src, dst):
+        ...         return torch.zeros_like(x).index_add_(0, dst, x[src] * x[dst].sigmoid())
+        >>> model = ew.accelerate(Gated())
+        >>> out = model(torch.randn(1000, 64), *torch.randint(1000, (2, 20_000)))
     """
     if not isinstance(model, Module):
         raise TypeError(f"model must be a torch.nn.Module, got {type(model).__name__}")

@@ -113,6 +113,9 @@ def register() -> None:
 def empty_cache() -> None:
     """Frees the memory that edgewise keeps on the host for later calls.
 
+    edgewise keeps large buffers that are no longer in use, because reusing one is faster than
+    getting fresh memory. Tensors and graphs that are still in use are not affected.
+
     Examples:
         >>> ew.empty_cache()
     """

@@ -46,11 +46,36 @@ def _copy_of(storage: Storage, device: torch.device) -> NativeStorage:
 
 
 class Graph:
-    """The directed edges `src[i] -> dst[i]`, which may repeat and may be loops.
+    """A directed graph, made from a list of edges. It never changes.
 
-    Give `num_nodes`, or `num_src` and `num_dst` for a bipartite graph. A count that is left out is
-    one more than the largest id. The ids are checked and copied. Edge `i` keeps the id `i`, so edge
-    tensors stay in the order given here. Threads may share a graph.
+    Edge `i` goes from the source `src[i]` to the destination `dst[i]`. Edges may repeat and may be
+    loops. Edge `i` keeps the id `i`, so edge tensors stay in the order given here.
+
+    Give `num_nodes` for a graph with one set of nodes. Give `num_src` and `num_dst` instead for a
+    bipartite graph, whose sources and destinations are two sets, each numbered from 0.
+
+    Ids may be int32 or int64 tensors, NumPy arrays or sequences. They are checked and copied. The
+    ids that the graph returns are fresh tensors, with the dtype and device of `src`. Threads may
+    share a graph. A graph can be pickled, and saved with `torch.save`.
+
+    Args:
+        src: The source of each edge, `[edges]`.
+        dst: The destination of each edge, `[edges]`.
+        num_nodes: The number of nodes. By default it is one more than the largest id.
+        num_src: The number of sources of a bipartite graph. If only `num_dst` is given, it is one
+            more than the largest id in `src`.
+        num_dst: The number of destinations of a bipartite graph. If only `num_src` is given, it is
+            one more than the largest id in `dst`.
+
+    Raises:
+        ValueError: If an id is out of range, or if `num_nodes` comes with `num_src` or `num_dst`.
+
+    Examples:
+        >>> g = ew.Graph([0, 1, 2, 0], [2, 2, 0, 1], num_nodes=3)
+        >>> g.in_degrees()
+        tensor([1, 1, 2])
+        >>> ew.Graph([0, 3, 4], [0, 0, 1], num_src=5, num_dst=2)
+        Graph(num_src=5, num_dst=2, num_edges=3)
     """
 
     _storage: Storage
@@ -85,9 +110,24 @@ class Graph:
 
     @classmethod
     def from_csr(cls, offsets: Ids, columns: Ids, num_dst: int | None = None) -> Graph:
-        """Source `r` has edges to `columns[offsets[r]:offsets[r + 1]]`.
+        """Makes a graph from compressed sparse rows (CSR), with a row for each source.
 
-        With `num_dst` the graph is bipartite; without, it has one node for each row.
+        Source `r` has edges to `columns[offsets[r]:offsets[r + 1]]`.
+
+        Args:
+            offsets: Where each row starts in `columns`, and where the last one ends,
+                `[sources + 1]`.
+            columns: The destination of each edge, row after row, `[edges]`.
+            num_dst: The number of destinations, which makes the graph bipartite. By default the
+                graph has one set of nodes, with a node for each row.
+
+        Returns:
+            The graph. An edge's id is its position in `columns`. The ids that the graph returns
+            have the dtype and device of `columns`.
+
+        Examples:
+            >>> ew.Graph.from_csr([0, 2, 3, 3], [1, 2, 0]).edges()
+            (tensor([0, 0, 1]), tensor([1, 2, 0]))
         """
         offsets, columns = as_ids("offsets", offsets), as_ids("columns", columns)
         count = max(offsets.numel() - 1, 0) if num_dst is None else as_count("num_dst", num_dst)
@@ -98,19 +138,27 @@ class Graph:
 
     @property
     def num_src(self) -> int:
+        """The number of source nodes. With one set of nodes, this is `num_nodes`."""
         return self._storage.count(SRC)
 
     @property
     def num_dst(self) -> int:
+        """The number of destination nodes. With one set of nodes, this is `num_nodes`."""
         return self._storage.count(DST)
 
     @property
     def num_edges(self) -> int:
+        """The number of edges. An edge that repeats counts each time."""
         return self._storage.count(EDGE)
 
     @property
     def num_nodes(self) -> int:
-        """The number of nodes of a graph whose sources and destinations are equally many."""
+        """The number of nodes.
+
+        Raises:
+            ValueError: If the numbers of sources and destinations differ. Use `num_src` or
+                `num_dst` then.
+        """
         if self.num_src != self.num_dst:
             raise ValueError(
                 f"a graph with {self.num_src} sources and {self.num_dst} destinations has no one "
@@ -125,16 +173,32 @@ class Graph:
 
     @property
     def idtype(self) -> torch.dtype:
-        """The dtype of the ids that this graph returns: that of the ids it was made from."""
+        """The dtype of the ids that this graph returns.
+
+        It is that of the ids that the graph was made from: `torch.int32` or `torch.int64`.
+        """
         return self._idtype
 
     @property
     def device(self) -> torch.device:
-        """Where the ids that this graph returns are. Operators take tensors on any device."""
+        """The device of the ids that this graph returns.
+
+        Operators take tensors on any device, whatever this one is.
+        """
         return self._device
 
     def to(self, device: torch.device | str) -> Graph:
-        """To or from a GPU this is a copy, so that its memory there goes when it does."""
+        """Gives the same graph on another device.
+
+        A move to or from a GPU makes a copy. So the memory on the GPU is freed when the graph that
+        is there is deleted.
+
+        Args:
+            device: The device, such as `"cpu"` or `"cuda"`.
+
+        Returns:
+            A graph with the same edges, which returns its ids on `device`.
+        """
         device, storage = _devices.with_index(torch.device(device)), self._storage
         if _tracing.is_tracing() or not storage.handle:
             return self._replace(device=device)
@@ -147,10 +211,18 @@ class Graph:
         return self._replace(device=device, storage=storage)
 
     def prepare(self, *, reorder: bool = False) -> Graph:
-        """Build every layout now, as `torch.compile` and `torch.export` need. Returns the graph.
+        """Builds the graph's layouts now, as `torch.compile` and `torch.export` need.
 
-        `reorder` also looks now for a cache-friendly order of rows, which a graph otherwise does
-        by itself after enough use. No result changes by a bit.
+        A layout holds the edges grouped by source, or by destination. Operators walk these groups.
+        Without this call, each layout is built when it is first needed.
+
+        Args:
+            reorder: Whether to look now, too, for an order of visiting the nodes that suits the
+                CPU's caches. A graph otherwise does that by itself after enough use. No result
+                changes by a single bit. This does nothing for a graph on a GPU.
+
+        Returns:
+            This same graph.
         """
         self._storage = self._storage.prepared()
         if reorder and not _devices.find(self._device):
@@ -158,63 +230,174 @@ class Graph:
         return self
 
     def edges(self) -> tuple[Tensor, Tensor]:
-        """The sources and the destinations, in the order of the edge ids."""
+        """Gives the two ends of every edge.
+
+        Returns:
+            The sources and the destinations, each `[edges]`, in the order of the edge ids.
+        """
         src, dst = self._storage.arrays("ends")
         return self._give(src), self._give(dst)
 
     def csr(self) -> tuple[Tensor, Tensor, Tensor]:
-        """Offsets by source, destinations, and edge ids, which ascend within each row."""
+        """Gives the edges grouped by source, as compressed sparse rows (CSR).
+
+        Returns:
+            The offsets, `[num_src + 1]`; the destinations, `[edges]`; and the edge ids, `[edges]`.
+            The edges of source `r` are at `offsets[r]:offsets[r + 1]` in the other two tensors.
+            Their ids ascend.
+        """
         offsets, columns, edge_ids = map(self._give, self._storage.arrays("csr"))
         return offsets, columns, edge_ids
 
     def csc(self) -> tuple[Tensor, Tensor, Tensor]:
-        """The transpose of `csr`: offsets by destination, sources, and edge ids."""
+        """Gives the edges grouped by destination, as compressed sparse columns (CSC).
+
+        This is the transpose of `csr`.
+
+        Returns:
+            The offsets, `[num_dst + 1]`; the sources, `[edges]`; and the edge ids, `[edges]`. The
+            edges of destination `c` are at `offsets[c]:offsets[c + 1]` in the other two tensors.
+            Their ids ascend.
+        """
         offsets, columns, edge_ids = map(self._give, self._storage.arrays("csc"))
         return offsets, columns, edge_ids
 
     def in_degrees(self) -> Tensor:
+        """Counts the edges into each destination.
+
+        Returns:
+            The counts, `[num_dst]`.
+        """
         return self._storage.degrees(DST, self._device).to(self._idtype)
 
     def out_degrees(self) -> Tensor:
+        """Counts the edges out of each source.
+
+        Returns:
+            The counts, `[num_src]`.
+        """
         return self._storage.degrees(SRC, self._device).to(self._idtype)
 
     def in_edges(self, nodes: Ids) -> Tensor:
-        """The ids of the edges into each of `nodes` in turn."""
+        """Finds the edges into some nodes.
+
+        Args:
+            nodes: The destinations, `[listed]`.
+
+        Returns:
+            The edge ids, `[found]`. Those into `nodes[0]` come first, then those into `nodes[1]`,
+            and so on.
+        """
         return self._ask("incident_edges", DST, nodes=nodes)[0]
 
     def out_edges(self, nodes: Ids) -> Tensor:
-        """The ids of the edges out of each of `nodes` in turn."""
+        """Finds the edges out of some nodes.
+
+        Args:
+            nodes: The sources, `[listed]`.
+
+        Returns:
+            The edge ids, `[found]`. Those out of `nodes[0]` come first, then those out of
+            `nodes[1]`, and so on.
+        """
         return self._ask("incident_edges", SRC, nodes=nodes)[0]
 
     def edge_ids(self, src: Ids, dst: Ids) -> Tensor:
-        """For each pair, the lowest id of an edge `src[i] -> dst[i]`, or -1 if there is none."""
+        """Finds one edge for each pair of nodes.
+
+        Args:
+            src: The source of each pair, `[pairs]`.
+            dst: The destination of each pair, `[pairs]`.
+
+        Returns:
+            For each pair, the lowest id of an edge `src[i] -> dst[i]`, or -1 if there is none,
+            `[pairs]`.
+        """
         return self._ask("find_edges", src=src, dst=dst)[0]
 
     def edges_between(self, src: Ids, dst: Ids) -> Tensor:
-        """The ids of all edges `src[i] -> dst[i]`, pair by pair."""
+        """Finds every edge for each pair of nodes.
+
+        Args:
+            src: The source of each pair, `[pairs]`.
+            dst: The destination of each pair, `[pairs]`.
+
+        Returns:
+            The ids of all edges `src[i] -> dst[i]`, pair after pair, `[found]`. A pair with no edge
+            adds nothing.
+        """
         return self._ask("edges_between", src=src, dst=dst)[0]
 
     def sort(self, by: Literal["src", "dst"] = "src") -> tuple[Graph, Tensor]:
-        """The edges sorted by one end, then the other, then id; and each one's old id."""
+        """Sorts the edges by one end, then by the other, and then by id.
+
+        A batch stays a batch of the same graphs.
+
+        Args:
+            by: The end to sort by first, `"src"` or `"dst"`.
+
+        Returns:
+            The sorted graph, and the id that each of its edges has in this graph, `[edges]`. Index
+            an edge tensor with those ids to put it in the new order.
+        """
         graph, (edge_ids,) = self._derive("sort", side_of("by", by))
         graph._parts = self._parts
         return graph, edge_ids
 
     def coalesce(self) -> tuple[Graph, Tensor]:
-        """One edge for each distinct pair, sorted; and for each old edge its new id."""
+        """Merges the edges that have the same source and the same destination.
+
+        A batch stays a batch.
+
+        Returns:
+            The new graph, and the new id of each edge of this graph, `[edges]`. The new graph has
+            one edge for each distinct pair, sorted by source and then by destination. Give the ids
+            to `ew.ops.scatter` as its index, to merge edge features.
+
+        Examples:
+            >>> merged, new_ids = ew.Graph([1, 0, 1], [0, 1, 0]).coalesce()
+            >>> merged.num_edges, new_ids
+            (2, tensor([1, 0, 1]))
+        """
         graph, (merged_into,) = self._derive("coalesce")
         return self._keep_parts(graph), merged_into
 
     def slice(self, nodes: Ids, by: Literal["src", "dst"] = "dst") -> tuple[Graph, Tensor]:
-        """The bipartite graph whose node `i` of one side is `nodes[i]`; and the edges' old ids."""
+        """Keeps some nodes of one side, with all their edges.
+
+        Node `i` of that side is then `nodes[i]`. The other side keeps all its nodes and their ids.
+
+        Args:
+            nodes: The nodes to keep, `[listed]`.
+            by: Their side. With `"dst"` they keep their in-edges, and with `"src"` their out-edges.
+
+        Returns:
+            A bipartite graph, and the id that each of its edges has in this graph, `[kept]`.
+        """
         graph, (edge_ids,) = self._derive("slice", side_of("by", by), nodes=nodes)
         graph._bipartite = graph._renumbered = True
         return graph, edge_ids
 
     def subgraph(self, nodes: Ids, dst_nodes: Ids | None = None) -> tuple[Graph, Tensor]:
-        """The edges among `nodes`, which are numbered as listed; and the edges' old ids.
+        """Keeps some nodes, and the edges among them.
 
-        With `dst_nodes`, the bipartite graph of the edges from `nodes` to those.
+        The nodes are numbered as listed, so node `i` of the result is `nodes[i]`. The edges keep
+        their order.
+
+        Args:
+            nodes: The nodes to keep, each at most once, `[listed]`. With `dst_nodes`, these are
+                only the sources.
+            dst_nodes: The destinations to keep, each at most once, `[destinations]`. The result is
+                then the bipartite graph of the edges from `nodes` to these. They must be given if
+                this graph's numbers of sources and destinations differ.
+
+        Returns:
+            The subgraph, and the id that each of its edges has in this graph, `[kept]`.
+
+        Examples:
+            >>> part, old_ids = ew.Graph([0, 1, 2], [1, 2, 0]).subgraph([2, 1])
+            >>> part.edges(), old_ids
+            ((tensor([1]), tensor([0])), tensor([1]))
         """
         if dst_nodes is None and self.num_src != self.num_dst:
             raise ValueError(
@@ -233,14 +416,28 @@ class Graph:
         return graph, edge_ids
 
     def edge_subgraph(self, edges: Ids) -> Graph:
-        """The listed edges, in that order, on the same nodes."""
+        """Keeps some edges, and all the nodes.
+
+        Args:
+            edges: The ids of the edges to keep, `[listed]`.
+
+        Returns:
+            A graph on the same nodes, whose edge `i` is the edge `edges[i]` of this one.
+        """
         listed = as_ids("edges", edges)
         if listed.dim() == 1 and (found := self._on_device(_derived.Edges.edge_subgraph, listed)):
             return self._beside(found)
         return self._derive("edge_subgraph", edges=edges)[0]
 
     def reverse(self) -> Graph:
-        """Every edge turned round, with the same id."""
+        """Turns every edge round.
+
+        A batch stays a batch.
+
+        Returns:
+            A graph whose sources are this one's destinations, and the other way round. Each edge
+            keeps its id.
+        """
         found = self._on_device(_derived.Edges.reverse)
         graph = self._beside(found) if found else self._derive("reverse")[0]
         if self._parts is not None:
@@ -248,7 +445,19 @@ class Graph:
         return graph
 
     def add_self_loops(self) -> Graph:
-        """With an edge `i -> i` appended for every node, whether or not it has one already."""
+        """Adds an edge `i -> i` for every node, whether or not it has one already.
+
+        A batch stays a batch. Its new loops come after all its other edges, so sort it before you
+        call `batch_num_edges`.
+
+        Returns:
+            A graph with this one's edges, and then the loops. The loop of node `i` has the id
+            `num_edges + i`.
+
+        Raises:
+            ValueError: If the numbers of sources and destinations differ, here or in any graph of a
+                batch.
+        """
         fits = self.num_src == self.num_dst <= _arrays.MAX_COUNT - self.num_edges
         found = fits and self._with_square_parts()._on_device(_derived.Edges.add_self_loops)
         graph = (
@@ -258,7 +467,17 @@ class Graph:
         return self._keep_parts(graph, None if sizes is None else sizes[:, EDGE] + sizes[:, DST])
 
     def remove_self_loops(self) -> tuple[Graph, Tensor]:
-        """Without the edges `i -> i`; and the remaining edges' old ids."""
+        """Removes every edge `i -> i`.
+
+        A batch stays a batch.
+
+        Returns:
+            The graph without loops, and the id that each of its edges has in this graph, `[kept]`.
+
+        Raises:
+            ValueError: If the numbers of sources and destinations differ, here or in any graph of a
+                batch.
+        """
         nodes = self._with_square_parts()._part_sizes()[:, DST]
         square = self.num_src == self.num_dst
         if square and (found := self._on_device(_derived.Edges.remove_self_loops, nodes)):
@@ -267,11 +486,28 @@ class Graph:
         return self._keep_parts(graph), edge_ids
 
     def batch_num_nodes(self) -> Tensor:
-        """The nodes (for bipartite parts, the destinations) of each graph in a batch."""
+        """Counts the nodes of each graph in a batch that `ew.batch` made.
+
+        For bipartite graphs it counts the destinations.
+
+        Returns:
+            The counts, `[graphs]`. A graph that is not a batch counts as a batch of one.
+        """
         return self._part_sizes()[:, DST].to(self._device, self._idtype, copy=True)
 
     def batch_num_edges(self) -> Tensor:
-        """The edges of each graph in a batch, as the lengths of segments of an edge tensor."""
+        """Counts the edges of each graph in a batch that `ew.batch` made.
+
+        Each graph's edges lie together, so the counts are the lengths of the segments of an edge
+        tensor.
+
+        Returns:
+            The counts, `[graphs]`. A graph that is not a batch counts as a batch of one.
+
+        Raises:
+            ValueError: If each graph's edges no longer lie together, because self-loops were added
+                to the batch. Add them before batching, or call `sort` first.
+        """
         if (
             self._parts is not None
             and not _tracing.is_tracing()

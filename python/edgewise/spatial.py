@@ -139,24 +139,37 @@ def radius_graph(
     queries: Tensor | None = None,
     query_batch: Ids | None = None,
 ) -> tuple[Graph, Tensor]:
-    """An edge to each point from every point that is nearer to it than `cutoff`.
+    """Makes an edge to each point from every point that is nearer to it than `cutoff`.
+
+    The points may be a batch of separate sets, such as molecules. Each set is called a *part*. The
+    points may also lie in a *cell* that repeats through space, as in a crystal. The copies of a
+    point in the other cells are its periodic *images*.
 
     Args:
-        pos: The positions, [points, dimensions].
+        pos: The positions, `[points, dimensions]`. With a cell there must be three dimensions.
         cutoff: The distance. A pair at exactly this distance gets no edge.
-        cell: The lattice vectors as rows, [3, 3], or [parts, 3, 3] for a batch. With a cell, each
-            periodic image of a point gets an edge of its own. Points may lie outside the cell.
-        periodic: Whether the cell repeats: one flag, one for each of its rows, or [parts, 3].
-        batch: The part that each point belongs to, [points], sorted. Edges stay within a part.
-        max_neighbors: A point that has more edges than this keeps the nearest.
-        self_loops: Whether a point finds itself. It always finds its own periodic images.
-        queries: Other points, [queries, dimensions], to be the destinations of a bipartite graph.
-        query_batch: As `batch`, for `queries`.
+        cell: The lattice vectors as rows, `[3, 3]`, or `[parts, 3, 3]` for a batch. With a cell,
+            each image of a point gets an edge of its own. Points may lie outside the cell. By
+            default nothing repeats.
+        periodic: Whether the cell repeats. Give one flag; one for each lattice vector, `[3]`; or
+            those for each part, `[parts, 3]`. It matters only with a cell.
+        batch: The part that each point belongs to, `[points]`, in ascending order. Edges stay
+            within a part. By default all points are in one.
+        max_neighbors: The most edges that a point may get. One that has more keeps the nearest. By
+            default there is no limit.
+        self_loops: Whether a point gets an edge from itself. Edges from its own images do not
+            depend on this.
+        queries: Other points to find neighbours for, `[queries, dimensions]`. The graph is then
+            bipartite, with `pos` as its sources and these as its destinations.
+        query_batch: The part that each query belongs to, `[queries]`, in ascending order. With
+            `queries`, give both this and `batch`, or neither.
 
     Returns:
-        The graph, with its edges sorted by destination and then by source; and `shifts`,
-        [edges, 3], whole numbers in the dtype of `pos`. The vector from an edge's destination to
-        its source is `pos[src] - pos[dst] + shifts @ cell`. Without a cell the shifts are zeros.
+        The graph and `shifts`. The graph's edges are sorted by destination and then by source.
+        `shifts`, `[edges, 3]`, says which image each edge comes from, as whole numbers in the dtype
+        of `pos`. The vector from an edge's destination to its source is
+        `pos[src] - pos[dst] + shifts @ cell`. Without a cell the shifts are zeros, which cannot be
+        changed in place.
 
     Examples:
         >>> cell = 4 * torch.eye(3)
@@ -185,22 +198,29 @@ def knn_graph(
     queries: Tensor | None = None,
     query_batch: Ids | None = None,
 ) -> Graph:
-    """An edge to each point from each of its `k` nearest others, by exact Euclidean distance.
+    """Makes an edge to each point from each of its `k` nearest neighbours.
+
+    The search is exact, and the distance is Euclidean. The points may be a batch of separate sets.
+    Each set is called a *part*.
 
     Args:
-        pos: The positions or features, [points, dimensions].
+        pos: The positions or features, `[points, dimensions]`.
         k: The number of neighbours. A point whose part has fewer gets them all.
-        batch: The part that each point belongs to, [points], sorted. Edges stay within a part.
+        batch: The part that each point belongs to, `[points]`, in ascending order. Edges stay
+            within a part. By default all points are in one.
         self_loops: Whether a point may be among its own nearest.
-        queries: Other points, [queries, dimensions], to be the destinations of a bipartite graph.
-        query_batch: As `batch`, for `queries`.
+        queries: Other points to find neighbours for, `[queries, dimensions]`. The graph is then
+            bipartite, with `pos` as its sources and these as its destinations.
+        query_batch: The part that each query belongs to, `[queries]`, in ascending order. With
+            `queries`, give both this and `batch`, or neither.
 
     Returns:
         The graph, with its edges sorted by destination and then by distance. Of two points that are
         equally far, the one with the lower id comes first.
 
     Examples:
-        >>> ew.spatial.knn_graph(torch.tensor([[0.0], [1.0], [3.0]]), 1).edges()
+        >>> pos = torch.tensor([[0.0], [1.0], [3.0]])
+        >>> ew.spatial.knn_graph(pos, 1).edges()
         (tensor([1, 0, 1]), tensor([0, 1, 2]))
     """
     pos, queries = _as_tensor(pos), _as_tensor(queries)
@@ -232,18 +252,25 @@ def farthest_points(
 ) -> Tensor:
     """Picks points one by one, each as far as can be from those picked before.
 
+    The points may be a batch of separate sets. Each set is called a *part*, and has its own picks.
+
     Args:
-        pos: The positions, [points, dimensions].
-        count: How many to pick from each part: one number, or one for each part.
-        batch: The part that each point belongs to, [points], sorted.
-        start: Each part's first pick, counted within the part: one number, or one for each part.
+        pos: The positions, `[points, dimensions]`.
+        count: How many to pick from each part: one number, or one for each part, `[parts]`. It may
+            not be more than the part has.
+        batch: The part that each point belongs to, `[points]`, in ascending order. By default all
+            points are in one.
+        start: Each part's first pick, counted within the part: one number, or one for each part,
+            `[parts]`.
 
     Returns:
-        The ids, part after part, in the order that they were picked. None comes twice. Of two
-        points that are equally far, the one with the lower id is picked.
+        The picks as int64 rows of `pos`, `[picked]`. They come part after part, in the order that
+        they were picked. None comes twice. Of two points that are equally far, the one with the
+        lower id is picked.
 
     Examples:
-        >>> ew.spatial.farthest_points(torch.tensor([[0.0], [1.0], [2.0], [4.0]]), 3)
+        >>> pos = torch.tensor([[0.0], [1.0], [2.0], [4.0]])
+        >>> ew.spatial.farthest_points(pos, 3)
         tensor([0, 3, 2])
     """
     pos = _as_tensor(pos)

@@ -56,14 +56,36 @@ def _each(values: Sequence[int], counts: Sequence[int], like: Graph) -> Tensor:
 class TypedGraph:
     """A graph whose nodes and edges have types. Like a `Graph`, it never changes.
 
-    `edges` maps each relation, a triple (source type, edge type, destination type), to its sources
-    and destinations. Nodes are numbered from 0 within their type, and edges within their relation.
-    `num_nodes` maps node types to counts; one that is left out is one more than the largest id.
-    With `num_src` and `num_dst` in its place the graph is bipartite, as a sampled block is.
+    Each edge belongs to a *relation*, which is a triple of names: the source's type, the edge's
+    type and the destination's type. Nodes are numbered from 0 within their type, and edges within
+    their relation. `graph[relation]` gives one relation's edges as a `Graph`. A method that takes a
+    relation also takes its edge type alone, if no other relation has that.
 
-    >>> g = ew.TypedGraph({("user", "rates", "film"): ([0, 0, 1], [0, 1, 1])}, {"user": 3})
-    >>> g.num_nodes
-    {'user': 3, 'film': 2}
+    The *flat* graph, `graph.flat`, has all nodes and edges in one `Graph`. There the nodes are
+    numbered type after type, and the edges relation after relation.
+
+    With `num_src` and `num_dst` in place of `num_nodes`, the graph is bipartite. Each type's
+    sources and destinations are then separate sets of nodes, as in the graphs that a sampler makes
+    for each layer.
+
+    Args:
+        edges: A dict from each relation to a pair, of its sources and its destinations. Each of the
+            two is a list of ids, `[edges]`. There must be at least one relation.
+        num_nodes: A dict from node types to their numbers of nodes. For a type that is left out,
+            the number is one more than its largest id.
+        num_src: For a bipartite graph, the same for the sources of each type.
+        num_dst: For a bipartite graph, the same for the destinations of each type.
+
+    Raises:
+        ValueError: If an id is out of range, if the ids are on several devices, or if `num_nodes`
+            comes with `num_src` or `num_dst`.
+
+    Examples:
+        >>> g = ew.TypedGraph({("user", "rates", "film"): ([0, 0, 1], [0, 1, 1])}, {"user": 3})
+        >>> g.num_nodes
+        {'user': 3, 'film': 2}
+        >>> g["rates"]
+        Graph(num_src=3, num_dst=2, num_edges=3)
     """
 
     _schema: Schema
@@ -121,10 +143,27 @@ class TypedGraph:
         node_types: Sequence[str],
         edge_types: Sequence[str],
     ) -> tuple[TypedGraph, dict[str, Tensor], dict[Relation, Tensor]]:
-        """The typed form of `graph`, and each type's nodes and each relation's edges in `graph`.
+        """Makes a typed graph from a `Graph` and the types of its nodes and edges.
 
-        Node `i` has the type `node_types[node_type_ids[i]]`, and edge `i` the type
-        `edge_types[edge_type_ids[i]]`. Each triple of types that has an edge becomes a relation.
+        Each triple of types that has an edge becomes a relation.
+
+        Args:
+            graph: A graph with one set of nodes, and at least one edge.
+            node_type_ids: Each node's type, as a position in `node_types`, `[nodes]`.
+            edge_type_ids: Each edge's type, as a position in `edge_types`, `[edges]`.
+            node_types: The names of the node types, each once.
+            edge_types: The names of the edge types.
+
+        Returns:
+            The typed graph, and two dicts that lead back to `graph`. The first has, for each node
+            type, the ids of its nodes in `graph`, `[nodes of the type]`. The second has, for each
+            relation, the ids of its edges in `graph`, `[edges of the relation]`.
+
+        Examples:
+            >>> g, names = ew.Graph([0, 2], [1, 1]), ["user", "film"]
+            >>> typed, nodes, _ = ew.TypedGraph.from_flat(g, [0, 1, 0], [0, 0], names, ["rates"])
+            >>> nodes
+            {'user': tensor([0, 2]), 'film': tensor([1])}
         """
         _untyped.expect_graph(graph)
         of_node = _read_types("node_type_ids", node_type_ids, graph.num_nodes, len(node_types))
@@ -169,7 +208,11 @@ class TypedGraph:
 
     @property
     def num_nodes(self) -> dict[str, int]:
-        """The number of nodes of each type, for a graph that is not bipartite."""
+        """The number of nodes of each type.
+
+        Raises:
+            ValueError: If the graph is bipartite. Use `num_src` or `num_dst` then.
+        """
         if self.is_bipartite:
             raise ValueError("a bipartite graph has no num_nodes: use num_src or num_dst")
         return self.num_src
@@ -186,58 +229,136 @@ class TypedGraph:
 
     @property
     def idtype(self) -> torch.dtype:
-        """The dtype of the ids that this graph returns."""
+        """The dtype of the ids that this graph returns: `torch.int32` or `torch.int64`."""
         return self._any().idtype
 
     @property
     def device(self) -> torch.device:
-        """Where the ids that this graph returns are."""
+        """The device of the ids that this graph returns."""
         return self._any().device
 
     @property
     def flat(self) -> Graph:
-        """All nodes and edges as one `Graph`, on which every operator works."""
+        """All nodes and edges as one `Graph`, on which every operator works.
+
+        Its nodes are numbered type after type, and its edges relation after relation.
+        """
         if self._flat is None:
             with _arrays.ordinary():
                 self._flat = self._flattened()
         return self._flat
 
     def __getitem__(self, relation: Key) -> Graph:
-        """One relation's edges. Its edge type is enough if no other relation has that."""
+        """Gives one relation's edges, as in `graph["rates"]`.
+
+        Args:
+            relation: The relation. Its edge type is enough if no other relation has that.
+
+        Returns:
+            A `Graph` whose ids are counted within the two node types. It is bipartite if those
+            types differ, or if this graph is bipartite.
+        """
         return self._relation_graph(self._schema.relation(relation))
 
     def to(self, device: torch.device | str) -> TypedGraph:
-        """The same graph on another device."""
+        """Gives the same graph on another device.
+
+        Args:
+            device: The device, such as `"cpu"` or `"cuda"`.
+
+        Returns:
+            A typed graph with the same edges, which returns its ids on `device`.
+        """
         return self._mapped(lambda graph: graph.to(device))
 
     def node_type_ids(self, side: Side = "src") -> Tensor:
-        """For each node of the flat graph, the number of its type. `side` matters if bipartite."""
+        """Gives the type of each node of the flat graph.
+
+        Args:
+            side: `"src"` for the sources, or `"dst"` for the destinations. It matters only if the
+                graph is bipartite.
+
+        Returns:
+            Each node's type as a position in `node_types`, `[nodes]`. In a bipartite graph it is a
+            position among the keys of `num_src` or of `num_dst`.
+        """
         return self._type_ids(side_of("side", side)).clone()
 
     def relation_ids(self) -> Tensor:
-        """For each edge of the flat graph, the number of its relation."""
+        """Gives the relation of each edge of the flat graph.
+
+        Returns:
+            Each edge's relation as a position in `relations`, `[edges]`.
+        """
         return self._type_ids(EDGE).clone()
 
     def join_nodes(self, features: Mapping[str, Tensor], side: Side = "src") -> Tensor:
-        """One tensor for the flat graph's nodes, from a tensor for each type that has nodes."""
+        """Joins a tensor for each node type into one tensor for the flat graph.
+
+        Args:
+            features: A dict from node types to tensors, each `[nodes of the type, ...]`. The shapes
+                must agree after the first dimension. Only a type with no nodes may be left out.
+            side: `"src"` if the rows are the sources', or `"dst"` if they are the destinations'. It
+                matters only if the graph is bipartite.
+
+        Returns:
+            The rows, type after type, `[nodes, ...]`.
+        """
         return self._join(features, side_of("side", side))
 
     def join_edges(self, features: Mapping[Any, Tensor]) -> Tensor:
-        """One tensor for the flat graph's edges, from a tensor for each relation that has edges."""
+        """Joins a tensor for each relation into one tensor for the flat graph.
+
+        Args:
+            features: A dict from relations to tensors, each `[edges of the relation, ...]`. The
+                shapes must agree after the first dimension. Only a relation with no edges may be
+                left out.
+
+        Returns:
+            The rows, relation after relation, `[edges, ...]`.
+        """
         return self._join(features, EDGE)
 
     def split_nodes(self, rows: Tensor, side: Side = "dst") -> dict[str, Tensor]:
-        """The inverse of `join_nodes`, as views."""
+        """Splits a tensor for the flat graph's nodes by type. This undoes `join_nodes`.
+
+        Args:
+            rows: A row for each node of the flat graph, `[nodes, ...]`.
+            side: `"src"` if the rows are the sources', or `"dst"` if they are the destinations'. It
+                matters only if the graph is bipartite. The default suits a layer's output, whereas
+                that of `join_nodes` suits its input.
+
+        Returns:
+            A dict from node types to views of `rows`, each `[nodes of the type, ...]`.
+        """
         return self._split(rows, side_of("side", side))
 
     def split_edges(self, rows: Tensor) -> dict[Relation, Tensor]:
-        """The inverse of `join_edges`, as views."""
+        """Splits a tensor for the flat graph's edges by relation. This undoes `join_edges`.
+
+        Args:
+            rows: A row for each edge of the flat graph, `[edges, ...]`.
+
+        Returns:
+            A dict from relations to views of `rows`, each `[edges of the relation, ...]`.
+        """
         return self._split(rows, EDGE)
 
     def subgraph(self, nodes: Mapping[str, Ids]) -> tuple[TypedGraph, dict[Relation, Tensor]]:
-        """The edges among `nodes`, which are numbered as listed; and the edges' old ids.
+        """Keeps some nodes, and the edges among them.
 
-        A type that `nodes` leaves out keeps no node.
+        The nodes of each type are numbered as listed.
+
+        Args:
+            nodes: A dict from node types to the nodes to keep, `[listed]`, each at most once. A
+                type that is left out keeps no node.
+
+        Returns:
+            The subgraph, and a dict from each relation to the ids that its edges have in this
+            graph, `[kept]`.
+
+        Raises:
+            ValueError: If the graph is bipartite.
         """
         if self.is_bipartite:
             raise ValueError("subgraph needs a graph that is not bipartite")
@@ -255,21 +376,41 @@ class TypedGraph:
         return part, part.split_edges(edges - _each(self._bounds(EDGE)[:-1], lengths, graph))
 
     def edge_subgraph(self, edges: Mapping[Any, Ids]) -> TypedGraph:
-        """The listed edges, on the same nodes. A relation that is left out keeps no edge."""
+        """Keeps some edges, and all the nodes.
+
+        Args:
+            edges: A dict from relations to the ids of the edges to keep, `[listed]`. A relation
+                that is left out keeps no edge.
+
+        Returns:
+            A typed graph with the same nodes and relations. Its edges are numbered as listed.
+        """
         ids, lengths = self._flat_ids("edges", edges, EDGE)
         return self._of_flat(
             self._schema, (*self._counts[:2], lengths), self.flat.edge_subgraph(ids)
         )
 
     def select(self, relations: Iterable[Key]) -> TypedGraph:
-        """Only those relations, in that order, and the node types that they join."""
+        """Keeps some relations, and the node types that they join.
+
+        Args:
+            relations: One or more relations, each once.
+
+        Returns:
+            A typed graph with only those relations, in that order. Nodes and edges keep their ids.
+        """
         chosen = tuple(map(self._schema.relation, relations))
         if not chosen or len(set(chosen)) < len(chosen):
             raise ValueError("relations must list one or more relations, each once")
         return self._selected(chosen, sources_first=False)
 
     def reverse(self) -> TypedGraph:
-        """Every edge turned round, with the same id and edge type."""
+        """Turns every edge round.
+
+        Returns:
+            A typed graph in which each edge has the same id and edge type. So the relation
+            `("user", "rates", "film")` becomes `("film", "rates", "user")`.
+        """
         made = self._mapped(Graph.reverse)
         made._schema = self._schema.reversed()
         made._counts = [self._counts[at] for at in (DST, SRC, EDGE)]
@@ -277,11 +418,23 @@ class TypedGraph:
         return made
 
     def batch_num_nodes(self) -> dict[str, Tensor]:
-        """For each type, its nodes (if bipartite, its destinations) in each graph of a batch."""
+        """Counts the nodes of each type in each graph of a batch that `ew.batch` made.
+
+        For bipartite graphs it counts the destinations.
+
+        Returns:
+            A dict from node types to counts, `[graphs]`. A graph that is not a batch counts as a
+            batch of one.
+        """
         return self._by_type(DST, self._part_sizes()[DST].to(self.device, self.idtype, copy=True))
 
     def batch_num_edges(self) -> dict[Relation, Tensor]:
-        """For each relation, its edges in each graph of a batch."""
+        """Counts the edges of each relation in each graph of a batch that `ew.batch` made.
+
+        Returns:
+            A dict from relations to counts, `[graphs]`. A graph that is not a batch counts as a
+            batch of one.
+        """
         return self._by_type(EDGE, self._part_sizes()[EDGE].to(self.device, self.idtype, copy=True))
 
     def __repr__(self) -> str:
@@ -539,9 +692,27 @@ def _read_types(name: str, ids: Ids, rows: int, count: int) -> Tensor:
 
 
 def batch(graphs: Iterable[Any]) -> Any:
-    """The disjoint union of `Graph`s, or of `TypedGraph`s that have the same types.
+    """Joins several graphs into one, with no edge between them: their disjoint union.
 
-    Nodes and edges are numbered graph after graph; in a typed graph, within each type.
+    Nodes and edges are numbered graph after graph. In a typed graph that holds within each node
+    type and each relation. So join the graphs' features with `torch.cat`, in the same order.
+
+    The result remembers its graphs, for `batch_num_nodes`, `batch_num_edges` and `unbatch`. If one
+    of `graphs` is a batch already, each graph in it counts as one of the new batch.
+
+    Args:
+        graphs: One or more graphs. Either each is a `Graph`, or each is a `TypedGraph` with the
+            same node types and relations in the same order.
+
+    Returns:
+        A `Graph` or a `TypedGraph`, as was given.
+
+    Examples:
+        >>> both = ew.batch([ew.Graph([0], [1]), ew.Graph([0, 1], [1, 2])])
+        >>> both.edges()
+        (tensor([0, 2, 3]), tensor([1, 3, 4]))
+        >>> both.batch_num_nodes()
+        tensor([2, 3])
     """
     graphs = list(graphs) if isinstance(graphs, Iterable) else graphs
     if not isinstance(graphs, list) or not graphs or not isinstance(graphs[0], TypedGraph):
@@ -567,7 +738,19 @@ def batch(graphs: Iterable[Any]) -> Any:
 
 
 def unbatch(graph: Any) -> list[Any]:
-    """The graphs of a batch. Each keeps its edges in their order."""
+    """Splits a batch into its graphs again.
+
+    Args:
+        graph: A `Graph` or `TypedGraph` that `batch` made. Any other counts as a batch of one.
+
+    Returns:
+        The graphs, in order. Each numbers its nodes from 0, and keeps its edges in their order.
+
+    Examples:
+        >>> both = ew.batch([ew.Graph([0], [1]), ew.Graph([0, 1], [1, 2])])
+        >>> ew.unbatch(both)
+        [Graph(num_nodes=2, num_edges=1), Graph(num_nodes=3, num_edges=2)]
+    """
     if not isinstance(graph, TypedGraph):
         return _untyped.unbatch(graph)
     return split(graph, graph._part_sizes())

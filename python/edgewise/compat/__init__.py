@@ -12,10 +12,26 @@ _FOLDER = _names.FOLDER
 
 
 def install() -> None:
-    """From now on, `import dgl` and `import torch_scatter` give edgewise's, in workers too.
+    """Makes `import dgl` and `import torch_scatter` give edgewise's stand-ins from now on.
 
-    So do `pyg_lib`, `torch_cluster` and `torch_sparse`, each where the original does not import.
-    PyG looks for those when it is imported, so call this before that.
+    A stand-in is a package with the original's names, which runs on edgewise. There are also
+    stand-ins for `pyg_lib`, `torch_cluster` and `torch_sparse`. Each of those three is used only
+    where the original does not import. All this holds in worker processes too.
+
+    Call this before you import PyG, for PyG looks for those packages when it is imported. A later
+    call warns if PyG has missed them.
+
+    Where PyTorch has no `torch.jit.script`, this also supplies one that returns its argument
+    unchanged. PyG needs it in order to import.
+
+    Raises:
+        ImportError: If another `dgl` or `torch_scatter` is already imported.
+
+    Examples:
+        >>> ew.compat.install()
+        >>> import dgl
+        >>> dgl.graph(([0, 1], [1, 2])).num_nodes()
+        3
     """
     for name in ("dgl", "torch_scatter"):
         module = sys.modules.get(name)

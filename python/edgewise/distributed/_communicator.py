@@ -203,11 +203,26 @@ def device_of(kind: str) -> torch.device:
 
 
 def init(device: str = "cpu", timeout: float = TIMEOUT_SECONDS) -> torch.device:
-    """Join the job that torchrun started, and return this rank's device. Outside one, stay alone.
+    """Joins the job that torchrun started.
 
-    `device` is "cpu", "cuda" or "npu", for gloo, nccl or hccl. A rank that has waited `timeout`
-    seconds for another raises `ConnectionError`. If it waits in nccl or hccl, outside any loader,
-    PyTorch ends the process after twice that time.
+    Each process of the job is called a *rank*. Every rank calls this before the rest of
+    `ew.distributed`, unless you make a process group yourself. Outside a job, the process is the
+    only rank.
+
+    Args:
+        device: The kind of device to train on: `"cpu"`, `"cuda"` or `"npu"`. The ranks then talk by
+            gloo, nccl or hccl respectively.
+        timeout: How many seconds a rank waits for another, before it raises `ConnectionError`. If
+            it waits in nccl or hccl, outside any loader, PyTorch instead ends the process after
+            twice that time.
+
+    Returns:
+        This rank's device. A GPU or NPU is chosen by torchrun's `LOCAL_RANK`, and becomes the
+        current one.
+
+    Examples:
+        >>> device = ew.distributed.init("cpu", timeout=60)  # doctest: +SKIP
+        >>> model = ew.nn.SAGEConv(8, 4, "mean").to(device)  # doctest: +SKIP
     """
     own, limit = device_of(device), datetime.timedelta(seconds=timeout)
     if timeout <= 0:
@@ -223,7 +238,15 @@ def init(device: str = "cpu", timeout: float = TIMEOUT_SECONDS) -> torch.device:
 
 
 def leave() -> None:
-    """End this rank's share of the job, once its loaders are idle and every rank has come here."""
+    """Ends this process's share of the job that `init` joined.
+
+    Every process calls this. It waits until its own loaders are idle and all the others have come
+    here. Then it closes the process group. Outside a job it does nothing.
+
+    Examples:
+        >>> device = ew.distributed.init()  # doctest: +SKIP
+        >>> ew.distributed.leave()  # doctest: +SKIP
+    """
     global _current
     if _current is not None and _current.world is not None:
         _current.worker.shutdown()

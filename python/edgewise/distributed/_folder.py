@@ -26,10 +26,33 @@ _AGAIN = "copy it again, or make the partition anew"
 
 @dataclass(frozen=True, eq=False, init=False, slots=True)
 class Part:
-    """From `open_part`: one rank's nodes, with their in-edges and their data, mapped from disk.
+    """One process's share of a graph: some nodes, with their in-edges and their data.
 
-    The partition numbers the nodes part after part: row `i` here is its node `first + i`, and was
-    node `node_ids[i]` of the data.
+    Get one from `open_part`; it cannot be made directly. Its tensors are mapped from disk. Changing
+    one does not change the file. Features, labels and masks are `None` if the data had none.
+
+    A node has three numbers. It is *row* `i` of this part. It is node `first + i` of the partition,
+    which numbers the nodes part after part. It was node `node_ids[i]` of the data that was split.
+
+    Attributes:
+        index: Which part this is, from 0. It equals the rank of this process.
+        num_parts: The number of parts, which is the number of processes.
+        first: The partition's number for row 0 of this part.
+        num_nodes: The number of nodes in this part.
+        num_edges: The number of edges into this part's nodes.
+        total_nodes: The number of nodes in all parts.
+        total_edges: The number of edges in all parts.
+        node_ids: Each row's id in the data that was split, `[num_nodes]`, in ascending order.
+        x: The features, `[num_nodes, features]`. They are float16 if the data's were, and otherwise
+            float32.
+        y: The labels, `[num_nodes]`, as int64 or float64.
+        train_mask: Which rows are for training, `[num_nodes]`, as booleans.
+        val_mask: Which rows are for validation, `[num_nodes]`, as booleans.
+        test_mask: Which rows are for testing, `[num_nodes]`, as booleans.
+
+    Examples:
+        >>> part = ew.distributed.open_part("parts")  # doctest: +SKIP
+        >>> train_rows = part.train_mask.nonzero()[:, 0]  # doctest: +SKIP
     """
 
     index: int
@@ -154,7 +177,27 @@ def read_part(root: Path, index: int, ranks: int) -> Part:
 
 
 def open_part(path: str | os.PathLike[str]) -> Part:
-    """Check and map this rank's part. Every rank calls it, and all raise if one finds a fault."""
+    """Opens this process's part of a graph that `partition` split.
+
+    It checks the part's files against their checksums, and maps them into memory. Every rank (each
+    process of the job) must call it. If one finds a fault, all raise an error.
+
+    Args:
+        path: The folder that `partition` wrote. Rank `r` needs only `partition.json` and the folder
+            `part-r` in it.
+
+    Returns:
+        The `Part` whose index is this process's rank.
+
+    Raises:
+        OSError: If the folder holds no partition.
+        ValueError: If the numbers of parts and ranks differ, if a file is missing or damaged, or if
+            the ranks opened different partitions.
+
+    Examples:
+        >>> device = ew.distributed.init()  # doctest: +SKIP
+        >>> part = ew.distributed.open_part("parts")  # doctest: +SKIP
+    """
     comm = _communicator.current()
     with comm.together():
         part = read_part(Path(path), comm.rank, comm.size)

@@ -34,11 +34,25 @@ class _Exchange(torch.autograd.Function):
 
 
 class FullGraph:
-    """Every edge into this rank's nodes. All ranks make one, and call `extend` in the same order.
+    """Every edge into one part's nodes, for training on the whole graph without sampling.
 
-    `graph` is bipartite. Its destinations are the part's nodes, and its sources those and then the
-    boundary: the other ranks' nodes that have an edge to here. `self_loops` gives each destination
-    exactly one loop.
+    Each rank (each process of the job) holds one part of the nodes. The part's *boundary* is the
+    other ranks' nodes that have an edge into it. Before each layer, `extend` fetches the boundary's
+    rows. All ranks must make a `FullGraph`, and call `extend` in the same order.
+
+    Args:
+        part: This rank's part, from `open_part`.
+        self_loops: Whether to give each destination exactly one loop, in place of any that it has.
+
+    Attributes:
+        graph: A bipartite `Graph`. Its destinations are the part's nodes. Its sources are those
+            nodes, and then the boundary.
+
+    Examples:
+        >>> part = ew.distributed.open_part("parts")  # doctest: +SKIP
+        >>> full = ew.distributed.FullGraph(part)  # doctest: +SKIP
+        >>> layer = ew.nn.SAGEConv(8, 4, "mean")
+        >>> scores = layer(full.graph, full.extend(part.x))  # doctest: +SKIP
     """
 
     def __init__(self, part: Part, *, self_loops: bool = False) -> None:
@@ -65,9 +79,19 @@ class FullGraph:
         self._asked = torch.from_numpy(asked)
 
     def extend(self, x: Tensor) -> Tensor:
-        """From a row for each of the part's nodes, one for each source of `graph`.
+        """Adds the boundary's rows to this part's, by an exchange with the other ranks.
 
-        In the backward pass, the boundary's gradients are added to their owners'.
+        In the backward pass, the boundary's gradients go back to the ranks that own those nodes,
+        and are added to theirs.
+
+        Args:
+            x: A row for each of the part's nodes, `[graph.num_dst, ...]`.
+
+        Returns:
+            A row for each source of `graph`, `[graph.num_src, ...]`. The rows of `x` come first.
+
+        Raises:
+            ConnectionError: If another rank has ended, is stuck or cannot be reached.
         """
         expect_tensor("x", x)
         if x.shape[:1] != (self.graph.num_dst,):

@@ -25,12 +25,53 @@ _CACHE_SHARE = 0.2
 
 
 class Loader(Epochs):
-    """`sampling.Loader` for a part. Every rank makes one, and iterates it in step with the others.
+    """Goes through a partitioned graph's nodes in mini-batches, as `ew.sampling.Loader` does.
 
-    `nodes` and the rows of `features` are this part's own. `batch_size` counts the seeds of all
-    ranks together, and a rank that has none in some step gets an empty batch. A batch's `seeds` are
-    rows of the part, and its `nodes` are in the partition's numbering. `weighted` draws by the
-    partition's `edge_weight`. The `cache_rows` most used rows of other ranks are kept here.
+    Each rank (each process of the job) holds one part of the nodes. Every rank makes a loader, and
+    iterates it in step with the others. Neighbours and features in other parts come from the ranks
+    that own them. All arguments but `part`, `nodes` and `cache_rows` must be the same on every
+    rank; for `features`, that means the names, the dtypes and the shape of a row.
+
+    The *seeds* are the nodes whose outputs are wanted. In each step, a rank's `Batch` has the seeds
+    that it owns, and is empty if it owns none. A batch's `seeds` are rows of the part. Its `nodes`
+    are in the partition's numbering, which counts the nodes part after part. Its `total` counts the
+    step's seeds on all ranks.
+
+    Args:
+        part: This rank's part, from `open_part`.
+        nodes: This rank's seeds, as rows of the part, each at most once, `[seeds]`.
+        fanouts: For each layer, how many in-edges each destination draws, or -1 for all. The input
+            layer is first.
+        batch_size: The number of seeds in a step, on all ranks together. The last step may have
+            fewer.
+        features: A dict from names to tensors with this part's rows, each `[part.num_nodes, ...]`.
+            A batch's `features` are the rows for its nodes, whichever rank has them. The tensors
+            must be dense, be on the CPU and need no gradient.
+        cache_rows: How many of the other ranks' nodes have their features kept on this one. They
+            are those with the most edges into this part, and are copied when the loader is made.
+            The default is a fifth as many as the part has nodes.
+        shuffle: Whether each epoch takes the seeds in a new random order.
+        seed: The random seed. With `epoch`, it decides the order and every draw.
+        weighted: Whether the partition's `edge_weight` gives each edge's relative chance. If not,
+            all edges are equally likely.
+        replace: Whether an edge may be drawn again. If not, a node with too few edges gets them
+            all.
+        self_loops: Whether to give each destination exactly one loop. Loops that are drawn are then
+            dropped.
+        edge_ids: Whether a batch has `edge_ids`. They are the ids in the data that was split.
+        prefetch: How many batches a background thread keeps ready. With 0, each is made when it is
+            asked for.
+
+    Attributes:
+        epoch: The number of the next epoch, from 0. Each pass over the loader adds one. Set it on
+            every rank to repeat an epoch, or to resume.
+
+    Examples:
+        >>> part = ew.distributed.open_part("parts")  # doctest: +SKIP
+        >>> rows, tables = range(part.num_nodes), {"x": part.x}  # doctest: +SKIP
+        >>> layer = ew.nn.SAGEConv(8, 4, "mean")
+        >>> for batch in ew.distributed.Loader(part, rows, [10], features=tables, batch_size=32):
+        ...     scores = layer(batch.blocks[0], batch.features["x"])  # doctest: +SKIP
     """
 
     def __init__(

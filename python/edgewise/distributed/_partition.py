@@ -23,7 +23,23 @@ METIS_EDGES = 50_000_000
 
 @dataclass(frozen=True)
 class Report:
-    """An edge belongs to the part of its destination, and is cut if its source is in another."""
+    """What `partition` made: the size of each part, and how many edges run between parts.
+
+    A *part* is the share of the nodes that one process holds. An edge belongs to the part of its
+    destination. It is *cut* if its source is in another part.
+
+    Attributes:
+        method: The method that was used, `"metis"` or `"stream"`.
+        cut_edges: The number of edges that are cut.
+        nodes: The number of nodes in each part.
+        edges: The number of edges in each part.
+        train_nodes: The number of training nodes in each part. All are 0 if the data has no
+            `train_mask`.
+
+    Examples:
+        >>> report = ew.distributed.partition("cora.npz", 2, "parts")  # doctest: +SKIP
+        >>> share_cut = report.cut_edges / sum(report.edges)  # doctest: +SKIP
+    """
 
     method: str
     cut_edges: int
@@ -116,10 +132,38 @@ def partition(
     *,
     method: str = "auto",
 ) -> Report:
-    """Split a graph and its node data into `out`, a new or empty folder.
+    """Splits a graph and its node data into parts, and writes them to a folder.
 
-    `data` is what `io.read_graph` reads or returns; or arrays named `edge_index`, `edge_weight`,
-    `x`, `y` and the masks, in a mapping or as a folder of .npy files, which need not fit in memory.
+    A *part* is the share that one process holds in distributed training: some nodes, with their
+    in-edges and their data. The parts get about equally many nodes, in-edges and training nodes,
+    with few edges between them. Call this once, in one process, before training. The edges are
+    taken as they are stored, and no reverse edge is added.
+
+    The data may be arrays with these names. `edge_index`, `[2, edges]`, is needed. The others are
+    `edge_weight`, `[edges]`; `x`, `[nodes, features]`; and `y`, `train_mask`, `val_mask` and
+    `test_mask`, each `[nodes]`.
+
+    Args:
+        data: A file that `ew.io.read_graph` reads, or what that returns. It may also be a mapping
+            of the arrays above, or a folder that has them as `.npy` files. Such files need not fit
+            in memory.
+        parts: The number of parts, which is the number of processes that will train.
+        out: The folder to write. It must be new or empty.
+        method: How to choose each node's part. `"metis"` uses METIS, which holds the whole graph in
+            memory and needs `pip install 'edgewise[partition]'`. `"stream"` makes greedy passes
+            over the edges, in far less memory. `"auto"` is `"metis"` up to 50 million edges, and
+            `"stream"` above that.
+
+    Returns:
+        A `Report` of the parts' sizes, and of how many edges run between parts.
+
+    Raises:
+        FileExistsError: If `out` exists and is not an empty folder.
+        ImportError: If METIS is to be used, and PyMetis is not installed.
+
+    Examples:
+        >>> data = {"edge_index": torch.randint(100, (2, 900)), "x": torch.randn(100, 8)}
+        >>> report = ew.distributed.partition(data, 2, "parts", method="stream")  # doctest: +SKIP
     """
     target = Path(out)
     if method not in METHODS:

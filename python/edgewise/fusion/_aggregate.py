@@ -48,16 +48,34 @@ def aggregate(
     edge: Any = None,
     reduce: str | Sequence[str] | None = "sum",
 ) -> Any:
-    """For each destination, `reduce` over its in-edges of what `message` gives, fused.
+    """Computes a message on each edge with your function, and reduces them at each destination.
 
-    `src`, `dst` and `edge` are each a tensor, or a tuple or dict of them, with a row for each
-    source, destination or edge. `message` gets those that are given, in that order, with a row for
-    each edge, and returns a tensor with as many. It may call any PyTorch function or module.
+    The function is *fused* with the reduction: its steps run together on a few edges at a time, so
+    no tensor with a row for every edge is stored. A step that cannot be fused runs as it was
+    written.
 
-    `reduce` is sum, mean, max or min. Several of them give a tuple, from one walk, and None gives
-    the messages themselves. A node with no in-edge gets 0, and edges that tie share the gradient.
+    Args:
+        graph: The graph.
+        message: The function. It gets those of `src`, `dst` and `edge` that are given, in that
+            order. Each tensor in them then has a row for each edge, `[edges, ...]`. It must return
+            one tensor, `[edges, ...]`. It may call any PyTorch function or module.
+        src: The sources' data, `[num_src, ...]`: a tensor, or a tuple or dict of them.
+        dst: The destinations' data, `[num_dst, ...]`: a tensor, or a tuple or dict of them.
+        edge: The edges' data, `[edges, ...]`: a tensor, or a tuple or dict of them.
+        reduce: How to combine the messages on a node's in-edges: `"sum"`, `"mean"`, `"max"` or
+            `"min"`. A sequence of these computes them all in one pass over the edges. `None` leaves
+            the messages as they are. Edges that tie in a max or min share the gradient.
 
-    >>> ew.aggregate(g, lambda q, k: torch.sigmoid(k + q) * q, src=queries, dst=keys)
+    Returns:
+        The reduced messages, `[num_dst, ...]`. A node with no in-edge gets 0. For a sequence of
+        reductions, the result is a tuple with one such tensor for each. For `reduce=None`, it is
+        the messages themselves, `[edges, ...]`.
+
+    Examples:
+        >>> g = ew.Graph([0, 1, 2, 2], [1, 2, 0, 1])
+        >>> queries, keys = torch.randn(2, 3, 16)
+        >>> ew.aggregate(g, lambda q, k: torch.sigmoid(k + q) * q, src=queries, dst=keys).shape
+        torch.Size([3, 16])
     """
     return _run(graph, message, (src, dst, edge), reduce, fuse=True)
 

@@ -42,11 +42,27 @@ open_reports: list[Report] = []
 
 @contextlib.contextmanager
 def fusion_report() -> Iterator[Report]:
-    """Collects what accelerated models do inside the block.
+    """Records what is fused, and what is not, inside a `with` statement.
 
-    >>> with ew.fusion_report() as report:
-    ...     model(x, edge_index)
-    >>> print(report)
+    It sees the calls of accelerated models, and those of `aggregate`. Print the report to get a
+    paragraph for each layer. Its attribute `events` is a list, in order, of named tuples with these
+    fields:
+
+    - `layer` names the layer.
+    - `kind` is `"fused"` for a reduction that stored no row for each edge. It is `"stored"` where
+        such rows had to be made. It is `"skipped"` for a gather or a layer that ran as written.
+    - `what` says what happened, in words.
+    - `where` is the file and line that made the call.
+
+    Yields:
+        The report. It fills as the calls are made, and can still be read afterwards.
+
+    Examples:
+        >>> g, x = ew.Graph([0, 1, 2], [1, 2, 0]), torch.randn(3, 16)
+        >>> with ew.fusion_report() as report:
+        ...     out = ew.aggregate(g, lambda a, b: (a - b).relu(), src=x, dst=x)
+        >>> [event.kind for event in report.events]
+        ['fused']
     """
     open_reports.append(report := Report())
     try:

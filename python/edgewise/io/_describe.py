@@ -62,7 +62,23 @@ def _node_data(data: GraphData) -> Iterator[tuple[str, str]]:
 
 
 def describe(data: GraphData) -> str:
-    """What `edgewise info FILE` prints: sizes, oddities, and how the file was understood."""
+    """Describes a graph and its data in words, as `edgewise info FILE` does.
+
+    The text gives the sizes and the degrees. It counts oddities, such as isolated nodes, repeated
+    edges and loops. It sums up any weights, features, labels and split, and says how the files were
+    understood.
+
+    Args:
+        data: What `read_graph` returned.
+
+    Returns:
+        The text, with a line for each fact.
+
+    Examples:
+        >>> data = ew.io.GraphData(ew.Graph([0, 1], [1, 2]))
+        >>> ew.io.describe(data).splitlines()[:2]
+        ['nodes           3', 'edges           2']
+    """
     notes = [("" if at else "read as", note) for at, note in enumerate(data.notes)]
     facts = [*_structure(data), *_node_data(data), *notes]
     return "\n".join(f"{name:16}{text}" for name, text in facts)

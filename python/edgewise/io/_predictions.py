@@ -145,11 +145,27 @@ def write_predictions(
     *,
     overwrite: bool = False,
 ) -> None:
-    """Write each node's name and prediction, and any label and split that it has.
+    """Writes a table with a prediction for each node.
 
-    `scores` are logits, [nodes, classes], or for regression the predictions, [nodes]. Column `c`
-    stands for the value `labels[c]` of `data.y`, or by default for `c`. The suffix names the
-    format. A file that holds anything but earlier predictions is replaced only with `overwrite`.
+    The columns are `node` and `prediction`; for classes, the predicted one's `probability`; and
+    `label` and `split` if `data` has them. Nodes and classes have the names that your files gave
+    them. An old file is replaced only once the new one is whole.
+
+    Args:
+        path: The file to write. Its suffix names the format: `.csv`, `.tsv`, `.xlsx`, `.parquet` or
+            `.json`. Add `.gz`, `.bz2`, `.xz` or `.zst` to compress it. In `.csv` and `.tsv`, text
+            that a spreadsheet would run as a formula gets `'` before it.
+        data: What `read_graph` returned.
+        scores: For classification, the logits, `[nodes, classes]`. For regression, the predicted
+            values, `[nodes]`.
+        labels: The value of `data.y` that each column of `scores` stands for, `[classes]`. By
+            default column `c` stands for `c`. Regression does not use this.
+        overwrite: Whether to replace a file that holds anything but earlier predictions. Such a
+            file is otherwise refused.
+
+    Examples:
+        >>> data = ew.io.GraphData(ew.Graph([0, 1], [1, 2]), names=["ann", "bo", "cy"])
+        >>> ew.io.write_predictions("classes.csv", data, torch.randn(3, 2))  # doctest: +SKIP
     """
     nodes, path, scores = data.graph.num_nodes, Path(path), scores.detach().cpu().double()
     if scores.dim() not in (1, 2) or len(scores) != nodes or 0 in scores.shape[1:]:

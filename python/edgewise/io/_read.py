@@ -162,19 +162,56 @@ def read_graph(
     encoding: str | None = None,
     sparse: bool = False,
 ) -> GraphData:
-    """Read an edge list, a matrix, a NumPy file or one of NetworkX's. No pickle is ever loaded.
+    """Reads a graph from a file, with any features, labels and splits.
 
-    `columns` are an edge list's source, target and, if wanted, weight. A column is given by name,
-    or by position from 1. `undirected` adds each edge's reverse where that is missing. `split`
-    chooses among an archive's splits, and with `sparse` its sparse features stay so.
+    The file may be an edge list, which is a table with a row for each edge, as text, Parquet or
+    `.xlsx`. It may be a Matrix Market file, or NumPy's `.npy` or `.npz`. It may also be in one of
+    NetworkX's formats: GraphML, GML, GEXF, Pajek, an adjacency list or node-link JSON. No pickle is
+    ever loaded. All but a plain `.npz` need `pip install 'edgewise[files]'`.
 
-    `nodes` is a table of the nodes, with their names in the column `id` and labels in `label`.
-    `features` lists the columns to use, or is "numeric" for every column of numbers, or is the
-    `features` of an earlier result, to encode this table alike. `drop` lists columns to leave out.
-    `separator`, `decimal` and `encoding` are for text that does not show them.
+    A *node table* has a row for each node, with its name, features and label. It is a second file,
+    or the nodes' attributes in one of NetworkX's formats. A column of any table is given by its
+    name, or by its position from 1.
 
-    Raises `OSError` if a file cannot be opened, and `ValueError` for what is wrong or ambiguous
-    inside it.
+    Args:
+        path: The graph's file.
+        nodes: The file of a node table, or a `.npy` matrix of features whose row `i` is node `i`.
+            The nodes take its order. It must have every node of the graph, and may add others. The
+            graph's file must then have no features, labels or splits of its own.
+        columns: An edge list's columns: the source, the target and, if wanted, the weight. By
+            default they are found from the header or from the number of columns.
+        label: The node table's column of labels. By default it is one with a name such as `class`
+            or `label`, or else the last one if it holds words.
+        undirected: Whether to add each edge's reverse, with the same weight, where that is missing.
+            The added edges come after the file's.
+        split: Which split into training, validation and test nodes to take, from 0, if an `.npz`
+            has several.
+        id: The node table's column of the nodes' names. By default it is the one that lists the
+            graph's nodes.
+        features: The node table's columns to make `x` from. Give a list of them, or `"numeric"` for
+            every column of numbers. Or give the `features` of an earlier result, to encode this
+            table in the same way. By default, columns of numbers and text with few distinct values
+            are used, unless they are ids or only restate the label.
+        drop: The node table's columns to leave out.
+        separator: What separates the cells of a text file: a comma, a semicolon, a bar, a tab or a
+            space. By default it is found from the text.
+        decimal: The decimal mark, `"."` or `","`. By default it is found from the numbers.
+        encoding: The encoding of a text file, such as `"cp1252"`. UTF-8, UTF-16 and UTF-32 are
+            recognised without it.
+        sparse: Whether the sparse features of an `.npz` stay sparse, as a COO tensor. By default
+            they are made dense.
+
+    Returns:
+        A `GraphData`. Its `notes` say how the files were understood.
+
+    Raises:
+        OSError: If a file cannot be opened.
+        ValueError: If what is in a file is wrong, or could be read in two ways.
+        ImportError: If the format needs a package that is not installed.
+
+    Examples:
+        >>> data = ew.io.read_graph("edges.csv", nodes="people.csv", label="job")  # doctest: +SKIP
+        >>> print(ew.io.describe(data))  # doctest: +SKIP
     """
     if columns is not None and (isinstance(columns, str) or len(columns) not in (2, 3)):
         raise ValueError(f"columns must list a source, a target and any weight, got {columns!r}")

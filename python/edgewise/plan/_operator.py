@@ -22,19 +22,52 @@ def allocate(spec: "_C._Spec", device: torch.device | str = "cpu") -> Tensor:
 
 
 def load_operators(path: str | os.PathLike[str]) -> None:
-    """Load a shared library that defines `ew_register_operators`."""
+    """Loads a shared library of custom operators, which `Operator` then finds by name.
+
+    Args:
+        path: The library's file. It must define the C function `ew_register_operators`, which
+            registers its operators.
+
+    Examples:
+        >>> ew.plan.load_operators("libcentre.so")  # doctest: +SKIP
+        >>> centre = ew.plan.Operator("example.centre")  # doctest: +SKIP
+    """
     _C.load_operators(os.fsencode(Path(path).absolute()))
 
 
 def include_dir() -> str:
-    """The folder to give a C compiler with `-I`, for building such a library."""
+    """Finds edgewise's C headers, for building a library of custom operators.
+
+    Returns:
+        The folder to give a C compiler with `-I`.
+
+    Examples:
+        >>> flag = f"-I{ew.plan.include_dir()}"
+        >>> command = ["cc", "-shared", "-fPIC", flag, "centre.c", "-o", "libcentre.so"]
+    """
     package = Path(__file__).parents[1]
     installed = package / "include"
     return str(installed if installed.exists() else package.parents[1] / "include")
 
 
 class Operator:
-    """A built-in or loaded operator, to call eagerly or while a plan is compiled."""
+    """An operator of the C library, found by its name.
+
+    It may be built in, or come from `load_operators`. A call runs it at once. A call inside a
+    function that is being compiled also becomes part of the plan.
+
+    Args:
+        name: The name that the operator was registered under, such as `"concat"` or
+            `"example.centre"`.
+
+    Attributes:
+        name: That name.
+
+    Examples:
+        >>> concat = ew.plan.Operator("concat")
+        >>> concat([torch.zeros(2), torch.ones(1)], attrs=[0])
+        tensor([0., 0., 1.])
+    """
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -53,10 +86,23 @@ class Operator:
     def __call__(
         self, *inputs: Input, graph: Graph | None = None, attrs: Sequence[float] = ()
     ) -> Any:
-        """The inputs in order: None for an absent one, and a list for a variadic one.
+        """Runs the operator.
 
-        Returns its output, or if it declares several, a tuple of all that this call produces. There
-        is no gradient: for one, call it inside a `torch.autograd.Function`.
+        There is no gradient. To give it one, call it inside a `torch.autograd.Function`.
+
+        Args:
+            *inputs: The inputs, in the order that the operator declares them, all on one device.
+                Give `None` for an optional one that is absent, or leave it off the end. Give a list
+                for a variadic one, which takes any number of tensors.
+            graph: The graph, for an operator that works on one. For any other it must be `None`.
+            attrs: A number for each attribute that the operator declares, in order.
+
+        Returns:
+            The output tensor. If the operator declares several outputs, the result is a tuple of
+            all that this call produces.
+
+        Raises:
+            RuntimeError: If an input requires a gradient while gradients are enabled.
         """
         if self._on_graph:
             expect_graph(graph)

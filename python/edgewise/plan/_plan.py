@@ -32,9 +32,26 @@ def as_limits(streams: int | None, tasks_per_stream: int | None) -> tuple[int, i
 
 
 class Plan:
-    """From `compile` or `load`. `print(plan)` shows its streams, tasks, events and memory.
+    """A fixed list of operator calls that is ready to run, for inference.
 
-    Threads may call it at once; each then gets an arena of its own, which is kept for later calls.
+    Get one from `compile` or `load`; do not make one yourself. Its graphs and shapes are fixed. Its
+    order of work and its memory are worked out once, so each call only launches the kernels.
+
+    `print(plan)` shows its streams, tasks, events and memory. A *stream* is a queue of *tasks* that
+    run in order. Streams run side by side, and an *event* makes one wait for another. The *arena*
+    is the one block of memory that holds all intermediate results.
+
+    Threads may call a plan at once. Each then gets an arena of its own, which is kept for later
+    calls.
+
+    Attributes:
+        device: The device that it runs on.
+
+    Examples:
+        >>> g = ew.Graph([0, 1, 2], [1, 2, 0])
+        >>> plan = ew.plan.compile(ew.ops.copy_u_sum, g, torch.zeros(3))
+        >>> plan(torch.tensor([1.0, 2.0, 3.0]))
+        tensor([3., 1., 2.])
     """
 
     def __init__(self, handle: object, device: torch.device | None = None) -> None:
@@ -44,15 +61,38 @@ class Plan:
         self._idle_runners: dict[int | None, list[object]] = {}
 
     def __call__(self, *inputs: Tensor) -> Any:
-        """Run on tensors of the compiled dtypes and shapes. The results have no gradient."""
+        """Runs the plan.
+
+        Args:
+            *inputs: A tensor for each one that `compile` was given, in the same order. Each must
+                have the same dtype and shape as that one, and be on the plan's device.
+
+        Returns:
+            The output, or a tuple if there are several. If the compiled function returned a dict,
+            the outputs are its values in order. They have no gradient.
+        """
         outputs = self._run(inputs, traced=False)[0]
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def trace(self, *inputs: Tensor) -> str:
-        """Run, and return the timeline as JSON that Perfetto opens."""
+        """Runs the plan, and records when each kernel ran. Only a plan on the CPU can do this.
+
+        Args:
+            *inputs: The tensors to run on, as for a call of the plan.
+
+        Returns:
+            The timeline, as JSON text that the Perfetto trace viewer opens.
+        """
         return str(self._run(inputs, traced=True)[1])
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the plan to a file, with its graphs and parameters.
+
+        `load` opens the file again, and so does the C library.
+
+        Args:
+            path: The file to write. An old one is replaced only once the new one is whole.
+        """
         _C.plan_save(self._handle, os.fsencode(path))
 
     def __str__(self) -> str:
@@ -88,10 +128,28 @@ def load(
     streams: int | None = None,
     tasks_per_stream: int | None = None,
 ) -> Plan:
-    """Open a saved plan, after loading its custom operators.
+    """Opens a plan that `Plan.save` wrote.
 
-    It runs on `device`, whichever it was made for. With a limit, it is scheduled anew.
-    A plan is code: load only those that you trust.
+    Load any custom operators that it uses first, with `load_operators`. A plan is code: load only
+    those that you trust.
+
+    A *stream* is a queue of tasks that run in order. The plan keeps the limits on streams that it
+    was saved with, unless you give one here. It is then scheduled anew, and a limit that you leave
+    out has its default, as in `compile`.
+
+    Args:
+        path: The file.
+        device: The device to run on, whichever one the plan was made for.
+        streams: The most streams that may run side by side, from 1 to 64.
+        tasks_per_stream: The most tasks that one stream may hold, at least 3. A longer stream goes
+            on in another.
+
+    Returns:
+        The `Plan`.
+
+    Examples:
+        >>> plan = ew.plan.load("model.plan")  # doctest: +SKIP
+        >>> scores = plan(torch.randn(3, 16))  # doctest: +SKIP
     """
     limits = as_limits(streams, tasks_per_stream)
     device = _devices.with_index(torch.device(device))

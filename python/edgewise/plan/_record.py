@@ -183,11 +183,38 @@ def compile(
     streams: int | None = None,
     tasks_per_stream: int | None = None,
 ) -> Plan:
-    """Run `function(*args)` once, and make a plan of what it did. It may be an `nn.Module`.
+    """Runs `function(*args)` once, and makes a plan of what it did.
 
-    The arguments that are tensors become the plan's inputs, in order. All else is fixed as it is
-    now: graphs, parameters, sizes and branches. It runs on the device of its inputs.
-    `streams` limits how many run side by side.
+    A plan repeats those operator calls on new inputs, without the function's Python code and
+    without gradients. The arguments that are tensors become its inputs, in order. All else is fixed
+    as it is now: graphs, parameters, sizes and branches. The plan runs on the device of its inputs.
+
+    A plan can hold every edgewise operator, any view, and any operation that does not depend on the
+    inputs. Of PyTorch's other operations it holds common ones, such as arithmetic, linear layers
+    and activations.
+
+    Args:
+        function: A function or an `nn.Module`. It must return a tensor, or a tuple or dict of them.
+            Call `eval()` first on a module that has dropout or batch norm.
+        *args: Its arguments. A tensor is an example, which fixes that input's dtype and shape. It
+            needs at least one dimension, and may not be inside a list, tuple or dict.
+        streams: The most streams that may run side by side, from 1 to 64. A *stream* is a queue of
+            tasks that run in order. The default is 32.
+        tasks_per_stream: The most tasks that one stream may hold, at least 3. A longer stream goes
+            on in another. By default the limit is the device's own, and the CPU has none.
+
+    Returns:
+        The `Plan`.
+
+    Raises:
+        ValueError: If the function does what a plan cannot hold. That includes drawing random
+            numbers, and reading the elements of a tensor that depends on the inputs.
+
+    Examples:
+        >>> g, model = ew.Graph([0, 1, 2], [1, 2, 0]), ew.nn.SAGEConv(16, 8, "mean").eval()
+        >>> plan = ew.plan.compile(model, g, torch.zeros(3, 16))
+        >>> plan(torch.randn(3, 16)).shape
+        torch.Size([3, 8])
     """
     limits, recorder = as_limits(streams, tasks_per_stream), _Recorder()
     devices = {arg.device for arg in args if isinstance(arg, Tensor)} or {torch.device("cpu")}

@@ -58,7 +58,17 @@ class Epochs:
         raise NotImplementedError
 
     def over(self: _Self, nodes: Ids) -> _Self:
-        """A loader like this one for other nodes, at epoch 0. It shares the tables and caches."""
+        """Makes a loader like this one for other nodes, such as the validation nodes.
+
+        In distributed training, every rank must make this call.
+
+        Args:
+            nodes: The new seeds, each at most once, `[seeds]`. In distributed training they are
+                rows of this rank's part.
+
+        Returns:
+            A new loader at epoch 0. It shares this one's features and cached rows.
+        """
         other = copy.copy(self)
         other.epoch = 0
         other._choose(nodes)
@@ -118,19 +128,71 @@ def _workers() -> int:
 
 
 class Loader(Epochs):
-    """Each iteration is an epoch: batches of `batch_size` of `nodes`, sampled by a `Sampler`.
+    """Goes through a graph's nodes or edges in mini-batches, with sampled neighbours.
 
-    A batch's `features` are the rows of these `features` for its nodes. Background threads keep
-    `prefetch` batches ready. The batches follow from `seed` and the attribute `epoch`. With
-    `times`, `until` has a time for each of `nodes`. For a `TypedGraph`, each list of ids and each
-    feature is a dict by type.
+    The *seeds* are the nodes whose outputs are wanted. Each pass over the loader is an epoch, which
+    deals them out into batches. A `Sampler` draws each `Batch`. It has a *block* for each layer,
+    which is a bipartite graph of the edges that were drawn for it. The batches follow from `seed`
+    and the attribute `epoch`, so a run can be repeated. `len(loader)` is the number of batches in
+    an epoch.
 
-    For link prediction, give `edges` in place of `nodes`. Each gets `negatives` edges from its
-    source that the graph lacks. The blocks leave out every edge between the ends of one of the
-    batch's edges; with `exclude` "self" only those edges, and with None nothing. With `times`
-    they hold only edges that are earlier than the one that they serve.
+    For link prediction, give `edges` in place of `nodes`. A batch then has some of those edges, and
+    *negative* edges, which are random pairs that the graph lacks. Its seeds are the ends of both.
 
-    >>> for batch in ew.sampling.Loader(graph, train_nodes, [15, 10], 1024, features={"x": x}): ...
+    For a `TypedGraph`, each list of ids, weights or times is a dict by node type or by relation.
+
+    Args:
+        graph: A `Graph` or a `TypedGraph` that is not bipartite.
+        nodes: The seeds, `[seeds]`. Each may come only once, unless `until` is given. Give either
+            this or `edges`.
+        fanouts: For each layer, how many edges each destination draws, or -1 for all. The input
+            layer is first. This must be given. In a typed graph a node draws that many in each
+            relation, and an entry may also be a dict with a number for every relation.
+        batch_size: How many of `nodes` or `edges` a batch has. The last batch may have fewer.
+        features: A dict from names to tensors, each `[nodes of the graph, ...]`. A batch's
+            `features` are their rows for its nodes. They must be dense, be on the CPU and need no
+            gradient; index any other tensor with `batch.nodes`. For a typed graph, each name has a
+            dict of tensors by node type.
+        shuffle: Whether each epoch takes the seeds in a new random order.
+        seed: The random seed. With `epoch`, it decides the order and every draw.
+        weights: Each edge's relative chance as a floating-point tensor, `[edges of the graph]`, or
+            a boolean mask of the edges that may be drawn. Without weights, all edges are equally
+            likely.
+        replace: Whether an edge may be drawn again. If not, a node with too few edges gets them
+            all.
+        self_loops: Whether to give each destination exactly one loop. Loops that are drawn are then
+            dropped. A typed graph cannot have this.
+        edge_ids: Whether a batch has the graph's ids of its blocks' edges, as `edge_ids`.
+        prefetch: How many batches background threads keep ready. With 0, each is made when it is
+            asked for. There is up to one such thread for every four of PyTorch's, from 1 to 16. The
+            default is one batch more than that number of threads.
+        direction: With `"in"`, nodes draw their in-edges. With `"out"` they draw their out-edges,
+            and the blocks have those turned round.
+        times: Each edge's time, `[edges of the graph]`. Each seed then gets a subgraph of its own,
+            from its past. With `nodes`, this needs `until`. With `edges`, the subgraph holds only
+            edges that are earlier than the one to predict.
+        until: A time for each of `nodes`, `[seeds]`. No later edge is drawn for that seed. This
+            needs `times`, and does not go with `edges`.
+        latest: Whether a node takes its most recent edges in place of random ones. This needs
+            `times`, and goes with neither `weights` nor `replace`.
+        edges: The ids of the edges to predict, `[listed]`.
+        negatives: How many negative edges each of `edges` gets. They start at its source. In a
+            typed graph they are in its relation.
+        exclude: What the blocks leave out, so that the model cannot see the edges to predict. With
+            `"pairs"` it is every edge between the two ends of one of the batch's edges, in either
+            direction. With `"self"` it is only the batch's edges, and with `None` nothing. It has
+            no effect with `nodes` or with `times`.
+
+    Attributes:
+        epoch: The number of the next epoch, from 0. Each pass adds one. Set it to repeat an epoch,
+            or to resume.
+
+    Examples:
+        >>> graph, x = ew.Graph(*torch.randint(100, (2, 2000)), num_nodes=100), torch.randn(100, 8)
+        >>> layer = ew.nn.SAGEConv(8, 4, "mean")
+        >>> loader = ew.sampling.Loader(graph, range(50), [10], batch_size=32, features={"x": x})
+        >>> [len(layer(batch.blocks[0], batch.features["x"])) for batch in loader]
+        [32, 18]
     """
 
     def __init__(
@@ -197,7 +259,17 @@ class Loader(Epochs):
         self._nodes = self._places = np.arange(self._total)
 
     def over(self, nodes: Any, until: Any = None) -> Loader:
-        """A loader like this one for other nodes, or edges, at epoch 0. It shares the tables."""
+        """Makes a loader like this one for other seeds, such as the validation nodes.
+
+        Args:
+            nodes: The new nodes, `[seeds]`. For a loader of edges, these are the ids of the new
+                edges. For a typed graph it is a dict by node type or by relation.
+            until: A time for each of `nodes`, `[seeds]`. Give it if and only if this is a loader of
+                nodes that has `times`.
+
+        Returns:
+            A new loader at epoch 0. It shares this one's sampler and features.
+        """
         other = copy.copy(self)
         other.epoch = 0
         other._choose(nodes, until)

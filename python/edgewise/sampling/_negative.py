@@ -44,13 +44,29 @@ def negative_edges(
     replace: bool = True,
     seed: int | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """Random pairs of nodes that have no edge, as their sources and destinations.
+    """Draws random pairs of nodes that have no edge, as negative examples for link prediction.
 
-    Give a `count`, for pairs that are all equally likely, or `sources`, for a destination for each
-    of those. A source that has every edge is left out. `self_loops` allows a node with itself.
-    Without `replace`, no pair of a `count` comes twice, and there may be too few.
+    A pair has a direction: `u -> v` may be drawn though the graph has `v -> u`. Give either `count`
+    or `sources`.
 
-    >>> src, dst = ew.sampling.negative_edges(graph, 1000)
+    Args:
+        graph: The graph, which may be bipartite.
+        count: How many pairs to draw. All pairs that have no edge are equally likely.
+        sources: The nodes to draw a destination for, `[listed]`. A node that is listed several
+            times gets several. One that has an edge to every destination is left out.
+        self_loops: Whether a node may be paired with itself. It does not matter in a bipartite
+            graph, where equal ids are different nodes.
+        replace: Whether a pair may come twice. If not, there may be fewer pairs than `count`. It
+            must be true with `sources`.
+        seed: The random seed. By default one comes from PyTorch's generator.
+
+    Returns:
+        The sources and the destinations, each `[pairs]`, as int64 tensors on the CPU.
+
+    Examples:
+        >>> graph = ew.Graph([0, 1, 2], [1, 2, 0])
+        >>> ew.sampling.negative_edges(graph, sources=[0, 1])
+        (tensor([0, 1]), tensor([2, 0]))
     """
     expect_graph(graph)
     if (count is None) == (sources is None) or (sources is not None and not replace):

@@ -35,9 +35,43 @@ from edgewise.typed import TypedGraph
 
 @dataclass(frozen=True)
 class Batch:
-    """The blocks that carry some seeds through a model, and what goes with them.
+    """One mini-batch: the small graphs that a model runs on, and what goes with them.
 
-    For a `TypedGraph` the blocks are typed, and each tensor is a dict by type or by relation.
+    The *seeds* are the nodes whose outputs are wanted. A *block* is a bipartite graph of the edges
+    that were drawn for one layer. The last block's destinations are the seeds. Each other block's
+    destinations are the next block's sources. A block's destinations are also its first sources, so
+    a layer needs only one feature tensor.
+
+    Ids are int64 tensors on the CPU. For a `TypedGraph` the blocks are typed, and each tensor is a
+    dict by node type or by relation.
+
+    Attributes:
+        blocks: A block for each layer. The input layer's is first.
+        nodes: The graph's id of each source of the first block, `[inputs]`. Node `i` of any block
+            is node `nodes[i]` of the graph.
+        seeds: The graph's id of each destination of the last block, `[seeds]`.
+        total: The number of seeds in this step. In distributed training it counts those of all
+            processes together. From a loader of edges, it is the number of edges to predict.
+        edge_ids: For each block, the graph's id of each of its edges, `[edges of the block]`. A
+            loop that the sampler added has -1. This is `None` unless the ids were asked for.
+        features: By name, the rows of a loader's `features` at `nodes`, each `[inputs, ...]`. It is
+            empty if there are none.
+        roots: When sampling by time, each seed has a subgraph of its own. This then says which seed
+            each of `nodes` serves, as a position in `seeds`, `[inputs]`. Typed seeds are counted
+            type after type. Otherwise it is `None`.
+        edges: From a loader of edges, the graph's ids of the edges to predict, `[total]`. Otherwise
+            it is `None`.
+        positive: From a loader of edges, those edges as a graph whose node `i` is `seeds[i]`.
+            Otherwise it is `None`.
+        negative: From a loader of edges, the negative edges as a graph on the same nodes. These are
+            random pairs that have no edge. Otherwise it is `None`.
+
+    Examples:
+        >>> batch = ew.sampling.sample(ew.Graph([1, 2, 3], [0, 1, 2]), [0], [5, 5])
+        >>> batch.nodes
+        tensor([0, 1, 2])
+        >>> batch.blocks
+        [Graph(num_src=3, num_dst=2, num_edges=2), Graph(num_src=2, num_dst=1, num_edges=1)]
     """
 
     blocks: list[Any]  # the input layer's first
@@ -87,19 +121,42 @@ class Layer(NamedTuple):
 
 
 class Sampler:
-    """Draws neighbours of a `Graph` or `TypedGraph`. Making one prepares what its batches share.
+    """Draws neighbours at random, layer by layer, to make mini-batches of a graph.
 
-    `fanouts[i]` is how many edges each destination of layer `i` draws, or -1 for all. In a typed
-    graph it draws that many in each relation, and the entry may be a dict by relation.
+    Sampling starts at the *seeds*, the nodes whose outputs are wanted. Each draws some of its
+    in-edges, and the *fan-out* says how many. Those edges form the last layer's *block*, a
+    bipartite graph. All nodes of that block then draw edges for the layer before, and so on.
 
-    `weights` [edges] has relative chances, or is a boolean mask. `replace` lets an edge be drawn
-    again. `self_loops` drops the loops that are drawn, and gives each destination one. `edge_ids`
-    says whether to return them. With the `direction` "out", nodes draw their out-edges, and the
-    blocks have those turned round. `times` [edges] allows sampling `until` a time; with `latest`,
-    the last edges before it are taken. For a typed graph, `weights` and `times` are dicts by
-    relation, and may leave some out.
+    Making a sampler prepares once what all its batches share. Sampling runs on the CPU. The number
+    of threads does not change what is drawn.
 
-    >>> batch = ew.sampling.Sampler(graph, [15, 10]).sample([4, 7])
+    Args:
+        graph: A `Graph` or a `TypedGraph`. For `sample` it must not be bipartite.
+        fanouts: For each layer, how many edges each destination draws, or -1 for all. The input
+            layer is first. In a typed graph a node draws that many in each relation, and an entry
+            may also be a dict with a number for every relation.
+        weights: Each edge's relative chance as a floating-point tensor, `[edges]`, or a boolean
+            mask of the edges that may be drawn. An edge of weight 0 is never drawn. For a typed
+            graph it is a dict by relation, which may leave some out. Without weights, all edges are
+            equally likely.
+        replace: Whether an edge may be drawn again. If not, a node with too few edges gets them
+            all.
+        self_loops: Whether to give each destination exactly one loop. Loops that are drawn are then
+            dropped. A typed graph cannot have this.
+        edge_ids: Whether a batch has the graph's ids of its edges, as `edge_ids`.
+        direction: With `"in"`, nodes draw their in-edges. With `"out"` they draw their out-edges,
+            and the blocks have those turned round.
+        times: Each edge's time, `[edges]`, as integers or floats. Each call must then give `until`,
+            and draws only from the past. For a typed graph it is a dict by relation. The edges of a
+            relation that is left out have always been there.
+        latest: Whether a node takes its most recent edges up to `until`, in place of random ones.
+            This needs `times`, and goes with neither `weights` nor `replace`.
+
+    Examples:
+        >>> graph = ew.Graph(*torch.randint(100, (2, 2000)), num_nodes=100)
+        >>> sampler = ew.sampling.Sampler(graph, [15, 10])
+        >>> sampler.sample([4, 7]).seeds
+        tensor([4, 7])
     """
 
     _distinct = True  # whether a seed that is listed twice is an error
@@ -150,11 +207,21 @@ class Sampler:
     def sample(
         self, seeds: Any, *, seed: int | None = None, exclude: Any = None, until: Any = None
     ) -> Batch:
-        """The blocks for `seeds`, which are nodes; for a typed graph, a dict of them by type.
+        """Draws a block for each layer, starting from some nodes.
 
-        Without a `seed`, one comes from PyTorch's generator. `exclude` has the ids of edges that
-        are never drawn, and do not use up a fan-out. `until` has a time for each seed. Each then
-        gets a subgraph of its own, of edges that are no later, and seeds may repeat.
+        Args:
+            seeds: The nodes whose outputs are wanted, `[seeds]`. Each may come only once, unless
+                `until` is given. For a typed graph it is a dict by node type.
+            seed: The random seed, from 0 to `2**64 - 1`. By default one comes from PyTorch's
+                generator.
+            exclude: The ids of edges that are never drawn, `[excluded]`. They do not use up a
+                fan-out. For a typed graph it is a dict by relation.
+            until: A time for each of `seeds`, `[seeds]`. Each then gets a subgraph of its own, of
+                edges that are no later than its time. Give this if and only if the sampler has
+                `times`. For a typed graph it is a dict by node type.
+
+        Returns:
+            The `Batch`.
         """
         nodes = flat_ids(self._graph, "seeds", seeds, self._side)
         left_out = None if exclude is None else flat_ids(self._graph, "exclude", exclude, EDGE)
@@ -164,7 +231,22 @@ class Sampler:
     def edges(
         self, nodes: Any, *, seed: int | None = None, exclude: Any = None, until: Any = None
     ) -> Any:
-        """Only the ids of the edges that `nodes` draw in the last layer, node after node."""
+        """Draws edges for some nodes, and makes no block of them.
+
+        The nodes draw once, with the last layer's fan-out.
+
+        Args:
+            nodes: The nodes that draw, `[listed]`. For a typed graph it is a dict by node type.
+            seed: The random seed. By default one comes from PyTorch's generator.
+            exclude: The ids of edges that are never drawn, `[excluded]`. For a typed graph it is a
+                dict by relation.
+            until: A time for each of `nodes`, `[listed]`. No later edge is drawn. Give this if and
+                only if the sampler has `times`. For a typed graph it is a dict by node type.
+
+        Returns:
+            The ids of the edges, node after node, `[drawn]`. A loop that `self_loops` added has -1.
+            For a typed graph the result is a dict by relation.
+        """
         flat = flat_ids(self._graph, "nodes", nodes, self._side)
         left_out = None if exclude is None else flat_ids(self._graph, "exclude", exclude, EDGE)
         layer, rule = len(self._fanouts) - 1, self._rule._replace(edge_ids=True)
@@ -285,9 +367,42 @@ def sample(
     direction: str = "in",
     exclude: Any = None,
 ) -> Batch:
-    """One batch of a `Sampler`, which says what the arguments mean.
+    """Draws one mini-batch of neighbours around some nodes.
 
-    >>> batch = ew.sampling.sample(graph, [4, 7], [15, 10])
+    The batch has a *block* for each layer, which is a bipartite graph of the edges that were drawn
+    for it. This call makes a `Sampler` and uses it once. Keep a `Sampler` to draw many batches, or
+    to sample by time.
+
+    Args:
+        graph: A `Graph` or a `TypedGraph` that is not bipartite.
+        seeds: The nodes whose outputs are wanted, each at most once, `[seeds]`. For a typed graph
+            it is a dict by node type.
+        fanouts: For each layer, how many edges each destination draws, or -1 for all. The input
+            layer is first. In a typed graph a node draws that many in each relation, and an entry
+            may also be a dict with a number for every relation.
+        seed: The random seed, from 0 to `2**64 - 1`. By default one comes from PyTorch's generator.
+        weights: Each edge's relative chance as a floating-point tensor, `[edges]`, or a boolean
+            mask of the edges that may be drawn. An edge of weight 0 is never drawn. For a typed
+            graph it is a dict by relation, which may leave some out. Without weights, all edges are
+            equally likely.
+        replace: Whether an edge may be drawn again. If not, a node with too few edges gets them
+            all.
+        self_loops: Whether to give each destination exactly one loop. Loops that are drawn are then
+            dropped. A typed graph cannot have this.
+        edge_ids: Whether the batch has the graph's ids of its edges, as `edge_ids`.
+        direction: With `"in"`, nodes draw their in-edges. With `"out"` they draw their out-edges,
+            and the blocks have those turned round.
+        exclude: The ids of edges that are never drawn, `[excluded]`. They do not count towards
+            `fanouts`. For a typed graph it is a dict by relation.
+
+    Returns:
+        The `Batch`.
+
+    Examples:
+        >>> graph = ew.Graph(*torch.randint(100, (2, 2000)), num_nodes=100)
+        >>> batch = ew.sampling.sample(graph, [4, 7], [15, 10])
+        >>> len(batch.blocks), batch.blocks[-1].num_dst
+        (2, 2)
     """
     flags = {"replace": replace, "self_loops": self_loops, "edge_ids": edge_ids}
     sampler = Sampler(graph, fanouts, weights=weights, direction=direction, **flags)

@@ -69,17 +69,41 @@ def random_walks(
     seed: int | None = None,
     edge_ids: bool = False,
 ) -> Any:
-    """A walk of `length` out-edges from each of `starts`, as nodes [walks, length + 1].
+    """Walks at random along out-edges, once from each of `starts`.
 
-    A walk ends where it finds no edge, or before a step with the chance `stop`; -1 then fills its
-    row. `weights` are as in `Sampler`. `p` and `q` are node2vec's: a step back has its chance
-    divided by `p`, and one to a node with no edge to the last by `q`. With `edge_ids`, the edges
-    [walks, length] are returned too.
+    A walk ends early where it finds no edge, or by the chance `stop`. The rest of its row is then
+    filled with -1.
 
-    On a `TypedGraph` the steps follow the relations of `metapath`, which repeats if `length` is
-    longer. Ids are then counted within each step's type.
+    Args:
+        graph: A `Graph` or a `TypedGraph` that is not bipartite.
+        starts: The first node of each walk, `[walks]`. List a node several times for several walks.
+            In a typed graph they have the source type of the first relation in `metapath`.
+        length: The number of steps. It must be given for a `Graph`. For a typed graph the default
+            is the length of `metapath`.
+        metapath: The relations that the steps follow in turn. Each must start at the node type
+            where the one before ends. The list repeats if `length` is longer. A typed graph needs
+            this, and a `Graph` cannot have it.
+        p: The return parameter of node2vec, above 0. A step back to the previous node has its
+            chance divided by `p`. For a typed graph it must be 1.
+        q: The in-out parameter of node2vec, above 0. A step to any other node that has no edge to
+            the previous node has its chance divided by `q`. For a typed graph it must be 1.
+        weights: Each edge's relative chance as a floating-point tensor, `[edges]`, or a boolean
+            mask of the edges that may be taken. For a typed graph it is a dict by relation, which
+            may leave some out. Without weights, all edges are equally likely.
+        stop: The chance that a walk ends before a step. Give one number, or one for each step,
+            `[length]`.
+        seed: The random seed. By default one comes from PyTorch's generator.
+        edge_ids: Whether to return the edges that were taken, too.
 
-    >>> ew.sampling.random_walks(graph, [0, 0, 5], 20, p=0.5, q=2)
+    Returns:
+        The nodes of each walk, from its start, `[walks, length + 1]`. With `edge_ids` the result is
+        a pair, of those and the edges' ids, `[walks, length]`. Both are int64 tensors on the CPU.
+        In a typed graph, ids are counted within each step's node type or relation.
+
+    Examples:
+        >>> graph = ew.Graph([0, 1, 2], [1, 2, 3])
+        >>> ew.sampling.random_walks(graph, [0, 2], 3).tolist()
+        [[0, 1, 2, 3], [2, 3, -1, -1]]
     """
     length = None if length is None else as_count("length", length)
     biased, steps = (p, q) != (1, 1), None
