@@ -1,4 +1,5 @@
-/* edgewise: graph neural network operators. Including this header gives the whole C API. */
+/* edgewise is a library of graph neural network operators. This header includes all the others, and
+ * so gives the whole C API. Every header also compiles as C++. */
 #ifndef EDGEWISE_EDGEWISE_H
 #define EDGEWISE_EDGEWISE_H
 

@@ -1,8 +1,12 @@
-/* Neighbour search: graphs from the positions of points.
+/* Neighbour search, which makes graphs from the positions of points, and farthest-point sampling.
  *
- * A destination is a *query*, and its sources are the points that it finds. Of points that are
- * equally far, the one with the lower id counts as nearer. Edges are sorted by destination, and the
- * graph has that layout built. On a device these calls wait for the stream. */
+ * A search finds, for each *query*, some of the points that are its *sources*. The queries are the
+ * destinations of the new graph. The edges are sorted by destination, and the graph has its layout
+ * by destination built. Distances are Euclidean. Of sources that are equally far from a query, the
+ * one with the lower id counts as nearer.
+ *
+ * Points may come as a batch of sets, called *parts*. A query finds only the sources of its own
+ * part. On a device, these functions wait for the stream. */
 #ifndef EDGEWISE_SPATIAL_H
 #define EDGEWISE_SPATIAL_H
 
@@ -14,49 +18,89 @@
 extern "C" {
 #endif
 
+/* The `limit` with which `ew_radius_graph` keeps every neighbour. */
 #define EW_NO_LIMIT (-1)
 
-/* One set of points, or a batch of sets that are searched apart. */
+/* One set of points, or a batch of sets that are searched apart.
+ *
+ * - `positions` is `[points, dimensions]`, float32 or float64, on the runtime's device. Every
+ *   coordinate must be finite.
+ * - `offsets` is a host array of `parts + 1` numbers. It runs from 0 to the number of points, and
+ *   never falls. Part `p` has the points from `offsets[p]` up to, but not including,
+ *   `offsets[p + 1]`. `NULL` means one part.
+ * - `parts` is the number of parts. It is ignored if `offsets` is `NULL`. */
 typedef struct ew_points {
-    /* [points, dimensions], float32 or float64, finite, on the runtime's device */
     const ew_tensor *positions;
-    /* [parts + 1], on the host: part p has the points from offsets[p] to offsets[p + 1]. With NULL
-     * there is one part, whatever `parts` is. */
     const int64_t *offsets;
     int64_t parts;
 } ew_points;
 
-/* Periodic boundaries, for points in three dimensions. Points may lie outside their cell. */
+/* Periodic boundaries, for points in three dimensions. A *cell* repeats along its lattice vectors,
+ * and a point's copies in the other cells are its *images*. A point may lie outside its cell, by up
+ * to 32,768 cells.
+ *
+ * - `cells` is `[3, 3]` for all parts, or `[parts, 3, 3]`. It is float32 or float64, on the host.
+ *   Each row of a cell is a lattice vector. Those along which it repeats must be linearly
+ *   independent.
+ * - `periodic` is a host array of bit masks. Bit `a` says whether the cell repeats along its row
+ *   `a`. The other rows are ignored. `NULL` means that every cell repeats along all three.
+ * - `periodic_count` is the number of masks: 1 for all parts, or one for each part. */
 typedef struct ew_lattice {
-    /* [3, 3] or [parts, 3, 3], float32 or float64, on the host. Each row is a lattice vector. */
     const ew_tensor *cells;
-    /* [periodic_count], which is 1 or the number of parts. Bit a says whether the cell repeats
-     * along its row a; the other rows are not read. NULL means all three. */
     const uint8_t *periodic;
     int64_t periodic_count;
 } ew_lattice;
 
-/* An edge for each source, or periodic image of one, that is nearer to a query than `cutoff`. A
- * query that has more than `limit` keeps the nearest. Its edges are in the order of their sources.
+/* Makes a graph with an edge to each query from each source that is nearer than `cutoff`. With a
+ * lattice, each such image of a source gives an edge too. A query's edges are in the order of their
+ * sources.
  *
- * If `queries` is NULL they are the sources, and a point finds itself only with `self_loops`; it
- * always finds its own images. `lattice` may be NULL. Otherwise `shifts` [edges, 3] is allocated,
- * in the dtype of the positions, and holds whole numbers: the vector from an edge's destination to
- * its source is sources[src] - queries[dst] + shift times the cell. */
+ * - `sources` are the points to find.
+ * - `queries` must have the dtype, the dimensions and the number of parts of `sources`. `NULL`
+ *   means that the sources are also the queries.
+ * - `cutoff` is a distance above 0.
+ * - `limit` is the most edges that a query may have, or `EW_NO_LIMIT`. A query that finds more
+ *   keeps the nearest.
+ * - `self_loops` says whether a point finds itself, when `queries` is `NULL`. A point finds its own
+ *   images either way.
+ * - `lattice` gives periodic boundaries. `NULL` means that there are none.
+ * - `*graph` receives the new graph. Free it with `ew_graph_destroy`.
+ * - `shifts` receives an allocated tensor, `[edges, 3]`, with the dtype and device of the
+ *   positions. Free it with `ew_tensor_release`. Without a lattice it is left alone, and may be
+ *   `NULL`.
+ *
+ * An edge's shift is three whole numbers, which say what image it comes from. For an edge `e` from
+ * `u` to `v`, the vector from its destination to its source is
+ * `sources[u] - queries[v] + shifts[e] * cell`. The product is that of a row vector and a
+ * matrix. */
 EW_API ew_status ew_radius_graph(const ew_runtime *runtime, const ew_points *sources,
                                  const ew_points *queries, double cutoff, int64_t limit,
                                  bool self_loops, const ew_lattice *lattice, ew_graph **graph,
                                  ew_tensor *shifts);
 
-/* An edge to each query from each of its `k` nearest sources, nearest first; or from all, if its
- * part has too few. `queries` and `self_loops` are as above. */
+/* Makes a graph with an edge to each query from each of its `k` nearest sources. A query's edges
+ * are in order of distance, nearest first.
+ *
+ * - `sources` are the points to find.
+ * - `queries` must have the dtype, the dimensions and the number of parts of `sources`. `NULL`
+ *   means that the sources are also the queries.
+ * - `k` is 0 or more. If a part has too few sources, its queries find them all.
+ * - `self_loops` says whether a point may find itself, when `queries` is `NULL`.
+ * - `*graph` receives the new graph. Free it with `ew_graph_destroy`. */
 EW_API ew_status ew_knn_graph(const ew_runtime *runtime, const ew_points *sources,
                               const ew_points *queries, int64_t k, bool self_loops,
                               ew_graph **graph);
 
-/* Picks counts[p] different points of each part p, each as far as can be from those picked before.
- * The first is the part's point starts[p], or with NULL its point 0. Both lists are on the host.
- * `ids` is allocated on the runtime's device: int64, counted among all points, part after part. */
+/* Picks points of each part by farthest-point sampling. Each pick is the point that is farthest
+ * from its nearest earlier pick. No point is picked twice.
+ *
+ * - `points` are the points to pick from.
+ * - `counts` is a host array with the number to pick from each part. None may exceed its part's
+ *   size.
+ * - `starts` is a host array with each part's first pick, counted within that part. `NULL` means
+ *   point 0 of each part.
+ * - `ids` receives an allocated int64 tensor, `[sum of counts]`, on the runtime's device. It lists
+ *   the picks part after part, counted among all the points. Free it with `ew_tensor_release`. */
 EW_API ew_status ew_farthest_points(const ew_runtime *runtime, const ew_points *points,
                                     const int64_t *counts, const int64_t *starts, ew_tensor *ids);
 
