@@ -20,9 +20,11 @@ demo: install
 
 # NVRTC 12 is the last that compiles for Pascal, whichever this PyTorch brings.
 NVRTC_12 = $(wildcard $(abspath $(VENV))/lib/*/site-packages/nvidia/cuda_nvrtc/lib/libnvrtc.so.12)
+NVRTC_13 = $(wildcard $(abspath $(VENV))/lib/*/site-packages/nvidia/cu13/lib/libnvrtc.so.13)
 
 test: install test-ascend
 	EDGEWISE_NVRTC=$(NVRTC_12) $(CTEST) build/release -E ascend_
+	$(if $(NVRTC_13),EDGEWISE_NVRTC=$(NVRTC_13) LD_LIBRARY_PATH=$(dir $(NVRTC_13)) build/release/tests/cuda/test_nvrtc sm_90 | tail -1 | grep compiled)
 	OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 2 --dist loadfile
 
 # The Ascend kernels and host, on an emulator. Needs a C++ compiler.

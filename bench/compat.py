@@ -1,4 +1,4 @@
-"""Races the DGL stand-in against DGL. docs/compat.md has the method.
+"""Races the DGL stand-in against DGL. docs/performance.md has the method.
 
 It needs DGL, dgllife and RDKit in this environment.
 """

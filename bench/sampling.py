@@ -1,4 +1,4 @@
-"""Races neighbour sampling against DGL's samplers. docs/sampling.md has the method."""
+"""Races neighbour sampling against DGL's samplers. docs/performance.md has the method."""
 
 import argparse
 import importlib

@@ -1,6 +1,6 @@
 """What partitions give: the cut, a rank's memory, two ranks' speed, and a batch's traffic.
 
-docs/distributed.md has the method.
+docs/performance.md has the method.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Races R-GCN, HGT and typed sampling against DGL and PyG. docs/typed-graphs.md has the method."""
+"""Races R-GCN, HGT and typed sampling against DGL and PyG. docs/performance.md has the method."""
 
 import argparse
 import itertools

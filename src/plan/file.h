@@ -1,4 +1,4 @@
-/* The plan file. docs/plans.md has its layout.
+/* The plan file. docs/formats.md has its layout.
  *
  * The program is stored as the calls that built it, in a form that never changes within a format
  * version. The launches and the schedule follow as raw tables, behind a hash of the sources that

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 import pytest
+import torch
 
 import edgewise as ew
 
@@ -46,6 +47,8 @@ def test_a_public_name_describes_each_argument(thing):
     else:
         names = set(inspect.signature(thing).parameters) - {"self"}
     if thing in (ew.plan.Plan, ew.distributed.Part):  # which only edgewise makes
+        names = set()
+    if getattr(thing, "__init__", None) is torch.nn.Module.__init__:  # which takes nothing
         names = set()
     assert {name for name in names if not name.startswith("_")} <= described
 

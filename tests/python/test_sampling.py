@@ -278,3 +278,8 @@ def test_batches_are_made_ahead_and_no_further(graph, monkeypatch):
 def test_bad_loaders_are_named(graph, options, words):
     with pytest.raises((TypeError, ValueError), match=words):
         Loader(graph, [0], [2], **{"batch_size": 4} | options)
+
+
+def test_a_loader_does_not_ignore_edges_that_were_to_be_hidden():
+    with pytest.raises(TypeError, match="exclude must be"):
+        ew.sampling.Loader(ew.Graph([0, 1], [1, 0]), [0], [2], exclude=[1])

@@ -283,6 +283,8 @@ class ChebConv(nn.Module):
         activation: Activation = nn.functional.relu,
         bias: bool = True,
     ) -> None:
+        if k < 1:
+            raise ValueError(f"k must be at least 1, got {k}")
         super().__init__()
         self._k, self.activation = k, activation
         self.linear = nn.Linear(k * in_feats, out_feats, bias)

@@ -85,5 +85,5 @@ class NeedsInEdges(torch.nn.Module):
             node = int(graph.in_degrees().argmin())
             raise ValueError(
                 f"node {node} has no in-edge, so {type(self).__name__} would ignore its features: "
-                "use graph.add_self_loops(), or pass allow_zero_in_degree=True"
+                "use graph.add_self_loops(), or the layer's set_allow_zero_in_degree(True)"
             )

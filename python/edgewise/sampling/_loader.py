@@ -220,6 +220,11 @@ class Loader(Epochs):
     ) -> None:
         if (nodes is None) == (edges is None):
             raise ValueError("give either nodes or edges, as the seeds")
+        if not isinstance(exclude, str | None):
+            raise TypeError(
+                'a loader\'s exclude must be "pairs", "self" or None, got ids: to hide those edges, '
+                "use graph.edge_subgraph, or Sampler.sample(seeds, exclude=ids)"
+            )
         flags = {
             "replace": replace,
             "self_loops": self_loops,

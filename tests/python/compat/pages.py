@@ -1,4 +1,4 @@
-"""The docs' `py` blocks, which call install() and so cannot run with the other blocks."""
+"""The docs' programs that call install()."""
 
 import re
 from pathlib import Path
@@ -6,5 +6,5 @@ from pathlib import Path
 
 def installing_block(page):
     text = (Path(__file__).parents[3] / "docs" / page).read_text()
-    (code,) = re.findall(r"(?s)```py\n(.*?)```", text)
+    (code,) = (c for c in re.findall(r"(?s)```python\n(.*?)```", text) if "install()" in c)
     return code
