@@ -76,6 +76,7 @@ def _status_bytes(field: str) -> int:
 
 def _peak_bytes(call: Call) -> int:
     """How far the resident set rises during the call. Needs Linux and glibc."""
+    ew.empty_cache()
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")
     before = _status_bytes("VmRSS")

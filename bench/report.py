@@ -1,7 +1,7 @@
-"""Writes the tables and the chart of docs/performance.md from race.py's --json files.
+"""Writes the operators' tables in docs/performance.md from race.py's --json files.
 
 The peers need different environments. A ratio is always from within one run, and where several runs
-have a row, the lowest counts. Needs matplotlib.
+have a row, the lowest counts.
 """
 
 import argparse
@@ -12,25 +12,21 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import Any, NamedTuple, TypeAlias
 
-import matplotlib.pyplot as plt
-
 DOCS = Path(__file__).parents[1] / "docs"
-GRAPHS = ("molecules", "citation", "social", "tolokers", "slashdot")
-FLOOR = 1.2  # for a single graph
+GRAPHS = ("molecules", "citation", "social", "tolokers", "slashdot", "hubs", "nearest")
 WORKS = {
-    "spmm-sum": ("SpMM sum", 2.5),
-    "spmm-max": ("SpMM max", 2.5),
-    "spmm-weighted": ("SpMM, weighted", 6),
-    "sddmm-dot": ("SDDMM dot", 2),
-    "softmax": ("edge softmax", 4),
-    "softmax-backward": ("edge softmax, with backward", 4),
-    "gat": ("GAT attention", 8),
-    "gatv2": ("GATv2 attention", 6),
-    "dot-attention": ("dot-product attention", 6),
-    "first-spmm": ("edge list to first SpMM", 1.3),
-    "scatter-sum": ("scatter sum", 1.5),
-    "scatter-max": ("scatter max", 1.5),
-    "training-step": ("GAT training step", 3),
+    "spmm-sum": "SpMM sum",
+    "spmm-max": "SpMM max",
+    "spmm-weighted": "SpMM, weighted",
+    "sddmm-dot": "SDDMM dot",
+    "softmax": "edge softmax",
+    "softmax-backward": "edge softmax, with backward",
+    "gat": "GAT attention",
+    "gatv2": "GATv2 attention",
+    "dot-attention": "dot-product attention",
+    "first-spmm": "edge list to first SpMM",
+    "scatter-sum": "scatter sum",
+    "scatter-max": "scatter max",
 }
 
 
@@ -56,14 +52,10 @@ def table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [names, ["---"] * len(names), *rows])
 
 
-def shown(ratio: float, least: float) -> str:
-    return f"**{ratio:.2f}**" if ratio < least else f"{ratio:.1f}"
-
-
-def cell(ratio: Ratio | None, least: float) -> str:
+def cell(ratio: Ratio | None) -> str:
     if ratio is None:
         return ""
-    text = shown(ratio.reused, least)
+    text = f"{ratio.reused:.1f}"
     return text if ratio.fresh > 0.9 * ratio.reused else f"{text} ({ratio.fresh:.1f})"
 
 
@@ -76,14 +68,12 @@ def headline(ratios: Ratios) -> str:
     rows = (
         [
             title,
-            *(cell(ratios.get((graph, work, "")), FLOOR) for graph in GRAPHS),
-            cell(mean_of(ratios, work), target),
-            f"{target:g}",
-            cell(ratios.get(("products", work, "")), target),
+            *(cell(ratios.get((graph, work, ""))) for graph in GRAPHS),
+            cell(mean_of(ratios, work)),
         ]
-        for work, (title, target) in WORKS.items()
+        for work, title in WORKS.items()
     )
-    return table(["Work", *GRAPHS, "Mean", "Goal", "products"], rows)
+    return table(["Work", *GRAPHS, "Mean"], rows)
 
 
 def variants(ratios: Ratios) -> str:
@@ -94,9 +84,9 @@ def variants(ratios: Ratios) -> str:
         yield variant
         for work in works:
             ratio = ratios.get((graph, work, variant))
-            yield shown(ratio.reused, 1) if ratio else ""
+            yield f"{ratio.reused:.1f}" if ratio else ""
 
-    return table(["", *(WORKS[work][0] for work in works)], (row(*name) for name in names))
+    return table(["", *(WORKS[work] for work in works)], (row(*name) for name in names))
 
 
 def probes(runs: list[Any]) -> str:
@@ -109,21 +99,6 @@ def setting(runs: list[Any]) -> str:
     peers = {", ".join(map(" ".join, run["versions"].items())) for run in runs}
     lines = [f"{'; '.join(sorted(machines))}. The environments:", ""]
     return "\n".join(lines + [f"- {versions}" for versions in sorted(peers)])
-
-
-def draw(ratios: Ratios, path: Path) -> None:
-    plt.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "edgewise"}
-    figure, axes = plt.subplots(figsize=(7.5, 4.5), layout="constrained")
-    titles, targets = zip(*WORKS.values(), strict=True)
-    means = [mean_of(ratios, work) for work in WORKS]
-    axes.barh(titles, [mean.reused for mean in means], color="#9cc3e6", label="graph reused")
-    axes.barh(titles, [mean.fresh for mean in means], 0.35, color="#1f5f99", label="first call")
-    axes.scatter(targets, titles, 220, "#c0392b", marker="|", label="goal", zorder=3)
-    axes.axvline(1, color="grey", linewidth=0.8)
-    axes.invert_yaxis()
-    axes.set_xlabel("times as fast as the fastest peer, mean of five graphs")
-    axes.legend()
-    figure.savefig(path, metadata={"Date": None, "Creator": None})
 
 
 def main() -> None:
@@ -139,7 +114,6 @@ def main() -> None:
     }
     marked = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
     page.write_text(marked.sub(lambda m: f"{m[1]}{parts[m[2]]}\n{m[3]}", page.read_text()))
-    draw(ratios, DOCS / "performance.svg")
 
 
 if __name__ == "__main__":

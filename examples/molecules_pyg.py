@@ -40,7 +40,9 @@ def main() -> None:
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, args.epochs)
 
     def errors(batch: pyg.data.Batch) -> torch.Tensor:  # type: ignore[name-defined]
-        found: torch.Tensor = model(batch.z, batch.pos, batch.batch)[:, 0] * spread + (mean - batch.y)
+        found: torch.Tensor = model(batch.z, batch.pos, batch.batch)[:, 0] * spread + (
+            mean - batch.y
+        )
         return found.abs()
 
     for _ in range(args.epochs):

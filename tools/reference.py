@@ -19,7 +19,8 @@ HEADERS = ROOT / "include" / "edgewise"
 _OUTSIDE = re.compile(r"\]\(\.\./(?!\.)([\w./-]+)\)")
 _COMMENT = re.compile(r"^/\*(.*?)\*/\n", re.MULTILINE | re.DOTALL)
 _PLUMBING = re.compile(
-    r'^(#(include|ifndef|endif|ifdef __cplusplus|define \w+_H$).*|extern "C" \{|\}$)\n?', re.MULTILINE
+    r'^(#(include|ifndef|endif|ifdef __cplusplus|define \w+_H$).*|extern "C" \{|\}$)\n?',
+    re.MULTILINE,
 )
 
 
