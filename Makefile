@@ -78,7 +78,7 @@ lint: install
 
 # The manual, in build/site. A broken link fails it.
 docs: install
-	$(BIN)/mkdocs build --strict --quiet
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict --quiet
 
 # An sdist, and a wheel that is built from it and serves every Python from 3.10 on, in dist.
 wheel: env

@@ -15,8 +15,9 @@ plugins:
   - mkdocstrings:
       handlers:
         python:
+          paths: [python]
           options:
-            force_inspection: true
+            allow_inspection: false
             docstring_options:
               warn_missing_types: false
               returns_multiple_items: false

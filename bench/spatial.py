@@ -1,4 +1,4 @@
-"""Races neighbour search against the peers that are installed. docs/performance.md has the method."""
+"""Races neighbour search against the installed peers. docs/performance.md has the method."""
 
 import argparse
 import copy

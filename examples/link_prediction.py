@@ -42,13 +42,14 @@ def main() -> None:
     model = Model(nodes)
     optimiser = torch.optim.Adam(model.parameters(), 0.01)
     for _ in range(args.epochs):
-        real, made_up = model(known, known, ew.sampling.negative_edges(known, known.num_edges))
+        absent = ew.Graph(*ew.sampling.negative_edges(known, known.num_edges), nodes)
+        real, made_up = model(known, known, absent)
         optimiser.zero_grad()
         torch.autograd.backward(nn.functional.softplus(torch.cat([-real, made_up])).mean())
         optimiser.step()
 
     with torch.no_grad():
-        absent = ew.sampling.negative_edges(whole, 10_000)
+        absent = ew.Graph(*ew.sampling.negative_edges(whole, 10_000), nodes)
         real, made_up = model(known, ew.Graph(hidden[0], hidden[1], nodes), absent)
     outranked = torch.searchsorted(made_up.sort().values, real) / len(made_up)
     print(f"test AUC: {outranked.mean():.3f}")

@@ -13,6 +13,7 @@ from typing import Any
 from mkdocs.structure.files import File
 
 from edgewise import cli
+from edgewise.ops._message import shorthands
 
 ROOT = Path(__file__).parents[1]
 HEADERS = ROOT / "include" / "edgewise"
@@ -24,16 +25,23 @@ _PLUMBING = re.compile(
 )
 
 
+def entry(module: str, name: str) -> str:
+    found = getattr(importlib.import_module(module), name)
+    if inspect.ismodule(found):
+        return ""
+    if name in shorthands():  # which are made at run time, where mkdocstrings does not look
+        signature = ", ".join(inspect.signature(found).parameters)
+        return f"## `{module}.{name}({signature})`\n\n```text\n{inspect.getdoc(found)}\n```\n"
+    # A layer inherits mostly from torch.nn.Module, which has a manual of its own.
+    return f"::: {module}.{name}\n    options: {{inherited_members: {module != 'edgewise.nn'}}}\n"
+
+
 def python_page(modules: str) -> str:
-    names = [
-        f"{module}.{name}"
+    return "\n".join(
+        entry(module, name)
         for module in modules.split()
         for name in importlib.import_module(module).__all__
-        if not inspect.ismodule(getattr(importlib.import_module(module), name))
-    ]
-    # A layer inherits mostly from torch.nn.Module, which has a manual of its own.
-    options = "" if modules == "edgewise.nn" else "    options: {inherited_members: true}\n"
-    return "\n".join(f"::: {name}\n{options}" for name in names)
+    )
 
 
 def header_section(header: Path) -> str:
@@ -42,7 +50,11 @@ def header_section(header: Path) -> str:
     for at, part in enumerate(_COMMENT.split(header.read_text())):
         if at % 2:
             parts.append(textwrap.dedent(re.sub(r"\n \*", "\n", part)).strip())
-        elif code := _PLUMBING.sub("", part).replace("EW_API ", "").strip():
+        elif (
+            code := _PLUMBING.sub("", re.sub(r" ?/\* NOLINT.*", "", part))
+            .replace("EW_API ", "")
+            .strip()
+        ):
             parts.append(f"```c\n{code}\n```")
     return "\n\n".join(parts)
 

@@ -186,7 +186,7 @@ def trust(ends: Sequence[Tensor], counts: Sequence[int], surveys: Sequence[Surve
     """As `create`, for ids that are known to be in range. A device is not waited for."""
     device = _devices.find(ends[SRC].device)
     if device is None:
-        return create(*ends, *counts[:EDGE])
+        return create(ends[SRC], ends[DST], *counts[:EDGE])
     with ordinary():
         return _C.graph_trust(*_devices.strided(ends), *counts[:EDGE], *surveys, device.place())
 

@@ -92,9 +92,11 @@ class Edges:
         """An edge that is out of range gets ends that are too, so that one check serves."""
         edges, ids = self.counts[EDGE], _sent(listed, self.ends[SRC].device)
         inside = (ids >= 0) & (ids < edges)
-        ends = (end.index_select(0, ids.where(inside, 0)).where(inside, -1) for end in self.ends)
+        src, dst = (
+            end.index_select(0, ids.where(inside, 0)).where(inside, -1) for end in self.ends
+        )
         try:
-            return NativeStorage(_arrays.create(*ends, *self.counts[:EDGE]), ids.device)
+            return NativeStorage(_arrays.create(src, dst, *self.counts[:EDGE]), ids.device)
         except ValueError:
             return None
 

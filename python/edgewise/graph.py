@@ -36,7 +36,8 @@ def _copy_of(storage: Storage, device: torch.device) -> NativeStorage:
     """On the way up from the host, nothing waits."""
     ends, counts = storage.arrays("ends"), storage.counts()
     if not (ends[SRC].is_cpu and counts[EDGE] and _devices.find(device)):
-        return NativeStorage(_arrays.create(*(e.to(device) for e in ends), *counts[:EDGE]), device)
+        src, dst = (end.to(device) for end in ends)
+        return NativeStorage(_arrays.create(src, dst, *counts[:EDGE]), device)
     degrees = (storage.degrees(side, ends[SRC].device) for side in (SRC, DST))
     surveys = [
         _arrays.Survey(int(own.max()), int(own.count_nonzero()), bool((ids.diff() >= 0).all()))

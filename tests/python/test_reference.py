@@ -18,9 +18,9 @@ def members(kind):
     for name, member in inspect.getmembers(kind):
         owner = next(base for base in kind.__mro__ if name in vars(base))
         shown = not name.startswith("_") or name == "__call__"
-        if shown and owner.__module__.startswith("edgewise") and name != "extra_repr":
-            if inspect.isroutine(member) or isinstance(member, property):
-                yield name, member
+        described = inspect.isroutine(member) or isinstance(member, property)
+        if shown and described and owner.__module__.startswith("edgewise") and name != "extra_repr":
+            yield name, member
 
 
 def public():
@@ -33,7 +33,7 @@ def public():
                 yield pytest.param(member, id=f"{module.__name__}.{name}.{inner}")
 
 
-@pytest.mark.parametrize("thing", public())
+@pytest.mark.parametrize("thing", list(public()))
 def test_a_public_name_describes_each_argument(thing):
     text = thing.__doc__ or ""
     assert text.strip()
@@ -53,7 +53,9 @@ def test_a_public_name_describes_each_argument(thing):
     assert {name for name in names if not name.startswith("_")} <= described
 
 
-@pytest.mark.parametrize("header", sorted((ROOT / "include/edgewise").glob("*.h")), ids=str)
+@pytest.mark.parametrize(
+    "header", sorted((ROOT / "include/edgewise").glob("*.h")), ids=lambda path: path.name
+)
 def test_a_public_c_function_has_a_comment(header):
     text = header.read_text()
     bare = [

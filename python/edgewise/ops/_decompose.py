@@ -43,7 +43,7 @@ def _group_extreme(rows: Tensor, group: Tensor, groups: int, how: str, empty: fl
 
 def spread(rows: Tensor, group: Tensor) -> Tensor:
     """`rows[group]`, in such a way that its gradient is summed as `_group_sum` does it."""
-    wide = widened(rows)
+    wide: Tensor = widened(rows)
     if rows.requires_grad and rows.device.type in WITHOUT_DOUBLES:
         parts = _parts(len(group), len(rows))
         wide, group = wide.repeat_interleave(parts, 0), _dealt(group, parts)

@@ -12,7 +12,7 @@ from edgewise.graph import Graph
 from edgewise.ops._routes import DISPATCHER
 
 # By the tensor that an index is a view of, which for an edge list serves two.
-_kept: Any = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
+_kept: Any = WeakIdKeyDictionary()
 _MOST_VIEWS = 4
 
 

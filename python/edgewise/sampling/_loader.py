@@ -222,7 +222,7 @@ class Loader(Epochs):
             raise ValueError("give either nodes or edges, as the seeds")
         if not isinstance(exclude, str | None):
             raise TypeError(
-                'a loader\'s exclude must be "pairs", "self" or None, got ids: to hide those edges, '
+                'exclude must be "pairs", "self" or None, got ids: to hide those edges, '
                 "use graph.edge_subgraph, or Sampler.sample(seeds, exclude=ids)"
             )
         flags = {
