@@ -26,6 +26,11 @@ class Model(nn.Module):
         return [ew.ops.u_dot_v(pairs, hidden, hidden).flatten() for pairs in asked]
 
 
+def absent_links(graph: ew.Graph, count: int) -> ew.Graph:
+    src, dst = ew.sampling.negative_edges(graph, count)
+    return ew.Graph(src, dst, graph.num_nodes)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("edges")
@@ -42,14 +47,14 @@ def main() -> None:
     model = Model(nodes)
     optimiser = torch.optim.Adam(model.parameters(), 0.01)
     for _ in range(args.epochs):
-        absent = ew.Graph(*ew.sampling.negative_edges(known, known.num_edges), nodes)
+        absent = absent_links(known, known.num_edges)
         real, made_up = model(known, known, absent)
         optimiser.zero_grad()
         torch.autograd.backward(nn.functional.softplus(torch.cat([-real, made_up])).mean())
         optimiser.step()
 
     with torch.no_grad():
-        absent = ew.Graph(*ew.sampling.negative_edges(whole, 10_000), nodes)
+        absent = absent_links(whole, 10_000)
         real, made_up = model(known, ew.Graph(hidden[0], hidden[1], nodes), absent)
     outranked = torch.searchsorted(made_up.sort().values, real) / len(made_up)
     print(f"test AUC: {outranked.mean():.3f}")

@@ -15,7 +15,8 @@ from edgewise.graph import Graph
 
 __version__ = "0.6.18"
 __all__ = ["SparseStorage", "SparseTensor", "cat", "coalesce", "eye", "spadd", "spmm", "spspmm"]
-__all__ += ["storage", "tensor", "transpose", *tensor.FUNCTIONS]
+__all__ += ["storage", "tensor", "transpose"]
+globals()["__all__"] += tensor.FUNCTIONS
 globals().update(tensor.FUNCTIONS)
 
 # The rest take a matrix as its [2, entries] index, its values and its sizes.
