@@ -271,7 +271,11 @@ def _write(args: argparse.Namespace, given: _Input, trained: _train.Trained) -> 
         )
         positions = None if given.positions is None else (names, given.positions)
         predictor = dataclasses.replace(
-            predictor, features=data.features, class_names=data.classes, positions=positions
+            predictor,
+            columns=args.columns,
+            features=data.features,
+            class_names=data.classes,
+            positions=positions,
         )
     if args.save:
         predictor.save(args.save)

@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> None:
     if args.features or args.drop:
         raise ValueError("--features and --drop are for training: the model knows its columns")
     args.directed, args.unweighted = predictor.directed and not args.undirected, False
-    args.features = predictor.features
+    args.features, args.columns = predictor.features, args.columns or predictor.columns
     data = _file_options.read_for_model(args.data, args, sparse=True)
     notes = list(data.notes)
     if predictor.positions:

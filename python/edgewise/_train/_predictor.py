@@ -32,6 +32,7 @@ class Predictor:
     # What the files said, where it was trained on some.
     directed: bool = False
     features: Sequence[io.Feature] | None = None
+    columns: Sequence[str] | None = None  # of the edge list, if they were named
     class_names: Sequence[str] | None = None
     # With no features: the nodes' names, and where the graph's structure placed them.
     positions: tuple[list[str], Tensor] | None = None
@@ -78,4 +79,6 @@ def load(path: Path) -> Predictor:
         "target": target,
         "features": content["features"] and [io.Feature(**f) for f in content["features"]],
     }
-    return Predictor(**{field.name: content[field.name] for field in dataclasses.fields(Predictor)})
+    return Predictor(
+        **{f.name: content[f.name] for f in dataclasses.fields(Predictor) if f.name in content}
+    )

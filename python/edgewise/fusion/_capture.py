@@ -108,9 +108,9 @@ class Capture:
             return "a view that moves rows"
         node = pending.root.node
         if not last and _costs.is_heavy(node, pending.device):
-            return "a matrix that is too large for the tile"
+            return "a matrix that is too large to apply inside the message"
         if node.evaluated and _costs.is_dear(node):
-            return "being used again, and dear to compute"
+            return "being used again, and costly to compute twice"
         return None
 
     def still_pending(

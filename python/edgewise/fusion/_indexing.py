@@ -116,7 +116,7 @@ def _gather(capture: Capture, input: Tensor, dim: Any, index: Any) -> Tensor | N
 def _message(capture: Capture, rows: Any, side: Side, how: int) -> tuple[Call, Term]:
     node = rows.pending.root.node if is_pending(rows) and how >= MAX else None
     if node and node.width <= _FEW_HEADS and _costs.is_dear(node):
-        fulfil(rows, "a softmax of logits that are dear to compute")
+        fulfil(rows, "a softmax, which reads its logits three times")
     call = Call(capture, rows.shape[0], rows)
     if capture.still_pending([rows], "a scatter", side):
         return call, call.rows(rows)

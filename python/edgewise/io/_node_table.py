@@ -147,7 +147,8 @@ def _read_features(
         )
     elif choices.features is not None:
         known = [c if isinstance(c, Feature) else None for c in choices.features]
-        places = [table.column("a feature", getattr(c, "name", c)) for c in choices.features]  # type: ignore[arg-type]
+        what = "a feature that was used in training" if any(known) else "a feature"
+        places = [table.column(what, getattr(c, "name", c)) for c in choices.features]  # type: ignore[arg-type]
         asked = dict(zip(places, known, strict=True))
     label, doubts = None if y is None else _features.Label(y), list[str]()
     features, columns, notes = {}, [], dict[str, list[str]]()
@@ -181,6 +182,8 @@ def _read_features(
                 table.columns[at] = []
             columns.append(values.astype(np.float32, copy=False))
             why = "one-hot" if feature.categories else "gaps get the mean" if gaps.any() else None
+            if feature.categories and gaps.any():
+                notes.setdefault("missing or unknown values get no category", []).append(title)
         if why:
             notes.setdefault(why, []).append(title)
     return features, columns, [*(f"{why}: {listed(of)}" for why, of in notes.items()), *doubts]
@@ -234,7 +237,7 @@ def read_node_table(table: Table, choices: Choices, nodes: Any) -> NodeTable:
             raise ValueError(f"{table.where(rows - 1)}: this is a row of totals: remove it")
         fields |= {"x": torch.from_numpy(x), "features": tuple(features.values())}
         summary += (
-            f", {counted(x.shape[1], 'feature')} in {listed(list(map(table.title, features)), 3)}"
+            f", {counted(x.shape[1], 'feature')} in {listed(list(map(table.title, features)), 40)}"
         )
     summary += f", labels in {table.title(labels[0])}" if labels else ", no labels (see --label)"
     summary += "".join(f", split by {table.title(at)}" for at in splits)

@@ -123,7 +123,8 @@ def _joined(data: GraphData, names: Any, where: Where, table: NodeTable, source:
         raise ValueError(
             f"{place}the node {quoted(names[int(node)].as_py())} is not in {source}, which lacks "
             f"{lacking.sum():,} of the {len(rows):,} and starts with {quoted(table.names[0])} "
-            "(--id names its column of ids)"
+            "(add a row for each such node, with empty cells; or if the ids are in another column, "
+            "name it with --id)"
         )
     return dataclasses.replace(
         data,

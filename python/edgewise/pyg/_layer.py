@@ -132,7 +132,7 @@ class Accelerated:
             return None  # likewise
         fulfil_all(sides, type(self).__name__)
         if capture := _scope.current():
-            capture.region.note("fused", "its own kernels")
+            capture.region.note("fused", "by edgewise's version of this layer")
         return edges
 
 

@@ -41,7 +41,7 @@ def tensors(value):
     return [value] if isinstance(value, torch.Tensor) else []
 
 
-def assert_matches(layer, *args, fused="its own kernels", **kwargs):
+def assert_matches(layer, *args, fused="by edgewise's version of this layer", **kwargs):
     expected = layer.double()(*args, **kwargs)
     with torch.no_grad():
         for parameter in layer.parameters():
@@ -158,7 +158,9 @@ def test_hgt(step):
     for model in twins(plain):
         with ew.fusion_report() as report:
             out = torch.cat(list(model(x, ends).values()))
-        assert ("its own kernels" in str(report)) == (model is not plain and step == 1)
+        assert ("by edgewise's version of this layer" in str(report)) == (
+            model is not plain and step == 1
+        )
         results.append(
             (out, torch.autograd.grad(out.square().sum(), [*x.values(), *model.parameters()]))
         )

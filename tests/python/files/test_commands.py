@@ -154,3 +154,19 @@ def test_a_format_1_model_predicts(tmp_path):
     command = [folder / "model.pt", folder / "edges.csv", "--nodes", folder / "nodes.csv"]
     assert cli.main(["predict", *map(str, command), "--predictions", str(tmp_path / "p.csv")]) == 0
     assert predicted(tmp_path / "p.csv") == {f"n{n}": ("even", "odd")[n % 2] for n in range(30)}
+
+
+def test_predicting_remembers_the_edge_columns_and_tells_of_new_values(tmp_path, capsys):
+    edges, nodes, model, out = (str(tmp_path / n) for n in ("e.csv", "n.csv", "m.pt", "out.csv"))
+    payments = "".join(f"{at},a{at % 40},a{at * 7 % 40}\n" for at in range(90))
+    Path(edges).write_text(f"txn,payer,payee\n{payments}")
+    accounts = "".join(f"a{at},{'XY'[at % 2]},{at % 7},{'pqr'[at % 3]}\n" for at in range(40))
+    Path(nodes).write_text(f"id,land,age,label\n{accounts}")
+    training = ["--columns", "payer,payee", "--epochs", "2", "--save", model]
+    assert cli.main(["train", edges, "--nodes", nodes, *training]) == 0
+    Path(edges).write_text(f"txn,payer,payee\n{payments}90,a1,stranger\n")
+    Path(nodes).write_text(f"id,land,age,label\n{accounts.replace('Y', 'Z')}stranger,,,\n")
+    capsys.readouterr()
+    assert cli.main(["predict", model, edges, "--nodes", nodes, "--predictions", out]) == 0
+    assert "unknown values get no category: column 'land'" in capsys.readouterr().err
+    assert len(Path(out).read_text().splitlines()) == 42

@@ -30,6 +30,8 @@ def _watch_modules(torch: Any) -> None:
             out = plain_call(module, *args, **kwargs)
         if report.events:
             print(report, file=sys.stderr)
+        elif next(module.parameters(), None) is not None:
+            print(f"{type(module).__name__}: there was no message left to fuse", file=sys.stderr)
         return out
 
     torch.nn.Module.__call__ = call
