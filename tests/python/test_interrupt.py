@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import numpy as np
@@ -135,7 +136,8 @@ def test_long_calls_into_c_are_not_waited_for(here, monkeypatch):
         seen.append((signal.getsignal(signal.SIGINT), [path.name for path in here.iterdir()]))
         raise RuntimeError("far enough")
 
-    monkeypatch.setattr(_metis, "library", lambda: (look, np.dtype("i8")))
+    metis = types.SimpleNamespace(METIS_PartGraphKway=look, METIS_PartGraphRecursive=look)
+    monkeypatch.setattr(_metis, "library", lambda: (metis, np.dtype("i8")))
     monkeypatch.setattr(_C, "device_check", look)
     monkeypatch.setattr(_C, "devices", list)
     cli.main(["partition", "d.npz", "--parts", "2", "--out", "parts"])

@@ -119,11 +119,11 @@ DEVICE void finish_row(const tiling *t, arguments args, const query *q, int32_t 
         INTS(EW_SEARCH_EDGE_IDS)[edge] = (int32_t)edge;
         real steps[3];
         steps_of(top.image, steps);
+        GLOBAL real *shifts = REALS(EW_SEARCH_SHIFTS);
         for (int32_t d = 0; t->periodic && d < 3; d++)
-            REALS(EW_SEARCH_SHIFTS)
-            [3 * edge + d] = combine(steps, lattice_of(t, args, part) + EW_LATTICE_STEPS, d) -
-                             REALS(EW_SEARCH_WRAPS)[3 * (int64_t)top.id + d] +
-                             REALS(EW_SEARCH_WRAPS + EW_DST)[3 * (int64_t)q->id + d] + 0;
+            shifts[3 * edge + d] = combine(steps, lattice_of(t, args, part) + EW_LATTICE_STEPS, d) -
+                                   REALS(EW_SEARCH_WRAPS)[3 * (int64_t)top.id + d] +
+                                   REALS(EW_SEARCH_WRAPS + EW_DST)[3 * (int64_t)q->id + d] + 0;
     }
 }
 
