@@ -74,7 +74,10 @@ bool ew_py_read_attrs(PyObject *tuple, ew_call *call) {
 }
 
 static bool infer(PyObject *const *args, Py_ssize_t count, invocation *v) {
-    if (count <= FIRST_INPUT) return ew_py_arity("an operator", count, FIRST_INPUT + 1);
+    if (count <= FIRST_INPUT) {
+        ew_py_arity("an operator", count, FIRST_INPUT + 1);
+        return false;
+    }
     v->call = (ew_call){.op = ew_py_operator_of(args[OPERATOR])};
     const ew_operator *op = v->call.op;
     if (!op || !ew_py_read_attrs(args[ATTRS], &v->call)) return false;

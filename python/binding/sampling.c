@@ -11,7 +11,7 @@
     ew_status status = EW_ERROR_ARGUMENT;                                                          \
     if (ew_py_enter(&section, args[count - 1] != Py_True)) {                                       \
         if (!section.released) section.released = PyEval_SaveThread();                             \
-        status = (call);                                                                           \
+        (status) = (call);                                                                         \
         ew_py_leave(&section);                                                                     \
     }
 

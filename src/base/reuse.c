@@ -38,8 +38,9 @@ int64_t ew_reuse_limit(void) {
     static _Atomic int64_t limit = -1;
     if (limit >= 0) return limit;
     const char *given = getenv("EDGEWISE_REUSE_MB");
-    return limit = given && *given ? ew_size_product(ew_max(strtoll(given, NULL, 10), 0), 1 << 20)
-                                   : ew_min(1 << 30, ew_physical_memory() / 16);
+    limit = given && *given ? ew_size_product(ew_max(strtoll(given, NULL, 10), 0), 1 << 20)
+                            : ew_min(1 << 30, ew_physical_memory() / 16);
+    return limit;
 }
 
 static void *take(int64_t at) {

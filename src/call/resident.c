@@ -103,7 +103,8 @@ static ew_status fill(const ew_runtime *runtime, const ew_queue *queue, const jo
         EW_TRY(ew_queue_allocate(queue,
                                  4 * (layout && a == 0 ? counts[made->part] + 1 : counts[EW_EDGE]),
                                  false, &made->arrays[a]));
-    if ((made->settled = j->unfilled)) return EW_OK;
+    made->settled = j->unfilled;
+    if (j->unfilled) return EW_OK;
     EW_TRY(j->ends        ? ew_launch_own(runtime, declare_layout, j)
            : j->fill_ends ? j->fill_ends(runtime, j->graph, made, j->user)
                           : move_ends(queue, j->graph, made, true));

@@ -228,7 +228,7 @@ enum { EW_ACTIVATION_IN, EW_ACTIVATION_OUT, EW_ACTIVATION_ARGS };
     PROBLEM(activation, activation, EW_ACTIVATION_ARGS)
 
 #define EW_SOLVER(name, type, count)                                                               \
-    void (*name)(ew_context *, const ew_##type##_problem *, const ew_ref *args);
+    void (*(name))(ew_context *, const ew_##type##_problem *, const ew_ref *args);
 
 /* Each declares the launches that solve its problem. A device may leave one of the list NULL, and
  * EW_SOLVE then refuses the call. */

@@ -43,6 +43,7 @@ static inline int64_t ew_adjacency_entry(const ew_adjacency *a, const void *arra
 }
 
 static inline void ew_adjacency_prefetch(const ew_adjacency *a, const void *array, int64_t i) {
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): a hint, which may lie past the array */
     __builtin_prefetch((const void *)((uintptr_t)array + ((uintptr_t)i << (2 + a->wide))));
 }
 

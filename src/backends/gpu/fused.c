@@ -63,6 +63,7 @@ static void walk_list(ew_context *context, const ew_fused_problem *p, ew_gpu_job
         if (ew_gpu_fused_registers(step, 1))
             ew_gpu_sum_rows(context, p->dtype, units, step->width, args[step->index],
                             given[step->index]);
+    job->args = given;
 }
 
 void ew_gpu_fused(ew_context *context, const ew_fused_problem *p, const ew_ref *given) {

@@ -193,8 +193,8 @@ void ew_gpu_write_fused(FILE *file, const ew_fused_problem *p, const bool *read,
                         ew_gpu_fused_tiling *t) {
     static const char *const heads[] = {
         "state start(const tiling *t) {\nplace p = {0}; state s = zero_state();",
-        "void visit(team me, const tiling *t, arguments args, place p, edge e, bool live, state "
-        "*s) {",
+        ("void visit(team me, const tiling *t, arguments args, place p, edge e, bool live, "
+         "state *s) {"),
         "state combine(const tiling *t, state s, state later) {\nplace p = {0};",
         "void finish(const tiling *t, arguments args, place p, state s) {"};
     writer made = {file, p, t}, *w = &made;

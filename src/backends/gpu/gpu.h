@@ -81,7 +81,7 @@ void ew_gpu_walk_rows(ew_context *context, const ew_gpu_job *job, ew_gpu_walk *w
 void ew_gpu_attention(ew_context *context, const ew_attention_problem *problem, const ew_ref *args);
 void ew_gpu_attention_backward(ew_context *context, const ew_attention_problem *p,
                                const ew_ref *given);
-void ew_gpu_ids(ew_context *context, const ew_ids_problem *problem, const ew_ref *args);
+void ew_gpu_ids(ew_context *context, const ew_ids_problem *problem, const ew_ref *given);
 void ew_gpu_group(ew_context *context, const ew_group_problem *problem, const ew_ref *given);
 void ew_gpu_measure(ew_context *context, int64_t rows, const ew_ref *args);
 void ew_gpu_copy(ew_context *context, const ew_copy_problem *problem, const ew_ref *args);

@@ -146,6 +146,7 @@ static void finish(const machine *m, int32_t by, int64_t id, int64_t degree) {
         if (!ew_step_is_output(step->op) || step->target != by) continue;
         double *result = m->values[step->op == EW_STEP_TIES ? step->operands[0] : at];
         for (int64_t j = 0; j < step->width; j++) {
+            /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): every step has values */
             double x = result[j];
             if (step->op == EW_STEP_TIES)
                 x = degree ? result[step->width + j] + (x == 0 ? step->value : 0) : 1;

@@ -50,6 +50,7 @@ static winner update_bucket(const picker *p, node n) {
     return best;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as the tree */
 static winner update(const picker *p, node n) {
     const box *b = &p->boxes[number_of(n)];
     winner *own = &p->winners[number_of(n)];

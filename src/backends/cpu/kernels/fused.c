@@ -63,6 +63,7 @@ INLINE void store_row(elem *to, const real *from, int64_t width) {
 static void store(machine *m, const ew_instruction *i) {
     const int64_t width = i->width;
     for (int64_t e = 0; e < m->count; e++)
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): only run on a tile, which has ids */
         store_row((elem *)m->args[i->step.index] + m->ids[EW_BY_EDGE][e] * width,
                   m->scratch + i->in[0] + e * width, width);
 }
@@ -74,6 +75,7 @@ static void draw(machine *m, const ew_instruction *i) {
     const hashvec keys = (hashvec){EACH_LANE(LANE_NUMBER, 0)} * apart + dropout.head_key;
     real *out = m->scratch + i->out;
     for (int64_t e = 0; e < m->count; e++, out += i->width) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): only run on a tile, which has ids */
         uint32_t by_edge = (uint32_t)m->ids[EW_BY_EDGE][e] + dropout.edge_key;
         EW_DROPOUT_MIX(by_edge);
         for (int64_t d = 0; d < i->width; d += LANES) {
@@ -305,6 +307,7 @@ static void run_block(machine *m, ew_block block) {
         if (is_sum(i))
             copy_row((real *)m->args[t->args + EW_FUSED_SUMS] + block.index * t->sums + i->partial,
                      m->scratch + i->state, sum_rows(i) * sum_pitch(i));
+    m->ids[EW_BY_ROW] = m->ids[EW_BY_EDGE] = NULL; /* they may point into the tile */
 }
 
 INLINE bool is_by_row(const ew_instruction *i) {

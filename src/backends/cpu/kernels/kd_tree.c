@@ -115,6 +115,7 @@ static void split(const builder *b, node n) {
     if (needs_children(b, n)) select_lowest(points, size_of(n), middle_of(n) - n.begin, axis);
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as the tree */
 static void build(const builder *b, node n) {
     split(b, n);
     for (int second = 0; second < 2 && needs_children(b, n); second++)
@@ -135,6 +136,7 @@ static void write_tiles(const builder *b, node n) {
     }
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as the tree */
 static void visit(const builder *b, node n, int32_t level) {
     int64_t begin = n.begin - b->first;
     if (n.end - b->first <= b->begin || begin >= b->end) return;

@@ -151,7 +151,7 @@ INLINE void add_outer_tile(const chunk *rows, const elem *a, int64_t left, real 
     for (int r = 0; r < TILE_ROWS; r++) {
         UNROLL
         for (int v = 0; v < vectors; v++) {
-            real *total = totals + r * pitch + v * LANES;
+            real *total = totals + r * pitch + (int64_t)v * LANES;
             real_store(total, real_load(total) + t.sums[r][v]);
         }
     }
@@ -176,9 +176,9 @@ static void add_chunk(const ew_matmul_problem *p, void *const *args, chunk *rows
                                      : rows->b[0] + (line - a_lines) * LINE_ELEMS) +
                                CHUNK * stride;
             const bool fetches = line < a_lines + b_lines && !args[EW_ROWS_EDGE_IDS];
-            const char *ahead =
-                fetches ? (const char *)((uintptr_t)(of_a ? a : b) + (uintptr_t)at * sizeof(elem))
-                        : (const char *)rows;
+            const uintptr_t next = (uintptr_t)(of_a ? a : b) + (uintptr_t)at * sizeof(elem);
+            /* NOLINTNEXTLINE(performance-no-int-to-ptr): a hint, which may lie past the array */
+            const char *ahead = fetches ? (const char *)next : (const char *)rows;
             const int64_t step = fetches ? stride * (int64_t)sizeof(elem) : 0,
                           left = p->in - within;
             const elem *own = a + head * p->in + within;
@@ -207,6 +207,7 @@ static void sum_outer(const ew_matmul_problem *p, void *const *args, real *total
     const int64_t from = first * pitch, size = last * pitch - from;
     real *run = totals;
     chunk rows;
+    rows.a[0] = rows.b[0] = 0; /* for analysers, which do not see that no chunk is empty */
     memset(totals + from, 0, (size_t)size * sizeof(real));
     for (int64_t begin = start, chunks = 1; begin < stop; begin += CHUNK, chunks++) {
         rows.count = ew_min(CHUNK, stop - begin);

@@ -201,6 +201,7 @@ INLINE void insert_in_heaps(group *g, vec distance, int32_t id, uint32_t lanes) 
     }
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as the tree */
 static void select_nearest(group *g, node n, vec distance) {
     if (!vec_bits(beats(distance, g->boxes[number_of(n)].least_id, g->bound, g->bound_id))) return;
     if (!is_leaf(n)) {
@@ -260,6 +261,7 @@ static int64_t count_rows(group *g, node root, int lanes) {
     hit *const first = g->listed, *const hits = (hit *)g->args[EW_SEARCH_NOTES];
     if (first + EW_LEAF > g->room_end) g->listed = NULL;
     walk_images(g, root, false);
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): only a radius search counts */
     *g->note = (note){(int32_t)(first - hits), g->listed ? (int32_t)(g->listed - first) : -1};
     if (!g->listed) g->listed = first;
     int64_t total = 0;

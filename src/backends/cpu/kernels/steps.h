@@ -34,7 +34,7 @@ INLINE void prefetch_edge(machine *m) {
     for (const stream *s = m->streams; s < m->streams + m->stream_count; s++) {
         const char *row = s->base + s->index[position] * s->stride;
         const char *end = row + s->bytes;
-        for (; row + 3 * EW_CACHE_LINE < end; row += 4 * EW_CACHE_LINE) {
+        for (; row + 3L * EW_CACHE_LINE < end; row += 4L * EW_CACHE_LINE) {
             UNROLL
             for (int64_t line = 0; line < 4; line++) __builtin_prefetch(row + line * EW_CACHE_LINE);
         }
