@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 /* A sanitizer has to see each release. */
@@ -46,7 +47,8 @@ int64_t ew_reuse_limit(void) {
 static void *take(int64_t at) {
     void *memory = kept.blocks[at].memory;
     kept.bytes -= kept.blocks[at].bytes;
-    for (kept.count--; at < kept.count; at++) kept.blocks[at] = kept.blocks[at + 1];
+    kept.count--;
+    memmove(&kept.blocks[at], &kept.blocks[at + 1], (size_t)(kept.count - at) * sizeof(block));
     return memory;
 }
 
