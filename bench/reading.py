@@ -14,6 +14,8 @@ import pandas
 
 from edgewise import io
 
+READERS = ("edgewise", "pandas")
+
 
 def write_files(folder: Path, edges: int, nodes: int) -> None:
     rng = np.random.default_rng(0)
@@ -67,10 +69,11 @@ def main() -> None:
         for name in ("edges", "named", "nodes", "flags"):
             path = Path(folder, f"{name}.csv")
             command = [sys.executable, __file__, "--measure"]
-            ours, theirs = (
-                np.min([json.loads(subprocess.check_output([*command, by, path])) for _ in "ab"], 0)
-                for by in ("edgewise", "pandas")
-            )
+            rounds = [
+                [json.loads(subprocess.check_output([*command, by, path])) for by in READERS]
+                for _ in range(5)
+            ]
+            ours, theirs = np.median(rounds, 0)
             print(
                 f"| {name} | {path.stat().st_size / 1e6:.0f} | {ours[0]:.2f} | {theirs[0]:.2f} "
                 f"| {ours[1] / 1e6:.0f} | {theirs[1] / 1e6:.0f} |"

@@ -156,7 +156,7 @@ def _cells(piece: str, separator: str, types: list[str]) -> list[Any] | None:
         return (
             None if set(types) == {"string"} else _cells(piece, separator, ["string"] * len(types))
         )
-    cells = [column.combine_chunks() for column in table.columns]
+    cells = [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
     if quotes and piece.count('"') % 2 and str(cells[-1][-1]).endswith("\n"):
         return None
     if not piece.isascii() or any(mark in piece for mark in set(' \t"') - {separator}):

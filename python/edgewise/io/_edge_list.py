@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
@@ -115,7 +116,8 @@ def _nodes(
     table: Table, ends: list[int], vouched: bool
 ) -> tuple[list[Array], Sequence[str] | range | None, int, list[str]]:
     """The ends' numbers, the nodes' names, how many there are, and notes."""
-    ids = [found for end in ends if (found := whole_numbers(table, end)) is not None]
+    with ThreadPoolExecutor(min(torch.get_num_threads(), 2)) as pool:
+        ids = [side for side in pool.map(whole_numbers, [table] * 2, ends) if side is not None]
     if len(ids) == 2:
         for end in ends:
             table.columns[end] = []  # which frees most of the file's size

@@ -1,9 +1,11 @@
 """Which columns of a node table are features, and their numbers."""
 
 import re
-from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
+import torch
 
 from edgewise.io import _numbers
 from edgewise.io._data import Array, Feature, extra, labelled
@@ -13,6 +15,7 @@ from edgewise.io._table import Table
 # Text with more values than this, or with fewer than two rows to a value, is no category.
 _MOST_CATEGORIES = 64
 _FEWEST_ROWS = 20  # to take a column that counts its rows for an id
+_ROWS_AT_ONCE = 2048
 is_id_name = re.compile(
     r"(?i:(^|.*[\W_])(id|uu?id|guid|idx|index|key)|unnamed: \d+|level_0|(node|user|item|paper)id|)"
     r"|.*[a-z](Id|ID)"
@@ -76,19 +79,29 @@ class Label:
         return len(rises) >= _FEWEST_ROWS and bool((rises > 0).all() or (rises < 0).all())
 
 
-def matrix(rows: int, features: Sequence[Feature], columns: list[Array]) -> Array:
-    """It empties `columns`. Categories are one-hot."""
-    width = sum(len(feature.names) for feature in features)
-    check_fits(f"features of shape {[rows, width]}", 4 * rows * width)
-    x, at = np.zeros((rows, width), np.float32), 0
-    block: list[Array] = []  # of columns, which are written together to spare the cache
-    for feature in features:
-        values = columns.pop(0)
-        if feature.categories is None:
-            block.append(np.where(np.isnan(values), np.float32(feature.fill), values))
-        else:
-            block += [values == place for place in range(len(feature.categories))]
-        if len(block) >= 16 or not columns:
-            x[:, at : at + len(block)] = np.array(block, np.float32).T
-            at, block = at + len(block), []
+def encoded(table: Table, column: int, feature: Feature, values: Array) -> list[Any]:
+    """The columns of x, as Arrow's. Categories are one-hot."""
+    arrow, pieces = extra("pyarrow"), table.columns[column]
+    if feature.categories is not None:
+        places = range(len(feature.categories))
+        return [arrow.array((values == place).view(np.uint8)) for place in places]
+    if (gaps := np.isnan(values)).any() or not table.is_float32(column):
+        return [arrow.array(np.where(gaps, feature.fill, values).astype(np.float32))]
+    return [arrow.chunked_array(pieces)]
+
+
+def matrix(rows: int, columns: list[Any]) -> Array:
+    """It is filled a few rows at a time, which stay in the cache."""
+    check_fits(f"features of shape {[rows, len(columns)]}", 4 * rows * len(columns))
+    x = np.empty((rows, len(columns)), np.float32)
+    table, threads = extra("pyarrow").table(columns, [""] * len(columns)), torch.get_num_threads()
+
+    def fill(share: int) -> None:
+        at, stop = rows * share // threads, rows * (share + 1) // threads
+        for batch in filter(len, table[at:stop].to_batches(_ROWS_AT_ONCE)):
+            x[at : at + len(batch)] = batch.to_tensor(row_major=False)
+            at += len(batch)
+
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(fill, range(threads)))
     return x

@@ -62,6 +62,9 @@ class Table:
     def is_text(self, column: int) -> bool:
         return all(piece.type == "string" for piece in self.columns[column])
 
+    def is_float32(self, column: int) -> bool:
+        return {piece.type for piece in self.columns[column]} == {extra("pyarrow").float32()}
+
     def text(self, column: int) -> Any:
         pieces = [piece.cast("string").fill_null("") for piece in self.columns[column]]
         return extra("pyarrow").chunked_array(pieces, "string")
@@ -83,7 +86,7 @@ class Table:
     def _cast(self, column: int) -> Array | None:
         """The usual case: plain numbers throughout, whose first cells show their decimal mark."""
         pieces, compute = self.columns[column], extra("pyarrow.compute")
-        if len({piece.type for piece in pieces}) == 1 and pieces[0].type == "float":
+        if self.is_float32(column):
             return np.asarray(extra("pyarrow").chunked_array(pieces))
         if self.doubts_points and any(piece.type == "string" for piece in pieces):
             cells = self.text(column)
