@@ -11,7 +11,8 @@ from edgewise import _tracing, ops
 from edgewise._arrays import DST, EDGE, SRC
 from edgewise.graph import Graph, expect_graph
 from edgewise.nn._layer import Activation, NeedsInEdges, activated, choose, xavier_normal
-from edgewise.nn._steps import aggregate, degree_factors
+from edgewise.nn._steps import aggregate, degree_factors, project
+from edgewise.ops._dense import matmul
 from edgewise.ops._message import sum_of_copies
 
 
@@ -193,7 +194,7 @@ class SGConv(NeedsInEdges):
                 feat = hop(feat)
             spread = activated(self.norm, feat)
             self._cached_h = spread if self._cached else None
-        out: Tensor = self.fc(spread)
+        out: Tensor = project(self.fc, spread)
         return out
 
 
@@ -393,9 +394,9 @@ class GCN2Conv(NeedsInEdges):
         initial = self.alpha * feat_0[: len(near)]
         mixed = near + initial
         if self.weight2 is None:
-            mapped = mixed @ self.weight1
+            mapped = matmul(mixed, self.weight1)
         else:
-            mapped = near @ self.weight1 + initial @ self.weight2
+            mapped = matmul(near, self.weight1, matmul(initial, self.weight2))
         out = torch.lerp(mixed, mapped.to(mixed.dtype), self.beta)
         return activated(self._activation, out if self.bias is None else out + self.bias)
 

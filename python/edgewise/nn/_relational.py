@@ -11,6 +11,7 @@ from edgewise._arrays import DST, EDGE, SRC
 from edgewise.graph import Graph, expect_graph
 from edgewise.nn._layer import Activation, activated, choose, destination_rows
 from edgewise.nn._steps import add_bias
+from edgewise.ops._dense import matmul
 from edgewise.ops._operands import per_row, promoted
 from edgewise.ops._typed import are_known, relations_of
 from edgewise.typed import TypedGraph
@@ -228,7 +229,7 @@ class RelGraphConv(nn.Module):
         out = self._neighbours(g, x, etypes, norm if norm is None else norm.reshape(g.num_edges))
         out = self.layer_norm_weight(out) if self.layer_norm else out
         if self.self_loop and own.is_floating_point():
-            out = torch.addmm(out, own, self.loop_weight)
+            out = matmul(own, self.loop_weight, out)
         elif self.self_loop:
             out = out + ops.gather(self.loop_weight, own)
         if self.bias:
@@ -351,7 +352,7 @@ class HGTConv(nn.Module):
         out = self.drop(
             self.linear_a(self._attend(g, query, key, value, etype).flatten(1), dst_type)
         )
-        kept = own if own.shape == out.shape else own @ self.residual_w
+        kept = own if own.shape == out.shape else matmul(own, self.residual_w)
         share = ops.gather(self.skip.sigmoid(), dst_type)[:, None]
         out = torch.lerp(*promoted((kept, out, share)))
         return self.norm(out) if self.use_norm else out

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from edgewise import _tracing, ops
 from edgewise._arrays import DST, EDGE, SRC
+from edgewise.nn._steps import add_bias
 from edgewise.nn._stock import is_stock
 from edgewise.ops._operands import autocasting, per_row
 from edgewise.ops._typed import relations_in, relations_into
@@ -44,7 +45,7 @@ def _with_biases(g: TypedGraph, out: Tensor, biases: Sequence[Any]) -> Tensor:
     if biases[0] is None:
         return out
     sums = _by_destination_type(g, biases).view(-1, *out.shape[1:])
-    return out + ops.gather(sums, g._type_ids(DST))
+    return add_bias(out, ops.gather(sums, g._type_ids(DST)))
 
 
 def _gains(g: TypedGraph, x: Tensor, width: int) -> bool:

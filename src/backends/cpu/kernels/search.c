@@ -4,9 +4,8 @@
  *
  *   listing    notes each source that any lane hits. Counting does this too, while its notes have
  *              room, and the sources are later sorted once and dealt to the rows. A node whose
- * whole box is within a lane's reach is only counted, and the group then has to walk again.
- *   selecting  shrinks each lane's bound to its k-th nearest so far, and enters the nearer child
- * first
+ *              box is all in a lane's reach is only counted, and the group must then walk again.
+ *   selecting  shrinks each lane's bound to its k-th nearest so far, nearer child first.
  */
 #include "backends/cpu/kernels/kd_tree.h"
 
@@ -129,7 +128,8 @@ INLINE void list_leaf(group *g, visit leaf) {
 }
 
 /* Whether a node is entered cannot be predicted. So nodes are tested a batch at a time, and each
- * one's children are always written down, to be kept or overwritten. */
+ * one's children are always written down, to be kept or overwritten. That is a loop of its own,
+ * because its stores' addresses wait for the tests. */
 static void list(group *g, node root) {
     const bool counting = g->p->stage == EW_STAGE_COUNT;
     visit waiting[BATCH * (MOST_LEVELS + 2)], batch[BATCH], leaves[BATCH];
@@ -148,6 +148,11 @@ static void list(group *g, node root) {
                 lanes &= ~whole;
                 if (whole) g->listed = NULL;
             }
+            batch[i].lanes = lanes;
+        }
+        for (int32_t i = 0; i < size; i++) {
+            const node n = batch[i].n;
+            const uint32_t lanes = batch[i].lanes;
             leaves[reached] = (visit){n, lanes};
             reached += (lanes != 0) & is_leaf(n);
             waiting[count] = (visit){child_of(n, false), lanes};
@@ -342,6 +347,8 @@ static void fill_by_listing(group *g, node root, int lanes, hit *scratch) {
         walk_images(g, root, false);
         listed = g->listed - hits, scratch = g->listed;
     }
+    for (int64_t i = 0; g->lattice && i < listed; i++)
+        __builtin_prefetch((const real *)g->args[EW_SEARCH_WRAPS] + 3 * (int64_t)hits[i].id);
     const hit *sorted = sort_by_id(hits, scratch, listed,
                                    (int32_t)g->boxes[number_of(root)].least_id, size_of(root) - 1);
     row rows[LANES];
