@@ -190,7 +190,7 @@ EW_API ew_status ew_call_infer(const ew_call *call, ew_tensor outputs[EW_MAX_OUT
 
 /* Runs `call` now. You allocate its outputs, with the dtypes and shapes that `ew_call_infer` gives.
  * Every tensor must be on the runtime's device. An output may have any strides that keep its
- * elements apart. It may overlap an input. */
+ * elements apart. It may overlap an input, but not another output. */
 EW_API ew_status ew_invoke(const ew_runtime *runtime, const ew_call *call);
 
 /* Reports a failure from a callback or a kernel. It sets the message that `ew_last_error` gives on

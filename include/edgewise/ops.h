@@ -6,7 +6,7 @@
  * run of consecutive rows.
  *
  * - You allocate the outputs, in the shapes given here. An output may have any strides that keep
- *   its elements apart. It may overlap an input.
+ *   its elements apart. It may overlap an input, but not another output.
  * - Every tensor is on the runtime's device.
  * - The tensors of one call share one floating dtype, unless their description gives another.
  * - An `index` or a list of `lengths` is int32 or int64, and its entries are checked.

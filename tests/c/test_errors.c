@@ -88,6 +88,10 @@ static void bad_messages(const ew_graph *graph, const ew_tensor *out) {
     REFUSED(SPMM((ew_op)99, &x, &x, out), EW_ERROR_ARGUMENT, "op must be an ew_op, got 99");
     REFUSED(ew_spmm(NULL, graph, EW_OP_ADD, EW_REDUCE_SUM, &x, &x, out, &ints), EW_ERROR_ARGUMENT,
             "winners must be NULL");
+    ew_tensor shared = *out;
+    shared.dtype = EW_INT32;
+    REFUSED(ew_spmm(NULL, graph, EW_OP_ADD, EW_REDUCE_MAX, &x, &x, out, &shared), EW_ERROR_ARGUMENT,
+            "winners must not overlap the output out");
     REFUSED(ew_spmm(NULL, NULL, EW_OP_ADD, EW_REDUCE_SUM, &x, &x, out, NULL), EW_ERROR_ARGUMENT,
             "graph");
     REFUSED(ew_edge_softmax(NULL, graph, EW_DST, &few, out), EW_ERROR_SHAPE,

@@ -4,6 +4,7 @@ import http.server
 import os
 import pickle
 import threading
+from pathlib import Path
 
 import dgl_archives as archives
 import numpy as np
@@ -116,6 +117,16 @@ def test_tu_and_gin(served):
         ([(0, 0)], 1),
     ]
     assert data[0][0].ndata["attr"].tolist() == [[1, 0], [0, 1]]
+
+
+def test_a_spreadsheets_error_in_a_tu_file_is_no_comment(served):
+    served["/T.zip"] = archives.tu("T", [2], [(0, 1), (1, 0)], [3, 4], [1])
+    edges = Path(dgl.data.TUDataset("T").raw_path, "T", "T_A.txt")
+    edges.write_text("1, 2\n  \n2, 1\n")
+    assert dgl.data.TUDataset("T", force_reload=True)[0][0].num_edges() == 2
+    edges.write_text("#N/A, 2\n2, 1\n")
+    with pytest.raises(dgl.DGLError, match=r"T_A\.txt must hold numbers.*#N/A"):
+        dgl.data.TUDataset("T", force_reload=True)
 
 
 def test_an_rdf_graph_hides_the_relation_that_is_the_label(served):

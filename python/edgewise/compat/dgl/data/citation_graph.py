@@ -65,7 +65,8 @@ class CitationGraphDataset(SingleGraph):
             return _Arrays(file, encoding="latin1").load()
 
     def process(self) -> None:
-        test = np.loadtxt(Path(self.raw_path, f"ind.{self.name}.test.index"), np.int64, ndmin=1)
+        index = Path(self.raw_path, f"ind.{self.name}.test.index")
+        test = np.loadtxt(index, np.int64, comments=None, ndmin=1)
         count, tables = int(test.max()) + 1, []
         for part in "xy":
             first, last = (self._unpickled(prefix + part) for prefix in ("all", "t"))

@@ -56,9 +56,16 @@ class TUDataset(_Collection):
         path = Path(self.raw_path, self.name, f"{self.name}_{part}.txt")
         if not needed and not path.exists():
             return None
-        return torch.from_numpy(
-            np.loadtxt(path, dtype, delimiter=",", ndmin=2, encoding="utf-8-sig")
-        )
+        with path.open(encoding="utf-8-sig") as file:
+            try:
+                rows = np.loadtxt(
+                    filter(str.strip, file), dtype, comments=None, delimiter=",", ndmin=2
+                )
+            except ValueError as error:
+                raise DGLError(f"{path} must hold numbers between commas: {error}") from None
+        if not len(rows):
+            raise DGLError(f"{path} is empty")
+        return torch.from_numpy(rows)
 
     def _add_features(self, whole: DGLGraph) -> None:
         # DGL stores the edges' attributes as "node_labels", and programs read them there.
