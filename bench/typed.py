@@ -127,7 +127,7 @@ def race_sampling(g: ew.TypedGraph, fanouts: list[int]) -> str:
     if dgl:
         samplers |= {"DGL fused": through(dgl), "DGL": through(dgl, fused=False)}
     return sampling.race(
-        samplers, torch.randperm(g.num_nodes["n0"]).chunk(g.num_nodes["n0"] // 512)[:12]
+        samplers, torch.randperm(g.num_nodes["n0"]).chunk(g.num_nodes["n0"] // 512)[:60]
     )
 
 
