@@ -114,8 +114,9 @@ ew_status ew_call_launch(const ew_runtime *runtime, const ew_call *call) {
 
 /* Only where it is certain, for columns of one matrix are apart though their spans cross. */
 static bool share_memory(const ew_tensor *a, const ew_tensor *b) {
-    return ew_tensors_may_overlap(a, b) && (ew_tensor_place(a) == ew_tensor_place(b) ||
-                                            (ew_tensor_is_dense(a, 0) && ew_tensor_is_dense(b, 0)));
+    return a && b && ew_tensors_may_overlap(a, b) &&
+           (ew_tensor_place(a) == ew_tensor_place(b) ||
+            (ew_tensor_is_dense(a, 0) && ew_tensor_is_dense(b, 0)));
 }
 
 static ew_status check_output(const ew_call *call, int i, const ew_tensor *expected) {
@@ -133,7 +134,7 @@ static ew_status check_output(const ew_call *call, int i, const ew_tensor *expec
         return EW_FAIL(EW_ERROR_ARGUMENT, "%s must have strides that keep its elements apart",
                        name);
     for (int other = 0; other < i; other++)
-        if (call->outputs[other] && share_memory(output, call->outputs[other]))
+        if (share_memory(output, call->outputs[other]))
             return EW_FAIL(EW_ERROR_ARGUMENT, "%s must not overlap the output %s", name,
                            ew_output_name(call->op, other));
     return EW_OK;
