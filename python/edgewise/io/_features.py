@@ -1,6 +1,7 @@
 """Which columns of a node table are features, and their numbers."""
 
 import re
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -79,22 +80,28 @@ class Label:
         return len(rises) >= _FEWEST_ROWS and bool((rises > 0).all() or (rises < 0).all())
 
 
-def encoded(table: Table, column: int, feature: Feature, values: Array) -> list[Any]:
-    """The columns of x, as Arrow's. Categories are one-hot."""
-    arrow, pieces = extra("pyarrow"), table.columns[column]
+def filled(table: Table, column: int, feature: Feature, values: Array) -> Any:
+    """For `matrix`: places among the categories as they are, or Arrow's numbers with no gaps."""
     if feature.categories is not None:
-        places = range(len(feature.categories))
-        return [arrow.array((values == place).view(np.uint8)) for place in places]
+        return values
+    arrow = extra("pyarrow")
     if (gaps := np.isnan(values)).any() or not table.is_float32(column):
-        return [arrow.array(np.where(gaps, feature.fill, values).astype(np.float32))]
-    return [arrow.chunked_array(pieces)]
+        return arrow.array(np.where(gaps, feature.fill, values).astype(np.float32))
+    return arrow.chunked_array(table.columns[column])
 
 
-def matrix(rows: int, columns: list[Any]) -> Array:
-    """It is filled a few rows at a time, which stay in the cache."""
-    check_fits(f"features of shape {[rows, len(columns)]}", 4 * rows * len(columns))
-    x = np.empty((rows, len(columns)), np.float32)
-    table, threads = extra("pyarrow").table(columns, [""] * len(columns)), torch.get_num_threads()
+def matrix(rows: int, features: Sequence[Feature], sources: Sequence[Any]) -> Array:
+    """Categories are one-hot. It is filled a few rows at a time, which stay in the cache."""
+    width = sum(len(feature.names) for feature in features)
+    check_fits(f"features of shape {[rows, width]}", 4 * rows * width)
+    columns = []
+    for feature, values in zip(features, sources, strict=True):
+        if feature.categories is None:
+            columns.append(values)
+        else:
+            columns += [(values == at).view(np.uint8) for at in range(len(feature.categories))]
+    x = np.empty((rows, width), np.float32)
+    table, threads = extra("pyarrow").table(columns, [""] * width), torch.get_num_threads()
 
     def fill(share: int) -> None:
         at, stop = rows * share // threads, rows * (share + 1) // threads

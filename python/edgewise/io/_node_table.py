@@ -67,10 +67,9 @@ def _is_index(table: Table, column: int) -> bool:
 def _id_column(table: Table, nodes: Any) -> int:
     """The one that lists the graph's `nodes`. Row numbers are that only if nothing else is."""
     compute, header = extra("pyarrow.compute"), table.header or [""] * table.width
-    float32 = extra("pyarrow").float32()
 
     def lists_them(column: int) -> bool:
-        if any(piece.type == float32 for piece in table.columns[column]):
+        if any(piece.type == "float" for piece in table.columns[column]):
             return False
         cells = table.text(column).unique()
         found = compute.is_in(nodes, cells)
@@ -139,7 +138,7 @@ def _masks(table: Table) -> tuple[dict[str, Any], list[int]]:
 def _read_features(
     table: Table, rest: list[int], choices: Choices, y: Array | None
 ) -> tuple[dict[int, Feature], list[Any], list[str]]:
-    """The features by column, the columns of x, and notes. It takes the table's numbers away."""
+    """The features by column, their values, and notes. It takes the table's numbers away."""
     asked: dict[int, Feature | None] = dict.fromkeys(rest)
     automatic = choices.features is None
     if choices.features == "numeric":
@@ -179,7 +178,7 @@ def _read_features(
             features[at] = feature
             if feature.categories:
                 doubts += Names(table, [at]).lookalikes("values", feature.categories.__contains__)
-            columns += _features.encoded(table, at, feature, values)
+            columns.append(_features.filled(table, at, feature, values))
             if not table.is_text(at):
                 table.columns[at] = []
             why = "one-hot" if feature.categories else "gaps get the mean" if gaps.any() else None
@@ -233,7 +232,7 @@ def read_node_table(table: Table, choices: Choices, nodes: Any) -> NodeTable:
     )
     summary = f"names in {table.title(key)}"
     if features:
-        x = _features.matrix(rows, columns)
+        x = _features.matrix(rows, list(features.values()), columns)
         if _is_total(names.words[-1]) and np.isclose(x[:-1].sum(0), x[-1], 1e-3).any():
             raise ValueError(f"{table.where(rows - 1)}: this is a row of totals: remove it")
         fields |= {"x": torch.from_numpy(x), "features": tuple(features.values())}

@@ -5,6 +5,7 @@ import lzma
 import pickle
 import subprocess
 import sys
+import tracemalloc
 from io import StringIO
 
 import pytest
@@ -215,6 +216,21 @@ def test_text_that_memory_cannot_hold(tmp_path, monkeypatch):
     monkeypatch.setattr(_limits, "memory", lambda: 2**21)
     with pytest.raises(ValueError, match=r"save the graph as an \.npz.* this process may have"):
         io.read_graph(write(tmp_path, gzip.compress(b"0 1\n" * 2**18)))
+
+
+def test_one_hot_columns_that_memory_cannot_hold_are_never_made(tmp_path, monkeypatch):
+    nodes = tmp_path / "nodes.csv"
+    nodes.write_text("id,word\n" + "".join(f"{at},w{at}\n" for at in range(8000)))
+    edges = write(tmp_path, "0,1\n")
+    io.read_graph(edges, nodes=nodes)  # imports are not counted
+    monkeypatch.setattr(_limits, "memory", lambda: 2**24)
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match=r"features of shape \[8000, 8000\]"):
+            io.read_graph(edges, nodes=nodes, features=["word"])
+        assert tracemalloc.get_traced_memory()[1] < 2**24
+    finally:
+        tracemalloc.stop()
 
 
 def test_the_processs_own_limit_counts():
