@@ -459,11 +459,10 @@ class Graph:
             ValueError: If the numbers of sources and destinations differ, here or in any graph of a
                 batch.
         """
+        self._with_square_parts()
         fits = self.num_src == self.num_dst <= _arrays.MAX_COUNT - self.num_edges
-        found = fits and self._with_square_parts()._on_device(_derived.Edges.add_self_loops)
-        graph = (
-            self._beside(found) if found else self._with_square_parts()._derive("add_self_loops")[0]
-        )
+        found = fits and self._on_device(_derived.Edges.add_self_loops)
+        graph = self._beside(found) if found else self._derive("add_self_loops")[0]
         sizes = self._parts
         return self._keep_parts(graph, None if sizes is None else sizes[:, EDGE] + sizes[:, DST])
 

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from edgewise import _arrays, _tracing
+from edgewise import _derived, _tracing
 from edgewise._arrays import DST, EDGE, SRC
 from edgewise.graph import Graph, expect_graph
 from edgewise.ops._attention import dot_attention
@@ -71,7 +71,7 @@ class Relations:
         self._graphs: dict[tuple[bool, bool], Graph] = {}
 
     def _pairs(self, side: int) -> Pairs:
-        with _arrays.ordinary(), torch._C.DisableTorchFunction():
+        with _derived.unseen():
             return Pairs(self.types.int(), self._ends[side], self.count, self._counts[side])
 
     @cached_property
@@ -90,7 +90,7 @@ class Relations:
                 (self._ends[at], self._counts[at]) if p is None else (p.of_edge, len(p))
                 for at, p in enumerate(sides)
             )
-            with _arrays.ordinary(), torch._C.DisableTorchFunction():
+            with _derived.unseen():
                 self._graphs[key] = Graph(src[0], dst[0], num_src=src[1], num_dst=dst[1])
         return self._graphs[key]
 
@@ -126,7 +126,7 @@ def relations_of(graph: Graph, types: Tensor, count: int) -> Relations:
     expect_graph(graph)
     expect_tensor("etypes", types)
     known: Relations | None = graph._storage.relations
-    with _arrays.ordinary(), torch._C.DisableTorchFunction():
+    with _derived.unseen():
         types = _tracing.unwrapped(types)
         if (
             known is None

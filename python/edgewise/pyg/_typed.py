@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import gelu
 from torch_geometric import nn as pyg
 
-from edgewise import _arrays, _tracing, ops
+from edgewise import _derived, _tracing, ops
 from edgewise.fusion._indices import Index, Side, graphs_between
 from edgewise.graph import Graph
 from edgewise.nn._steps import add_bias
@@ -77,7 +77,7 @@ def _relations(edges: Edges, layout: tuple[tuple[int, ...], ...], nodes: int) ->
     sources and of its destinations. None if an id is outside its type."""
     known = graphs_between(*edges)
     if (key := (layout, nodes)) not in known:
-        with _arrays.ordinary(), torch._C.DisableTorchFunction():
+        with _derived.unseen():
             table = torch.tensor(layout, device=edges.src.by.ids.device)
             types = torch.repeat_interleave(table[:, 0], output_size=len(edges.src.by.ids))
             starts, counts = table[:, 1::2].T[:, types], table[:, 2::2].T[:, types]
